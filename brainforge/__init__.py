@@ -1,0 +1,1 @@
+"""A fast TensorFlow trainer for Unity ML-Agents."""

@@ -1,0 +1,56 @@
+"""Installs the top-level folders under one import name, so that `models` cannot shadow a user's."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+PARTS = ["config", "unity_envs", "models", "trainers"]
+
+setup(
+    name="brainforge",
+    version="0.1.0",
+    description="A fast TensorFlow trainer for Unity ML-Agents",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11,<3.14",
+    packages=[
+        "brainforge",
+        *(f"brainforge.{part}" for part in PARTS),
+        *(f"brainforge.{part}.{name}" for part in PARTS for name in find_packages(part)),
+    ],
+    package_dir={"brainforge": "brainforge", **{f"brainforge.{part}": part for part in PARTS}},
+    package_data={"": ["py.typed", "*.proto", "*.pyi", "presets/*.yaml"]},
+    entry_points={"console_scripts": ["brainforge = brainforge.cli:main"]},
+    install_requires=[
+        "filelock>=3.13",
+        "grpcio>=1.86,<2",
+        "keras>=3.16,<4",
+        "mlagents-envs==0.28.0",
+        "numpy>=2",
+        "onnx>=1.17",
+        "onnxruntime>=1.20",
+        "pillow>=11",
+        "protobuf>=7.35",
+        "pydantic>=2.11,<3",
+        "pyyaml>=6",
+        "rich>=14",
+        "tensorboard>=2.22",
+        "tensorflow>=2.22,<2.23",
+        "tf2onnx>=1.17,<2",
+    ],
+    extras_require={
+        "dev": [
+            "grpcio-tools",
+            "import-linter",
+            "mypy",
+            "psutil",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-protobuf",
+            "types-psutil",
+            "types-pyyaml",
+        ],
+    },
+)

@@ -1,0 +1,1 @@
+"""The protobuf messages. `python dev.py proto` regenerates their modules."""
