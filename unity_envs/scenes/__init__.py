@@ -1,0 +1,9 @@
+"""Learning tasks in NumPy, played over Unity's protocol so that training runs without Unity."""
+
+from brainforge.unity_envs.scenes.ball import Ball
+from brainforge.unity_envs.scenes.catch import Catch
+from brainforge.unity_envs.scenes.maze import Maze
+from brainforge.unity_envs.scenes.recall import Recall
+from brainforge.unity_envs.scenes.scene import Scene
+
+SCENES: dict[str, type[Scene]] = {"ball": Ball, "catch": Catch, "maze": Maze, "recall": Recall}

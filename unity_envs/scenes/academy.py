@@ -1,0 +1,102 @@
+"""What a scene shares with the trainer besides steps: the seed, parameters and statistics."""
+
+import struct
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import partial
+from uuid import UUID
+
+import numpy as np
+
+PARAMETERS_CHANNEL = UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
+STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
+
+Sampler = Callable[[int], np.ndarray]
+
+
+class Aggregation(IntEnum):
+    """How the trainer combines the values of one statistic between two summaries."""
+
+    AVERAGE = 0
+    MOST_RECENT = 1
+    SUM = 2
+    HISTOGRAM = 3
+
+
+class Academy:
+    """The player's end of the side channels, and the source of a scene's randomness."""
+
+    def __init__(self, seed: int = 0, areas: int = 1) -> None:
+        self.random = _generator(seed)
+        self.areas = areas
+        self._samplers: dict[str, Sampler] = {}
+        self._outbox = b""
+
+    def parameter(self, name: str, default: float, count: int) -> np.ndarray:
+        """Reads an environment parameter `count` times. A sampled one differs at every read."""
+        if name in self._samplers:
+            return self._samplers[name](count)
+        return np.full(count, default)
+
+    def report(self, name: str, value: float, how: Aggregation = Aggregation.AVERAGE) -> None:
+        """Sends a statistic with the next request."""
+        payload = _with_length(name.encode("ascii")) + struct.pack("<fi", value, how)
+        self._outbox += STATS_CHANNEL + _with_length(payload)
+
+    def receive(self, frames: bytes) -> None:
+        for channel, payload in _split_frames(frames):
+            if channel == PARAMETERS_CHANNEL:
+                name, value = _split_by_length(payload)
+                self._samplers[name.decode("ascii")] = _read_sampler(value)
+
+    def take_outbox(self) -> bytes:
+        frames, self._outbox = self._outbox, b""
+        return frames
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(seed % 2**32)  # Seeds on the wire are signed.
+
+
+def _with_length(data: bytes) -> bytes:
+    return struct.pack("<i", len(data)) + data
+
+
+def _split_by_length(data: bytes) -> tuple[bytes, bytes]:
+    end = 4 + struct.unpack_from("<i", data)[0]
+    return data[4:end], data[end:]
+
+
+def _split_frames(frames: bytes) -> Iterator[tuple[bytes, bytes]]:
+    while frames:
+        channel = frames[:16]
+        payload, frames = _split_by_length(frames[16:])
+        yield channel, payload
+
+
+def _read_sampler(data: bytes) -> Sampler:
+    is_sampled = struct.unpack_from("<i", data)[0]
+    if not is_sampled:
+        value = struct.unpack_from("<f", data, 4)[0]
+        return lambda count: np.full(count, value)
+
+    seed, kind = struct.unpack_from("<ii", data, 4)
+    random = _generator(seed)
+    match kind:
+        case 0:
+            low, high = struct.unpack_from("<ff", data, 12)
+            return lambda count: random.uniform(low, high, count)
+        case 1:
+            mean, deviation = struct.unpack_from("<ff", data, 12)
+            return lambda count: random.normal(mean, deviation, count)
+        case 2:
+            intervals = np.frombuffer(data, "<f4", offset=16).reshape(-1, 2)
+            return partial(_sample_intervals, random, intervals.astype(float))
+    raise ValueError(f"The trainer sent sampler type {kind}; only 0, 1 and 2 exist.")
+
+
+def _sample_intervals(random: np.random.Generator, intervals: np.ndarray, count: int) -> np.ndarray:
+    lengths = intervals[:, 1] - intervals[:, 0]
+    chances = lengths / lengths.sum() if lengths.any() else None
+    low, high = random.choice(intervals, count, p=chances).T
+    return random.uniform(low, high, count)

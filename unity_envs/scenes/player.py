@@ -1,0 +1,102 @@
+"""Plays a scene for a trainer, as a build made with Unity's package 4.0 does."""
+
+import argparse
+import logging
+from collections.abc import Callable
+from typing import NoReturn
+
+import grpc
+
+from brainforge.unity_envs.proto import exchange_pb2 as wire
+from brainforge.unity_envs.scenes.academy import Academy
+from brainforge.unity_envs.scenes.codec import RequestEncoder, decode_actions
+from brainforge.unity_envs.scenes.scene import Scene
+
+METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
+CHANNEL_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.minimal_stack", 1),
+]
+GO_ON = wire.Header(status=200)
+HELLO = wire.PlayerHello(
+    name="AcademySingleton",
+    api_version="1.5.0",
+    package_version="4.0.0",
+    capabilities=wire.Capabilities(
+        base=True,
+        concatenated_pngs=True,
+        channel_mapping=True,
+        hybrid_actions=True,
+        variable_length_observations=True,
+        groups=True,
+    ),
+)
+
+Exchange = Callable[[bytes], bytes]
+
+log = logging.getLogger(__name__)
+
+
+class Player:
+    """Builds a scene once the trainer has sent the seed, and steps it until told to quit.
+
+    Player(Ball).play(port=5005)
+    Player(functools.partial(Ball, agents=256)).play(port=5005)
+    """
+
+    def __init__(self, make_scene: Callable[[Academy], Scene]) -> None:
+        self._make_scene = make_scene
+
+    def play(self, port: int) -> None:
+        """Returns when the trainer closes, or cannot be reached."""
+        with grpc.insecure_channel(f"127.0.0.1:{port}", CHANNEL_OPTIONS) as channel:
+            try:
+                self._converse(channel.unary_unary(METHOD, _registered_method=True))
+            except _TrainerClosed:
+                log.info("The trainer closed the connection.")
+            except grpc.RpcError as error:
+                log.warning("No trainer answers on port %d: %s", port, error.details())
+
+    def _converse(self, exchange: Exchange) -> NoReturn:
+        greeting = wire.Message(header=GO_ON, request=wire.Request(hello=HELLO))
+        hello = _ask(exchange, greeting.SerializeToString()).hello
+        academy = Academy(hello.seed, areas=max(hello.num_areas, 1))
+        orders = _ask(exchange, wire.Message(header=GO_ON).SerializeToString()).orders
+        academy.receive(orders.side_channel)
+
+        scene = self._make_scene(academy)
+        log.info("Playing %s with %d agents.", scene.behavior.name, scene.agents)
+        encoder = RequestEncoder(scene.behavior, scene.agents)
+        request = encoder.request([scene.reset()], academy.take_outbox()) + encoder.announcement()
+        while True:
+            orders = _ask(exchange, request).orders
+            if frames := orders.side_channel:
+                academy.receive(frames)
+            if orders.command == wire.Orders.RESET:
+                entries = [scene.reset()]
+            else:
+                actions = orders.actions.get(encoder.key, b"")
+                entries = scene.step(decode_actions(actions, scene.behavior, scene.agents))
+            request = encoder.request(entries, academy.take_outbox())
+
+
+def unity_arguments() -> argparse.ArgumentParser:
+    """A parent parser with the arguments that a trainer passes to every build."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--mlagents-port", dest="port", type=int, required=True)
+    parser.add_argument("-logFile", "-logfile", dest="log_file")
+    parser.add_argument("-nographics", "-batchmode", action="store_true", help="ignored")
+    return parser
+
+
+class _TrainerClosed(Exception):
+    pass
+
+
+def _ask(exchange: Exchange, request: bytes) -> wire.Reply:
+    answer = wire.Message.FromString(exchange(request))
+    reply = answer.reply
+    if answer.header.status != GO_ON.status or reply.orders.command == wire.Orders.QUIT:
+        raise _TrainerClosed
+    return reply
