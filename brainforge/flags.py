@@ -1,0 +1,103 @@
+"""The flags of `mlagents-learn`, and ours, made from the settings that they override."""
+
+import argparse
+import logging
+from itertools import chain
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from brainforge.config.loading import EVERY_BEHAVIOR
+from brainforge.config.settings import (
+    BehaviorSettings,
+    CheckpointSettings,
+    EngineSettings,
+    EnvSettings,
+    NetworkSettings,
+    RunSettings,
+    TorchSettings,
+)
+
+logger = logging.getLogger(__name__)
+
+
+class _Flag(NamedTuple):
+    section: tuple[str, ...]
+    key: str
+    field: FieldInfo
+
+
+def _flags(model: Any, section: tuple[str, ...], *only: str) -> list[_Flag]:
+    return [_Flag(section, key, model.model_fields[key]) for key in only or model.model_fields]
+
+
+_GROUPS = {
+    "training": [
+        *_flags(BehaviorSettings, (EVERY_BEHAVIOR,), "max_steps"),
+        *_flags(NetworkSettings, (EVERY_BEHAVIOR, "network_settings"), "deterministic"),
+        *_flags(TorchSettings, ("torch_settings",)),
+        *_flags(RunSettings, (), "debug"),
+    ],
+    "results": _flags(CheckpointSettings, ("checkpoint_settings",)),
+    "players": _flags(EnvSettings, ("env_settings",)),
+    "engine": _flags(EngineSettings, ("engine_settings",)),
+}
+_SPELLINGS = {
+    "env_path": ["--env"],
+    "device": ["--device", "--torch-device"],
+    "load_model": ["--load"],
+    "train_model": ["--train"],
+}
+_HIDDEN = ("load_model", "train_model")
+_REMOVED = ("torch", "tensorflow")
+
+
+def add_training_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags. One that is not given is None in the namespace, and overrides nothing."""
+    for title, flags in _GROUPS.items():
+        group = parser.add_argument_group(title)
+        for flag in flags:
+            spellings = _SPELLINGS.get(flag.key, [f"--{flag.key.replace('_', '-')}"])
+            group.add_argument(
+                *spellings, dest=flag.key, default=None, help=_help(flag), **_value_options(flag)
+            )
+    for name in _REMOVED:
+        parser.add_argument(f"--{name}", action="store_true", help=argparse.SUPPRESS)
+
+
+def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
+    """The given flags, for `load_settings`, which checks their values as it does a file's."""
+    given = {key: value for key, value in vars(namespace).items() if value is not None}
+    for name in _REMOVED:
+        if given.get(name):
+            logger.warning("--%s has no effect: brainforge always trains with TensorFlow.", name)
+    if "load_model" in given:
+        given["resume"] = True
+
+    overrides: dict[str, Any] = {}
+    for flag in chain.from_iterable(_GROUPS.values()):
+        if flag.key in given:
+            section = overrides
+            for name in flag.section:
+                section = section.setdefault(name, {})
+            section[flag.key] = given[flag.key]
+    return overrides
+
+
+def _help(flag: _Flag) -> str:
+    if flag.key in _HIDDEN:
+        return argparse.SUPPRESS
+    if flag.field.default is None or flag.field.annotation is bool:
+        return str(flag.field.description)
+    return f"{flag.field.description} Default: {flag.field.default}."
+
+
+def _value_options(flag: _Flag) -> dict[str, Any]:
+    annotation = flag.field.annotation
+    if annotation is bool:
+        return {"action": "store_true"}
+    if flag.key == "env_args":
+        return {"nargs": argparse.REMAINDER}
+    if get_origin(annotation) is Literal:
+        return {"metavar": "|".join(get_args(annotation))}
+    return {"metavar": "N"} if annotation in (int, float) else {}

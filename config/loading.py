@@ -1,0 +1,96 @@
+"""Builds the settings of a run from a preset, the user's file and the flags, in that order."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from brainforge.config.errors import UserError
+from brainforge.config.messages import explain, locate
+from brainforge.config.section import deep_merge
+from brainforge.config.settings import CheckpointSettings, RunSettings
+from brainforge.config.yaml_file import read_yaml
+
+logger = logging.getLogger(__name__)
+
+EVERY_BEHAVIOR = "every_behavior"
+"""The section of the overrides that reaches all behaviours, listed or not."""
+
+
+def load_settings(
+    path: Path | None, overrides: Mapping[str, Any] | None = None, *, preset: Path | None = None
+) -> RunSettings:
+    """The checked settings, or a `UserError` that says what to mend and where.
+
+    `overrides` has the shape of a file, plus `EVERY_BEHAVIOR`:
+
+        load_settings(path, {"env_settings": {"seed": 1}, EVERY_BEHAVIOR: {"max_steps": 1000}})
+    """
+    overrides = overrides or {}
+    data = _read(path)
+    if preset:
+        data = _lay_over_preset(data, _read(preset))
+    data = _apply_overrides(data, overrides)
+    try:
+        settings = RunSettings.model_validate(data)
+    except ValidationError as error:
+        raise UserError(explain(error, data)) from error
+
+    players = settings.env_settings
+    if players.num_envs > 1 and not (players.env_path or preset):
+        raise UserError(
+            f"{locate(('env_settings', 'num_envs'), data)}: the Editor is a single player, so "
+            f"{players.num_envs} of them need a build. Give one with --env, or set num_envs to 1."
+        )
+    _settle_resume(settings.checkpoint_settings, overrides.get("checkpoint_settings", {}))
+    return settings
+
+
+def _read(path: Path | None) -> dict[str, Any]:
+    data = read_yaml(path) if path else {}
+    if data.keys().isdisjoint(RunSettings.model_fields) and any(
+        isinstance(section, Mapping) and section.keys() & {"trainer", "batch_size", "max_steps"}
+        for section in data.values()
+    ):
+        raise UserError(
+            f"{path} has no 'behaviors' section, like the trainer_config.yaml of ML-Agents 0.16 "
+            "and before, which brainforge does not read. Move each brain under 'behaviors', with "
+            "its keys under 'hyperparameters' and 'network_settings'."
+        )
+    return data
+
+
+def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
+    # Whatever the user wrote beats the preset, even their defaults against its behaviours.
+    if isinstance(defaults := data.get("default_settings"), Mapping):
+        preset = _update_behaviors(preset, defaults)
+    return deep_merge(preset, data)
+
+
+def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    sections = dict(overrides)
+    if update := sections.pop(EVERY_BEHAVIOR, None):
+        data = _update_behaviors(data, update)
+        if data.get("default_settings") is not None or not data.get("behaviors"):
+            sections["default_settings"] = update
+    return deep_merge(data, sections)
+
+
+def _update_behaviors(data: dict[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(behaviors := data.get("behaviors"), Mapping):
+        return data
+    return deep_merge(data, {"behaviors": dict.fromkeys(behaviors, update)})
+
+
+def _settle_resume(settings: CheckpointSettings, flags: Mapping[str, Any]) -> None:
+    """Of resume and initialize_from, a flag beats the file, and resume wins a tie."""
+    if not (settings.resume and settings.initialize_from):
+        return
+    if "initialize_from" in flags and "resume" not in flags:
+        logger.warning("--initialize-from is given, so the file's 'resume' is ignored.")
+        settings.resume = False
+    else:
+        logger.warning("Resuming, so initialize_from (%s) is ignored.", settings.initialize_from)
+        settings.initialize_from = None

@@ -1,0 +1,79 @@
+"""The `reward_signals` of a behaviour."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, create_model, model_validator
+
+from brainforge.config.network import NetworkSettings
+from brainforge.config.section import Count, Fraction, Section, as_written, warn_about
+
+
+class RewardSignalSettings(Section):
+    place = "under a reward signal, such as reward_signals.extrinsic"
+
+    gamma: Fraction = Field(default=0.99, description="Discount of future rewards.")
+    strength: float = Field(default=1.0, description="Factor on the reward.")
+    network_settings: NetworkSettings = Field(
+        default_factory=NetworkSettings, description="The signal's own network, if it has one."
+    )
+
+
+class LearnedSignalSettings(RewardSignalSettings):
+    place = "under a curiosity, gail or rnd signal"
+
+    learning_rate: float = Field(default=3e-4, ge=0, description="Adam's step size.")
+    encoding_size: Count | None = Field(
+        default=None, description="Deprecated: hidden_units, where network_settings is absent."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_encoding_size(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping) or data.get("encoding_size") is None:
+            return data
+        warn_about(
+            as_written("encoding_size", data),
+            "is deprecated, and counts only where the signal has no network_settings. "
+            "Set hidden_units there.",
+        )
+        return {"network_settings": {"hidden_units": data["encoding_size"]}, **data}
+
+
+class CuriositySettings(LearnedSignalSettings):
+    pass
+
+
+class GAILSettings(LearnedSignalSettings):
+    place = "under reward_signals.gail"
+
+    demo_path: str = Field(description="A .demo file, or a folder of them.")
+    use_actions: bool = Field(default=False, description="The discriminator sees actions too.")
+    use_vail: bool = Field(default=False, description="Give the discriminator a bottleneck.")
+
+
+class RNDSettings(LearnedSignalSettings):
+    learning_rate: float = Field(default=1e-4, ge=0, description="Adam's step size.")
+
+
+SIGNAL_TYPES: dict[str, type[RewardSignalSettings]] = {
+    "extrinsic": RewardSignalSettings,
+    "curiosity": CuriositySettings,
+    "gail": GAILSettings,
+    "rnd": RNDSettings,
+}
+
+_signal_fields: dict[str, Any] = {name: (kind, None) for name, kind in SIGNAL_TYPES.items()}
+_SignalsByName = create_model("RewardSignals", __base__=Section, **_signal_fields)
+
+
+def _read_signals(data: Any) -> dict[str, RewardSignalSettings]:
+    signals = {name: signal for name, signal in _SignalsByName.model_validate(data) if signal}
+    if not signals:
+        raise ValueError("there is no reward to learn from. Add 'extrinsic: {gamma: 0.99}'.")
+    return signals
+
+
+RewardSignals = Annotated[
+    dict[str, SerializeAsAny[RewardSignalSettings]], BeforeValidator(_read_signals)
+]

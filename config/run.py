@@ -1,0 +1,125 @@
+"""The sections that hold for a whole run. Each of their keys is also a flag."""
+
+import logging
+import re
+from pathlib import PureWindowsPath
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from brainforge.config.section import Count, Float32, Int32, Integer, Section, Seed, SettingError
+
+logger = logging.getLogger(__name__)
+
+LAST_PORT = 65535
+
+
+class EnvSettings(Section):
+    place = "under env_settings"
+
+    env_path: str | None = Field(
+        default=None, description="The Unity build. Without one, train in the Editor."
+    )
+    env_args: list[str] | None = Field(
+        default=None, description="Arguments for the build. The flag takes all that follow it."
+    )
+    base_port: Integer = Field(
+        default=5005, ge=0, description="Player i uses this port + i. The Editor uses 5004."
+    )
+    num_envs: Count = Field(default=1, description="Copies of the build to run at once.")
+    num_areas: Int32 = Field(default=1, ge=1, description="Training areas in each player.")
+    timeout_wait: Int32 = Field(
+        default=60, ge=1, description="Seconds to wait for a player to start, and for each step."
+    )
+    seed: Seed = Field(default=-1, description="The seed of the run; -1 draws one.")
+    max_lifetime_restarts: Integer = Field(
+        default=10, ge=-1, description="Restarts allowed for each player; -1 is no limit."
+    )
+    restarts_rate_limit_n: Integer = Field(
+        default=1, ge=-1, description="Restarts allowed within the period; -1 is no limit."
+    )
+    restarts_rate_limit_period_s: Integer = Field(
+        default=60, ge=0, description="That period, in seconds."
+    )
+    raw_image_order: Literal["auto", "hwc", "chw"] = Field(
+        default="auto",
+        description="Order of the floats in uncompressed images; auto goes by the package version.",
+    )
+
+    @model_validator(mode="after")
+    def _check_ports(self) -> Self:
+        if (last := self.base_port + self.num_envs - 1) > LAST_PORT:
+            raise SettingError(
+                f"the last player would use port {last}, but ports end at {LAST_PORT}. "
+                "Lower base_port or num_envs.",
+                "base_port",
+            )
+        return self
+
+
+class EngineSettings(Section):
+    place = "under engine_settings"
+
+    width: Int32 = Field(default=84, description="Width of the build's window, in pixels.")
+    height: Int32 = Field(default=84, description="Height of the build's window, in pixels.")
+    quality_level: Int32 = Field(default=5, description="Unity's quality level.")
+    time_scale: Float32 = Field(default=20.0, gt=0, description="Unity's Time.timeScale.")
+    target_frame_rate: Int32 = Field(
+        default=-1, description="Unity's Application.targetFrameRate; -1 is no limit."
+    )
+    capture_frame_rate: Int32 = Field(default=60, description="Unity's Time.captureFramerate.")
+    no_graphics: bool = Field(default=False, description="Render nothing; cameras go blank.")
+    no_graphics_monitor: bool = Field(default=False, description="Render in the first player only.")
+
+
+class CheckpointSettings(Section):
+    place = "under checkpoint_settings"
+
+    run_id: str = Field(default="ppo", description="The run's folder in the results folder.")
+    results_dir: str = Field(default="results", description="The results folder.")
+    resume: bool = Field(default=False, description="Continue the run from its last checkpoint.")
+    force: bool = Field(default=False, description="Start afresh in a run folder that exists.")
+    initialize_from: str | None = Field(
+        default=None, description="Start at step 0 with the weights of this run id."
+    )
+    inference: bool = Field(default=False, description="Play without learning.")
+    load_model: bool = Field(default=False, description="Deprecated: use resume.")
+    train_model: bool = Field(default=False, description="Deprecated: training is the default.")
+
+    @field_validator("run_id")
+    @classmethod
+    def _check_stays_in_results(cls, run_id: str) -> str:
+        path = PureWindowsPath(run_id)  # knows both kinds of slash, and drives
+        names_a_folder = path.parts and all(part.strip(". ") for part in path.parts)
+        if path.anchor or not names_a_folder or "\0" in run_id:
+            raise ValueError(
+                f"{run_id!r} does not name a folder inside the results folder. "
+                "Use a plain name, and --results-dir to put the results elsewhere."
+            )
+        return run_id
+
+    @model_validator(mode="after")
+    def _warn_of_deprecated_keys(self) -> Self:
+        if self.load_model:
+            logger.warning("--load and load_model are deprecated. Use --resume.")
+        if self.train_model:
+            logger.warning("--train and train_model are deprecated: training is the default.")
+        return self
+
+
+class TorchSettings(Section):
+    place = "under torch_settings"
+    tolerates_unknown_keys = True
+
+    device: str | None = Field(
+        default=None, description="cpu, cuda or cuda:N. Without it, a GPU if there is one."
+    )
+
+    @field_validator("device")
+    @classmethod
+    def _read_device(cls, device: str | None) -> str | None:
+        if device is None:
+            return None
+        if not re.fullmatch(r"(cpu|cuda|gpu|mps)(:[0-9]+)?", device.lower()):
+            raise ValueError(f"{device!r} is not a device. Use cpu, cuda or cuda:N.")
+        return device.lower()

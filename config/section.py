@@ -1,0 +1,157 @@
+"""What all sections of the configuration share: how they read keys, numbers and choices."""
+
+import difflib
+import inspect
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from brainforge.config.yaml_file import WrittenKey
+
+logger = logging.getLogger(__name__)
+
+# On difflib's scale: a slip of a letter or two is above it, memory_size against memory below.
+NEAR_MISS = 0.75
+
+
+class SettingError(ValueError):
+    """Raised by a validator to blame a key below the one that it checks."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def _read_integer(value: Any) -> Any:
+    """Lets 5e5 stand for 500000."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            if (number := float(value)).is_integer():
+                return int(number)
+    return value
+
+
+Integer = Annotated[int, BeforeValidator(_read_integer)]
+Count = Annotated[Integer, Field(ge=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+# What fits in a message to the player.
+Int32 = Annotated[Integer, Field(ge=-(2**31), lt=2**31)]
+Float32 = Annotated[float, Field(ge=-3.4e38, le=3.4e38)]
+Seed = Annotated[Integer, Field(ge=-1, lt=2**31)]
+
+
+class Section(BaseModel):
+    """A map of settings that drops no key in silence."""
+
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+    place: ClassVar[str] = ""
+    """Completes "It belongs ...", for a key of this class that is found elsewhere."""
+    tolerates_unknown_keys: ClassVar[bool] = False
+    """True where mlagents-learn ignores them, so that files which work there work here."""
+    retired_keys: ClassVar[Mapping[str, str]] = {}
+    """Keys of older releases, and what to write in their place."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            for key in data:
+                if key not in cls.model_fields:
+                    cls._report_unknown(key)
+        return data
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_choice(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        return choose(value, get_args(annotation)) if get_origin(annotation) is Literal else value
+
+    @classmethod
+    def _report_unknown(cls, key: str) -> None:
+        near_miss = _nearest(key, cls.model_fields, NEAR_MISS)
+        advice = cls._advice_on(key)
+        if cls.tolerates_unknown_keys and not near_miss:
+            warn_about(key, f"is not a setting here and has no effect. {advice}")
+        else:
+            raise SettingError(f"unknown key. {advice}", key)
+
+    @classmethod
+    def _advice_on(cls, key: str) -> str:
+        if key in cls.retired_keys:
+            return cls.retired_keys[key]
+        if near_miss := _nearest(key, cls.model_fields, NEAR_MISS):
+            return f"Did you mean {near_miss!r}?"
+        if places := dict.fromkeys(_places_of(key, Section)):
+            return f"It belongs {' or '.join(places)}."
+        return _list_options(key, cls.model_fields)
+
+
+def choose(value: Any, options: Collection[str]) -> str:
+    """The option that `value` spells, in any letter case."""
+    choice = str(value).lower() if isinstance(value, str) else ""
+    if choice not in options:
+        raise ValueError(f"{describe(value)} is not a choice. {_list_options(choice, options)}")
+    return choice
+
+
+def describe(value: Any) -> str:
+    """A value as a message shows it."""
+    match value:
+        case None:
+            return "an empty value"
+        case Mapping():
+            return "a section"
+        case list():
+            return "a list"
+    return repr(value)
+
+
+def warn_about(key: str, message: str) -> None:
+    origin = f"{key.origin}: " if isinstance(key, WrittenKey) else ""
+    logger.warning("%s%r %s", origin, key, message)
+
+
+def as_written(key: str, section: Mapping[str, Any]) -> str:
+    """The section's own copy of `key`, which knows its line."""
+    return next(written for written in section if written == key)
+
+
+def deep_merge(base: Any, update: Any) -> Any:
+    """`update` laid over `base`: sections are joined, and anything else is replaced."""
+    if not (isinstance(base, Mapping) and isinstance(update, Mapping)):
+        return update
+    merged = dict(base)
+    for key, value in update.items():
+        if not isinstance(value, Mapping):
+            merged.pop(key, None)  # or the old key, with the old line, would stay
+        merged[key] = deep_merge(base.get(key), value)
+    return merged
+
+
+def _nearest(word: str, options: Collection[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), options, 1, cutoff)), None)
+
+
+def _list_options(word: str, options: Collection[str]) -> str:
+    nearest = _nearest(word, options)
+    guess = f"Did you mean {nearest!r}? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(options)}."
+
+
+def _places_of(key: str, section: type[Section]) -> Iterator[str]:
+    if section.place and key in section.model_fields and key in inspect.get_annotations(section):
+        yield section.place
+    for subclass in section.__subclasses__():
+        yield from _places_of(key, subclass)

@@ -1,0 +1,95 @@
+"""The whole configuration of a run. Every section's class can be imported from here."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from brainforge.config.behavior import BehaviorSettings, CloningSettings, SelfPlaySettings
+from brainforge.config.errors import UserError
+from brainforge.config.hyperparameters import (
+    Hyperparameters,
+    POCASettings,
+    PPOSettings,
+    SACSettings,
+    Schedule,
+)
+from brainforge.config.network import MemorySettings, NetworkSettings
+from brainforge.config.parameters import (
+    CompletionCriteria,
+    ConstantSampler,
+    EnvironmentParameter,
+    EnvironmentParameters,
+    GaussianSampler,
+    Lesson,
+    MultiRangeSampler,
+    Sampler,
+    UniformSampler,
+)
+from brainforge.config.reward_signals import (
+    CuriositySettings,
+    GAILSettings,
+    RewardSignalSettings,
+    RNDSettings,
+)
+from brainforge.config.run import CheckpointSettings, EngineSettings, EnvSettings, TorchSettings
+from brainforge.config.section import Section
+
+__all__ = [
+    "BehaviorSettings", "CheckpointSettings", "CloningSettings", "CompletionCriteria",
+    "ConstantSampler", "CuriositySettings", "EngineSettings", "EnvSettings", "EnvironmentParameter",
+    "GAILSettings", "GaussianSampler", "Hyperparameters", "Lesson", "MemorySettings",
+    "MultiRangeSampler", "NetworkSettings", "POCASettings", "PPOSettings", "RNDSettings",
+    "RewardSignalSettings", "RunSettings", "SACSettings", "Sampler", "Schedule",
+    "SelfPlaySettings", "TorchSettings", "UniformSampler",
+]  # fmt: skip
+
+
+class RunSettings(Section):
+    place = "at the top level, without indentation"
+    retired_keys: ClassVar[Mapping[str, str]] = {
+        "curriculum": "Give each name under environment_parameters its own curriculum.",
+        "parameter_randomization": "Its name is now environment_parameters.",
+    }
+
+    default_settings: BehaviorSettings | None = Field(
+        default=None, description="What listed behaviours inherit, and what the others get."
+    )
+    behaviors: dict[str, BehaviorSettings] = Field(
+        default={}, description="Settings by the Behavior Name given in Unity."
+    )
+    environment_parameters: EnvironmentParameters = Field(
+        default={}, description="Numbers that the game reads: constant, sampled or by lesson."
+    )
+    env_settings: EnvSettings = Field(default_factory=EnvSettings)
+    engine_settings: EngineSettings = Field(default_factory=EngineSettings)
+    checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    torch_settings: TorchSettings = Field(default_factory=TorchSettings)
+    debug: bool = Field(default=False, description="Log in detail, and show tracebacks.")
+
+    def for_behavior(self, name: str) -> BehaviorSettings:
+        """The settings of the behaviour that the game calls `name` (without `?team=`)."""
+        if name in self.behaviors:
+            return self.behaviors[name]
+        if self.behaviors and not self.default_settings:
+            raise UserError(
+                f"The game has the behaviour {name!r}, but the configuration lists only "
+                f"{', '.join(map(repr, self.behaviors))}. Make the name under 'behaviors' match "
+                "the Behavior Name in Unity, or add 'default_settings'."
+            )
+        return self.default_settings or BehaviorSettings()
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting as plain data, in the shape of ML-Agents' configuration.yaml."""
+        data = self.model_dump(mode="json")
+        return data | {"environment_parameters": data["environment_parameters"] or None}
+
+    @field_validator("behaviors", mode="before")
+    @classmethod
+    def _inherit_defaults(cls, behaviors: Any, info: ValidationInfo) -> Any:
+        if "default_settings" not in info.data:  # they were wrong, and are reported
+            return {}
+        defaults = info.data["default_settings"]
+        if defaults is None or not isinstance(behaviors, Mapping):
+            return behaviors
+        return {name: defaults.inherited_by(behavior) for name, behavior in behaviors.items()}

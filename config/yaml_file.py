@@ -1,0 +1,91 @@
+"""Reads a YAML file into plain data whose keys remember where they were written."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from brainforge.config.errors import UserError
+
+
+class WrittenKey(str):
+    """A key from a file. It keeps its file and line through every merge, for messages."""
+
+    origin: str
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The file's sections. Every value but null stays text, for its setting to interpret."""
+    try:
+        content = path.read_bytes()
+        data = _Loader(content, path).get_single_data()
+    except OSError as error:
+        raise UserError(
+            f"Cannot read the configuration {path}: {error.strerror}. Give the path of a YAML file."
+        ) from error
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise UserError(
+            f"{path}, line {line}: this is not UTF-8 text ({error.reason}). Save the file as UTF-8."
+        ) from error
+    except yaml.MarkedYAMLError as error:
+        raise UserError(_explain_syntax(error, path)) from error
+    except RecursionError as error:
+        raise UserError(f"{path} is nested too deeply to be a configuration.") from error
+    if not isinstance(data, dict | None):
+        raise UserError(f"{path} is not a configuration. Start it with a key such as 'behaviors:'.")
+    return data or {}
+
+
+class _Loader(yaml.SafeLoader):
+    def __init__(self, content: bytes, path: Path) -> None:
+        super().__init__(content)
+        self.path = path
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        # Repeats are sought before `<<` is expanded, since overriding a merged key is legal.
+        node = super().compose_mapping_node(anchor)
+        origins: dict[str, str] = {}
+        for key_node, _ in node.value:
+            key = self._key(key_node)
+            if key in origins:
+                raise UserError(
+                    f"{key.origin}: the key {key!r} is repeated (first in {origins[key]}). "
+                    "Keep one of the two."
+                )
+            origins[key] = key.origin
+        return node
+
+    def construct_section(self, node: yaml.MappingNode) -> dict[str, Any]:
+        self.flatten_mapping(node)
+        entries = {key.value: (key, value) for key, value in node.value}  # the last one wins
+        return {self._key(key): self.construct_object(value) for key, value in entries.values()}
+
+    def construct_text(self, node: Any) -> str:
+        return self.construct_scalar(node)
+
+    def _key(self, node: yaml.Node) -> WrittenKey:
+        key = WrittenKey(self.construct_text(node))
+        key.origin = _origin(self.path, node.start_mark)
+        return key
+
+
+_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_section)
+# YAML's own guesses would turn the run id 007 into 7 and the behaviour No into False.
+for _guess in ("bool", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_guess}", _Loader.construct_text)
+
+
+def _origin(path: Path, mark: Any) -> str:
+    return f"{path}, line {mark.line + 1}"
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError, path: Path) -> str:
+    origin = _origin(path, error.problem_mark)
+    if repr("\t") in str(error.problem):
+        return f"{origin}: YAML does not allow a tab here. Replace it with spaces."
+    context = error.context_mark and f" {error.context} from line {error.context_mark.line + 1}"
+    return (
+        f"{origin}: this is not valid YAML ({error.problem}{context or ''}). Check the "
+        "indentation, the space after each colon, and that Windows paths are in single quotes."
+    )
