@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -42,12 +43,18 @@ def _read_integer(value: Any) -> Any:
     return value
 
 
+def _check_float32(value: float) -> float:
+    if abs(value) > 3.4e38:
+        raise ValueError(f"{value:g} is too large for Unity's 32-bit floats. Stay within 3.4e38.")
+    return value
+
+
 Integer = Annotated[int, BeforeValidator(_read_integer)]
 Count = Annotated[Integer, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # What fits in a message to the player.
 Int32 = Annotated[Integer, Field(ge=-(2**31), lt=2**31)]
-Float32 = Annotated[float, Field(ge=-3.4e38, le=3.4e38)]
+Float32 = Annotated[float, AfterValidator(_check_float32)]
 Seed = Annotated[Integer, Field(ge=-1, lt=2**31)]
 
 

@@ -1,11 +1,14 @@
 """Reads a YAML file into plain data whose keys remember where they were written."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from brainforge.config.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 
 class WrittenKey(str):
@@ -32,9 +35,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(_explain_syntax(error, path)) from error
     except RecursionError as error:
         raise UserError(f"{path} is nested too deeply to be a configuration.") from error
-    if not isinstance(data, dict | None):
+    if data is None:
+        logger.warning("%s is empty, so it changes no setting.", path)
+        return {}
+    if not isinstance(data, dict):
         raise UserError(f"{path} is not a configuration. Start it with a key such as 'behaviors:'.")
-    return data or {}
+    return data
 
 
 class _Loader(yaml.SafeLoader):
@@ -87,5 +93,6 @@ def _explain_syntax(error: yaml.MarkedYAMLError, path: Path) -> str:
     context = error.context_mark and f" {error.context} from line {error.context_mark.line + 1}"
     return (
         f"{origin}: this is not valid YAML ({error.problem}{context or ''}). Check the "
-        "indentation, the space after each colon, and that Windows paths are in single quotes."
+        "indentation, that each colon has a plain space after it (text pasted from the web may "
+        "hold no-break ones), and that Windows paths are in single quotes."
     )
