@@ -1,0 +1,99 @@
+"""Which settings a behaviour ends up with: its own, the defaults', a preset's."""
+
+import pytest
+
+from brainforge.config.errors import UserError
+from brainforge.config.loading import load_settings
+from brainforge.config.settings import PPOSettings, SACSettings
+
+PRESET = """
+    behaviors:
+      Ball:
+        max_steps: 100
+        time_horizon: 10
+        hyperparameters: {batch_size: 32, beta: 0.1}
+"""
+
+
+def test_an_unlisted_behaviour_is_an_error_with_the_names_on_both_sides(load):
+    with pytest.raises(UserError, match=r"'My Behavior'.* only 'Striker', 'Goalie'"):
+        load("behaviors: {Striker: {}, Goalie: {}}").for_behavior("My Behavior")
+
+
+def test_an_unlisted_behaviour_gets_the_default_settings(load):
+    settings = load("default_settings: {max_steps: 7}\nbehaviors: {Ball: {max_steps: 9}}")
+    assert settings.for_behavior("Ball").max_steps == 9
+    assert settings.for_behavior("Other").max_steps == 7
+
+
+def test_without_behaviours_every_name_gets_ppo(load):
+    for settings in load_settings(None), load(""), load("debug: true"):
+        assert settings.for_behavior("Any").hyperparameters == PPOSettings()
+
+
+def test_schedules_follow_the_learning_rate_unless_given(load):
+    settings = load("""
+        default_settings:
+          hyperparameters: {learning_rate_schedule: constant, epsilon_schedule: linear}
+    """)
+    hyperparameters = settings.for_behavior("Ball").hyperparameters
+    assert hyperparameters.beta_schedule == "constant"
+    assert hyperparameters.epsilon_schedule == "linear"
+
+
+def test_defaults_are_filled_in_before_they_are_inherited(load):
+    ball = load("""
+        default_settings:
+          network_settings: {hidden_units: 16, memory: {}}
+        behaviors:
+          Ball:
+            hyperparameters: {learning_rate_schedule: constant}
+            network_settings: {memory: null}
+            reward_signals: {rnd: {}}
+    """).for_behavior("Ball")
+    assert ball.hyperparameters.beta_schedule == "linear"
+    assert (ball.network_settings.hidden_units, ball.network_settings.memory) == (16, None)
+    assert list(ball.reward_signals) == ["extrinsic", "rnd"]
+
+
+def test_another_algorithm_inherits_only_what_was_written_and_fits(load):
+    ball = load("""
+        default_settings:
+          hyperparameters: {learning_rate: 0.5, beta: 0.1}
+        behaviors:
+          Ball: {trainer_type: SAC}
+    """).for_behavior("Ball")
+    assert ball.hyperparameters == SACSettings(learning_rate=0.5)
+
+
+def test_encoding_size_counts_only_without_network_settings(load):
+    ball = load("""
+        default_settings:
+          reward_signals:
+            curiosity: {encoding_size: 32}
+            rnd: {encoding_size: 32, network_settings: {num_layers: 1}}
+    """).for_behavior("Ball")
+    units = [signal.network_settings.hidden_units for signal in ball.reward_signals.values()]
+    assert units == [32, 128]
+
+
+def test_the_file_is_laid_over_the_preset(load, write):
+    ball = load(
+        """
+        default_settings: {time_horizon: 20}
+        behaviors: {Ball: {hyperparameters: {beta: 0.2}}}
+        """,
+        preset=write(PRESET, "preset.yaml"),
+    ).for_behavior("Ball")
+    assert (ball.max_steps, ball.time_horizon) == (100, 20)
+    assert (ball.hyperparameters.batch_size, ball.hyperparameters.beta) == (32, 0.2)
+
+
+def test_a_fault_over_a_preset_is_blamed_on_the_users_line(refusal, write):
+    message = refusal("behaviors: {Ball: {max_steps: x}}", preset=write(PRESET, "preset.yaml"))
+    assert "game.yaml, line 1, behaviors.Ball.max_steps" in message
+
+
+def test_a_scene_needs_no_build_for_several_players(load, write):
+    settings = load("env_settings: {num_envs: 2}", preset=write(PRESET, "preset.yaml"))
+    assert settings.env_settings.num_envs == 2
