@@ -17,5 +17,5 @@ behaviors:
       extrinsic:
         gamma: 0.95
     time_horizon: 8
-    max_steps: 50000
+    max_steps: 40000
     summary_freq: 5000
