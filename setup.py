@@ -24,15 +24,16 @@ setup(
     entry_points={"console_scripts": ["brainforge = brainforge.cli:main"]},
     install_requires=[
         "filelock>=3.13",
-        "grpcio>=1.86,<2",
+        "grpcio>=1.86,<1.87",  # unity_envs/server.py calls its core, which has no stability promise
         "keras>=3.16,<4",
         "mlagents-envs==0.28.0",
         "numpy>=2",
         "onnx>=1.17",
         "onnxruntime>=1.20",
+        "optree>=0.14",
         "pillow>=11",
         "protobuf>=7.35",
-        "pydantic>=2.11,<3",
+        "pydantic>=2.12,<3",
         "pyyaml>=6",
         "rich>=14",
         "tensorboard>=2.22",

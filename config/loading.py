@@ -15,6 +15,9 @@ from brainforge.config.yaml_file import read_yaml
 
 logger = logging.getLogger(__name__)
 
+PRESETS = {path.stem: path for path in Path(__file__).with_name("presets").glob("*.yaml")}
+"""The settings of each built-in scene."""
+
 EVERY_BEHAVIOR = "every_behavior"
 """The section of the overrides that reaches all behaviours, listed or not."""
 

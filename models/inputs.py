@@ -1,0 +1,128 @@
+"""What a network is given, and how observations are brought to a scale that it can learn from."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from mlagents_envs.base_env import BehaviorSpec, ObservationSpec
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import NetworkSettings
+
+CLIP = 5.0
+
+
+class Inputs(NamedTuple):
+    """One row for each decision, as arrays or as tensors."""
+
+    observations: tuple[Any, ...]  # [B, *shape] for each sensor; uint8 counts as 255ths
+    allowed: Any  # [B, sum of branch sizes], true or 1 for a choice that may be made
+    memories: dict[str, Any]  # [B, size] for each recurrent body, by its name
+
+
+class Normalizer(keras.Layer):
+    """(x - mean) / deviation over all samples so far, clipped to ±5."""
+
+    def __init__(self, size: int, name: str) -> None:
+        super().__init__(name=name)
+        fixed = {"trainable": False, "initializer": "zeros"}
+        self.mean = self.add_weight(name="mean", shape=(size,), **fixed)
+        self.deviation = self.add_weight(name="deviation", shape=(size,), **fixed)
+        self.deviation.assign(np.ones(size))
+        # Count, mean and summed squared distance. In float32 they would stop moving in long runs.
+        self.moments = self.add_weight(name="moments", shape=(3, size), dtype="float64", **fixed)
+
+    def call(self, vectors: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value((vectors - self.mean) / self.deviation, -CLIP, CLIP)
+
+    def update(self, samples: np.ndarray) -> None:
+        """Merges the samples' moments with ours (Chan et al. 1979)."""
+        old_count, mean, squares = self.moments.numpy()
+        samples = samples.astype(np.float64)
+        count = old_count + len(samples)
+        shift = samples.mean(axis=0) - mean
+        mean = mean + shift * len(samples) / count
+        squares = squares + len(samples) * (samples.var(axis=0) + shift**2 * old_count / count)
+        self.moments.assign(np.stack([count, mean, squares]))
+        self.mean.assign(mean.astype(np.float32))
+        self.deviation.assign(np.sqrt(squares / count + 1e-8).astype(np.float32))
+
+
+class OneHot(keras.Layer):
+    """[B, k] whole numbers below `values` to [B, k * values]."""
+
+    def __init__(self, values: int, name: str) -> None:
+        super().__init__(name=name)
+        self.values = values
+
+    def call(self, indices: tf.Tensor) -> tf.Tensor:
+        # Arithmetic that is exact for whole numbers: Unity feeds floats, and Barracuda cannot cast.
+        distance = tf.reshape(indices, [-1, 1]) - np.arange(self.values, dtype=np.float32)
+        return tf.reshape(tf.nn.relu(1.0 - tf.abs(distance)), [-1, indices.shape[1] * self.values])
+
+
+class Senses(keras.Layer):
+    """Prepares each sensor's observations. One is shared by all networks of a behaviour."""
+
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, name: str = "senses") -> None:
+        super().__init__(name=name)
+        self.sensors = tuple(spec.observation_specs)
+        _check_discrete_sensors(self.sensors, settings)
+        self.scalers = [
+            _scaler(sensor, settings, f"{name}.obs_{index}")
+            for index, sensor in enumerate(self.sensors)
+        ]
+
+    def prepare(self, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [
+            tf.cast(column, tf.float32) / 255.0 if column.dtype == tf.uint8 else scaler(column)
+            for scaler, column in zip(self.scalers, observations, strict=True)
+        ]
+
+    def update(self, observations: Sequence[np.ndarray], rows: np.ndarray) -> None:
+        for scaler, column in zip(self.scalers, observations, strict=True):
+            if isinstance(scaler, Normalizer) and len(rows):
+                scaler.update(column[rows])
+
+    def check(self, observations: Sequence[np.ndarray]) -> None:
+        """Compiled code drops assertions, so discrete observations are checked here."""
+        for scaler, sensor, column in zip(self.scalers, self.sensors, observations, strict=True):
+            if isinstance(scaler, OneHot):
+                wrong = column[(column < 0) | (column >= scaler.values) | (column % 1 != 0)]
+                if wrong.size:
+                    raise UserError(
+                        f"The sensor {sensor.name!r} sent {wrong[0]:g}, but discrete_observations "
+                        f"gives it the whole numbers 0 to {scaler.values - 1}. Raise its number "
+                        "of values there, or take it out."
+                    )
+
+    def examples(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Random observations in the range that the networks have been seeing."""
+        columns = []
+        for scaler, sensor in zip(self.scalers, self.sensors, strict=True):
+            column = random.random((count, *sensor.shape))
+            if isinstance(scaler, Normalizer):
+                column = scaler.mean.numpy() + (4 * column - 2) * scaler.deviation.numpy()
+            elif isinstance(scaler, OneHot):
+                column = np.floor(column * scaler.values)
+            columns.append(column.astype(np.float32))
+        return tuple(columns)
+
+
+def _scaler(sensor: ObservationSpec, settings: NetworkSettings, name: str) -> keras.Layer:
+    if values := settings.discrete_observations.get(sensor.name):
+        return OneHot(values, name)
+    if settings.normalize and len(sensor.shape) == 1:
+        return Normalizer(sensor.shape[0], name)
+    return keras.layers.Identity(name=name)
+
+
+def _check_discrete_sensors(sensors: Sequence[ObservationSpec], settings: NetworkSettings) -> None:
+    vectors = [sensor.name for sensor in sensors if len(sensor.shape) == 1]
+    for name in settings.discrete_observations.keys() - vectors:
+        raise UserError(
+            f"discrete_observations names {name!r}, but the behaviour's vector sensors are "
+            f"{', '.join(map(repr, vectors)) or 'none'}. Use one of those names."
+        )

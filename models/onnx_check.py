@@ -1,0 +1,64 @@
+"""Plays an exported file beside the live actor, so that a wrong export never leaves the trainer."""
+
+import numpy as np
+import onnxruntime
+import tensorflow as tf
+
+from brainforge.config.errors import UserError
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+from brainforge.models.onnx_export import Dialect, Ports, export_onnx
+
+_ROWS = 8
+_TOLERANCE = 1e-3
+
+
+def checked_onnx(model: LearningModel, actor: Actor, package_version: str) -> bytes:
+    """The bytes of an ONNX file that has just been seen to act as `actor` does."""
+    dialect = Dialect.of(package_version, has_memory=actor.body.memory_size > 0)
+    file = export_onnx(model, actor, dialect).SerializeToString()
+    check_onnx(file, model, actor, dialect)
+    return file
+
+
+def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect) -> None:
+    inputs = model.example_inputs(_ROWS)
+    played = run_onnx(file, Ports(model, actor, dialect).feed(inputs))
+    tensors = tf.nest.map_structure(tf.constant, inputs)
+    features, memories = actor.body.features(tensors)
+    gaussian, branches = actor.distribution(features, tensors.allowed)
+
+    pairs = {}
+    if gaussian:
+        pairs["continuous actions"] = (
+            played["deterministic_continuous_actions"],
+            actor.for_game(gaussian.mean),
+        )
+    if branches and dialect.version == 2:
+        live = tf.concat([branch.log_probs for branch in branches], axis=1)
+        pairs["probabilities"] = np.exp(played["discrete_actions"]), np.exp(live)
+    elif branches:
+        # Rounding may break a tie either way, so the choices are compared by their worth.
+        for index, branch in enumerate(branches):
+            choices = played["deterministic_discrete_actions"][:, index]
+            log_probs = branch.log_probs.numpy()
+            pairs[f"branch {index}"] = log_probs[np.arange(_ROWS), choices], log_probs.max(axis=1)
+    if memories:
+        pairs["memory"] = played["recurrent_out"][:, 0], memories[actor.body.name]
+
+    for what, (exported, live) in pairs.items():
+        if not np.allclose(exported, live, rtol=_TOLERANCE, atol=_TOLERANCE):
+            raise UserError(
+                f"The exported model differs from the policy in its {what}, by up to "
+                f"{np.abs(exported - live).max():.3g}, so it was not written. Checkpoints are "
+                "unharmed. This is a fault in brainforge: please report it with your YAML."
+            )
+
+
+def run_onnx(file: bytes, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    runtime = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    names = [output.name for output in runtime.get_outputs()]
+    return dict(zip(names, runtime.run(names, feed), strict=True))

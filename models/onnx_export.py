@@ -1,0 +1,189 @@
+"""Writes an actor as the ONNX file that Unity loads, by tracing the layers that train."""
+
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import tensorflow as tf
+import tf2onnx
+
+from brainforge.config.versions import release
+from brainforge.models.distributions import ActionDistribution
+from brainforge.models.inputs import Inputs
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+
+OPSET = 9  # The one that every Unity engine imports.
+IR_VERSION = 4
+
+
+class Dialect(NamedTuple):
+    """The form of model that a generation of the ML-Agents package reads."""
+
+    version: int
+    computed_constants: bool  # Sentis 2 reads constants from outputs, older engines from weights.
+
+    @staticmethod
+    def of(package_version: str, has_memory: bool) -> "Dialect":
+        package = release(package_version) or (4,)
+        if package < (2,) and not has_memory:
+            return Dialect(2, computed_constants=False)
+        return Dialect(3, package >= (3,) and not package_version.startswith("3.0.0-exp"))
+
+
+def export_onnx(model: LearningModel, actor: Actor, dialect: Dialect) -> onnx.ModelProto:
+    ports = Ports(model, actor, dialect)
+    signature = [tf.TensorSpec(shape, tf.float32, name) for name, shape in ports.shapes.items()]
+
+    @tf.function(autograph=False)
+    def graph(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        return ports.outputs(ports.inputs(dict(zip(ports.shapes, tensors, strict=True))))
+
+    exported, _ = tf2onnx.convert.from_function(graph, signature, opset=OPSET)
+    for name, value in ports.constants().items():
+        _add_constant(exported.graph, name, value, dialect.computed_constants)
+    _tidy(exported)
+    return exported
+
+
+class Ports:
+    """The inputs and outputs of the file, under the names that Unity looks for."""
+
+    def __init__(self, model: LearningModel, actor: Actor, dialect: Dialect) -> None:
+        self._actor, self._version = actor, dialect.version
+        self._actions = model.spec.action_spec
+        self._sensors = [sensor.shape for sensor in model.spec.observation_specs]
+        self.shapes = {
+            name: (None, *column.shape[1:])
+            for name, column in self.feed(model.example_inputs(1)).items()
+        }
+
+    def _sensor_names(self) -> list[str]:
+        names, images = [], 0
+        for index, shape in enumerate(self._sensors):
+            if self._version == 3 or len(shape) == 2:
+                names.append(f"obs_{index}")
+            elif len(shape) == 1:
+                names.append("vector_observation")
+            else:
+                names.append(f"visual_observation_{images}")
+                images += 1
+        return names
+
+    def feed(self, inputs: Inputs) -> dict[str, np.ndarray]:
+        """What Unity would feed the file for these arrays."""
+        feed: dict[str, np.ndarray] = {}
+        for name, column in zip(self._sensor_names(), inputs.observations, strict=True):
+            column = column.transpose(0, 3, 1, 2) if column.ndim == 4 else column
+            feed[name] = np.concatenate([feed[name], column], axis=1) if name in feed else column
+        if self._actions.discrete_branches:
+            feed["action_masks"] = inputs.allowed.astype(np.float32)
+        if self._actor.body.memory_size:
+            feed["recurrent_in"] = inputs.memories[self._actor.body.name][:, np.newaxis]
+        return feed
+
+    def inputs(self, fed: dict[str, tf.Tensor]) -> Inputs:
+        """The reverse of `feed`, in the graph."""
+        widths = [shape[0] for shape in self._sensors if len(shape) == 1]
+        joined = fed.get("vector_observation")
+        vectors = iter(() if joined is None else tf.split(joined, widths, axis=1))
+        observations = []
+        for name in self._sensor_names():
+            column = next(vectors) if name == "vector_observation" else fed[name]
+            is_image = column.shape.rank == 4
+            observations.append(tf.transpose(column, [0, 2, 3, 1]) if is_image else column)
+        body, memories = self._actor.body, {}
+        if body.memory_size:
+            memories[body.name] = tf.reshape(fed["recurrent_in"], [-1, body.memory_size])
+        return Inputs(tuple(observations), fed.get("action_masks", tf.zeros([0, 0])), memories)
+
+    def outputs(self, inputs: Inputs) -> dict[str, tf.Tensor]:
+        actor = self._actor
+        features, memories = actor.body.features(inputs)
+        distribution = actor.distribution(features, inputs.allowed)
+        outputs = self._continuous_outputs(distribution) | self._discrete_outputs(distribution)
+        if size := actor.body.memory_size:
+            outputs["recurrent_out"] = tf.reshape(memories[actor.body.name], [-1, 1, size])
+        if self._has_old_outputs:
+            outputs["action"] = outputs[
+                f"{'continuous' if distribution.gaussian else 'discrete'}_actions"
+            ]
+        return outputs
+
+    def _continuous_outputs(self, distribution: ActionDistribution) -> dict[str, tf.Tensor]:
+        if (gaussian := distribution.gaussian) is None:
+            return {}
+        noise = tf.random.normal(tf.shape(gaussian.mean))
+        return {
+            "continuous_actions": self._actor.for_game(gaussian.sample(noise)),
+            "deterministic_continuous_actions": self._actor.for_game(gaussian.mean),
+        }
+
+    def _discrete_outputs(self, distribution: ActionDistribution) -> dict[str, tf.Tensor]:
+        if not (log_probs := [branch.log_probs for branch in distribution.branches]):
+            return {}
+        if self._version == 2:  # Unity does the sampling.
+            return {"discrete_actions": tf.concat(log_probs, axis=1)}
+        sampled = [tf.random.categorical(branch, 1) for branch in log_probs]
+        best = [tf.expand_dims(tf.argmax(branch, axis=1), 1) for branch in log_probs]
+        return {
+            "discrete_actions": tf.concat(sampled, axis=1),
+            "deterministic_discrete_actions": tf.concat(best, axis=1),
+        }
+
+    @property
+    def _has_old_outputs(self) -> bool:
+        """Packages before 1.7 know one output, `action`, and no mixed actions."""
+        return self._version == 2 and not all(self._actions)
+
+    def constants(self) -> dict[str, list]:
+        continuous, branches = self._actions
+        constants: dict[str, list] = {
+            "version_number": [self._version],
+            "memory_size": [self._actor.body.memory_size],
+        }
+        if continuous:
+            constants["continuous_action_output_shape"] = [continuous]
+        if branches:
+            sizes = [sum(branches)] if self._version == 2 else [list(branches)]
+            constants["discrete_action_output_shape"] = sizes
+        if self._has_old_outputs:
+            constants["is_continuous_control"] = [bool(continuous)]
+            constants["action_output_shape"] = [continuous + sum(branches)]
+        return constants
+
+
+def _add_constant(graph: onnx.GraphProto, name: str, value: list, computed: bool) -> None:
+    array = np.array(value, np.float32)
+    stored = f"constant_{len(graph.initializer)}" if computed else name
+    graph.initializer.append(onnx.numpy_helper.from_array(array, stored))
+    if computed:
+        graph.node.append(onnx.helper.make_node("Identity", [stored], [name], name))
+    graph.output.append(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape)
+    )
+
+
+def _tidy(exported: onnx.ModelProto) -> None:
+    exported.producer_name = "brainforge"  # Barracuda rewrites the graphs of producers it knows.
+    exported.producer_version = ""
+    exported.ir_version = IR_VERSION
+    del exported.opset_import[:]
+    exported.opset_import.append(onnx.helper.make_opsetid("", OPSET))
+    for port in (*exported.graph.input, *exported.graph.output):
+        if (axis := port.type.tensor_type.shape.dim[0]).dim_param:
+            axis.dim_param = "batch"
+    for node in list(exported.graph.node):
+        # A seed in the file would give every copy of the game the same "random" actions.
+        for seed in [attribute for attribute in node.attribute if attribute.name == "seed"]:
+            node.attribute.remove(seed)
+        if node.op_type == "RandomNormalLike":
+            _bypass_shape(exported.graph, node)
+
+
+def _bypass_shape(graph: onnx.GraphProto, noise: onnx.NodeProto) -> None:
+    """Barracuda folds Shape at import, and would then draw the noise once and for all."""
+    producers = {output: node for node in graph.node for output in node.output}
+    while (source := producers[noise.input[0]]).op_type in ("ConstantOfShape", "Cast", "Shape"):
+        noise.input[0] = source.input[0]
+        graph.node.remove(source)

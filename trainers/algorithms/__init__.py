@@ -1,0 +1,1 @@
+"""The algorithms, one file each, and what they have in common."""

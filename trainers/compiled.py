@@ -1,0 +1,136 @@
+"""Runs functions of arrays as XLA programs that compile a few times, whatever the batch sizes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import optree
+import tensorflow as tf
+
+_SMALLEST_BATCH = 16
+_CHUNK_BYTES = 8 << 20
+
+
+class RowFunction:
+    """Compiles a function whose rows are independent. It maps nests of arrays to nests of [B, n].
+
+    Batches are padded to powers of two, and long ones go in pieces, which bounds their memory.
+    """
+
+    def __init__(self, function: Callable[..., Any], longest: int = 1024) -> None:
+        self._function = function
+        self._longest = longest
+        self._programs: dict[tuple, _Program] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        arrays, layout = optree.tree_flatten(arguments)
+        count = len(arrays[0])
+        if count > self._longest:
+            # The last piece is padded like the others, or each remainder would compile anew.
+            pieces = [
+                self._run(
+                    [array[at : at + self._longest] for array in arrays], layout, self._longest
+                )
+                for at in range(0, count, self._longest)
+            ]
+            return optree.tree_map(lambda *parts: np.concatenate(parts), *pieces)
+        return self._run(arrays, layout, max(_SMALLEST_BATCH, 1 << (count - 1).bit_length()))
+
+    def _run(self, arrays: list[np.ndarray], layout: optree.PyTreeSpec, size: int) -> Any:
+        key = (size, *[array.dtype for array in arrays])
+        if key not in self._programs:
+            self._programs[key] = _Program(self._function, arrays, layout, size)
+        return self._programs[key].run(arrays)
+
+
+class _Program:
+    """One shape of a `RowFunction`. At every step of a game, each microsecond here counts."""
+
+    def __init__(
+        self, function: Callable[..., Any], arrays: list[np.ndarray], layout: Any, size: int
+    ) -> None:
+        self._padded = [np.zeros((size, *array.shape[1:]), array.dtype) for array in arrays]
+        # Columns of no width, such as the masks of continuous actions, stay out of the call.
+        self._fed = [index for index, array in enumerate(self._padded) if array.size]
+
+        def packed(*tensors: tf.Tensor) -> tf.Tensor:
+            fed = iter(tensors)
+            arguments = [next(fed) if array.size else tf.constant(array) for array in self._padded]
+            results, self._layout = optree.tree_flatten(function(*layout.unflatten(arguments)))
+            ends = np.cumsum([result.shape[1] for result in results])
+            self._parts = [
+                (slice(end - result.shape[1], end), result.dtype.as_numpy_dtype)
+                for result, end in zip(results, ends.tolist(), strict=True)
+            ]
+            return tf.concat([tf.cast(result, tf.float32) for result in results], axis=1)
+
+        signature = [tf.TensorSpec.from_tensor(tf.constant(self._padded[i])) for i in self._fed]
+        traced = tf.function(packed, jit_compile=True, autograph=False)
+        self._concrete = traced.get_concrete_function(*signature)
+        self._weights = self._concrete.captured_inputs
+
+    def run(self, arrays: list[np.ndarray]) -> Any:
+        count, tensors = len(arrays[0]), []
+        for index in self._fed:
+            self._padded[index][:count] = arrays[index]
+            tensors.append(tf.constant(self._padded[index]))
+        # The flat call skips the matching of arguments, which takes as long as a small network.
+        (table,) = self._concrete.inference_fn.call_flat(*tensors, *self._weights)
+        table = table.numpy()
+        return self._layout.unflatten(
+            [table[:count, part].astype(kind, copy=False) for part, kind in self._parts]
+        )
+
+
+class GradientSteps:
+    """Compiles `step(minibatch, settings) -> statistics`, and the loop over minibatches around it.
+
+    steps = GradientSteps(step, most=100, looped=True)
+    statistics = steps(gather, rows, settings)  # gather(rows[i:j]) gives those minibatches
+    """
+
+    def __init__(
+        self, step: Callable[[Any, Any], dict[str, tf.Tensor]], most: int, looped: bool
+    ) -> None:
+        """`most` minibatches go into one call.
+
+        Pass `looped` false for convolutions, which XLA makes many times slower inside a loop.
+        """
+        self._step = step
+        self._most = most if looped else 1
+        self._names: list[str] = []
+        self._program = tf.function(self._loop, jit_compile=True, autograph=False)
+
+    def __call__(
+        self, gather: Callable[[np.ndarray], Any], rows: np.ndarray, settings: Any
+    ) -> dict[str, float]:
+        """The mean of each statistic."""
+        sample = optree.tree_leaves(gather(rows[:1]))
+        chunk = max(1, min(self._most, _CHUNK_BYTES // sum(array.nbytes for array in sample)))
+        settings = optree.tree_map(np.float32, settings)
+        totals = 0.0
+        for at in range(0, len(rows), chunk):
+            # Every call has the same shapes: a short one is padded, and told where to stop.
+            picks = np.minimum(np.arange(at, at + chunk), len(rows) - 1)
+            count = np.int32(min(chunk, len(rows) - at))
+            totals += self._program(
+                *optree.tree_map(tf.constant, (gather(rows[picks]), count, settings))
+            ).numpy()
+        return dict(zip(self._names, (totals / len(rows)).tolist(), strict=True))
+
+    def _loop(self, minibatches: Any, count: tf.Tensor, settings: Any) -> tf.Tensor:
+        def statistics(index: Any) -> tf.Tensor:
+            minibatch = optree.tree_map(lambda column: tf.gather(column, index), minibatches)
+            named = self._step(minibatch, settings)
+            self._names = list(named)
+            return tf.stack(list(named.values()))
+
+        if optree.tree_leaves(minibatches)[0].shape[0] == 1:
+            return statistics(0)
+        history = tf.TensorArray(tf.float32, size=optree.tree_leaves(minibatches)[0].shape[0])
+        _, history = tf.while_loop(
+            lambda index, _: index < count,
+            lambda index, history: (index + 1, history.write(index, statistics(index))),
+            (0, history),
+        )
+        return tf.reduce_sum(history.stack(), axis=0)

@@ -1,0 +1,65 @@
+"""What a run shows: progress bars on a terminal, plain lines anywhere else."""
+
+import logging
+import time
+from typing import Self
+
+import numpy as np
+from rich import progress
+from rich.console import Console as Terminal
+
+from brainforge.config.text import printable
+
+logger = logging.getLogger(__name__)
+
+
+class Console:
+    def __init__(self) -> None:
+        terminal = Terminal()
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description}", style="bold", markup=False),
+            progress.BarColumn(),
+            progress.TextColumn("{task.completed:,}/{task.total:,}"),
+            progress.TextColumn("reward {task.fields[reward]}"),
+            progress.TextColumn("{task.fields[speed]:,.0f} steps/s"),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            console=terminal,
+            auto_refresh=False,
+            disable=not terminal.is_terminal,
+        )
+        self._tasks: dict[str, progress.Task] = {}
+        self._started = time.monotonic()
+
+    def add_behavior(self, name: str, step: int, max_steps: int) -> None:
+        self._bars.add_task(printable(name), total=max_steps, completed=step, reward="-", speed=0)
+        self._tasks[name] = self._bars.tasks[-1]
+
+    def show_progress(self, name: str, step: int, reward: float | None) -> None:
+        task = self._tasks[name]
+        self._bars.update(
+            task.id,
+            completed=step,
+            reward="-" if reward is None else f"{reward:.3f}",
+            speed=task.speed or 0,
+            refresh=True,
+        )
+
+    def summarize(self, name: str, step: int, rewards: np.ndarray | None, learning: bool) -> None:
+        """The line that ML-Agents prints, which users' scripts read."""
+        score = "No episode was completed since last summary."
+        if rewards is not None:
+            score = f"Mean Reward: {rewards.mean():.3f}. Std of Reward: {rewards.std():.3f}."
+        logger.info(
+            "%s. Step: %d. Time Elapsed: %.3f s. %s %s.",
+            *(name, step, time.monotonic() - self._started, score),
+            "Training" if learning else "Not Training",
+        )
+
+    def __enter__(self) -> Self:
+        if not self._bars.disable:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()

@@ -1,0 +1,105 @@
+"""A run from start to end. Quick checks come first, and players boot while TensorFlow loads."""
+
+import random
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings, Sampler
+from brainforge.trainers.run_folder import RunFolder
+from brainforge.trainers.runtime import load_tensorflow
+from brainforge.unity_envs.launch import find_build, scene_command
+from brainforge.unity_envs.pool import EnvPool
+
+
+def train(settings: RunSettings, scene: str | None = None) -> None:
+    """Trains in the built-in `scene`, the build of `env_path`, or else the Editor."""
+    _refuse_missing_features(settings)
+    settings = _with_seed(settings)
+    command = _player_command(settings.env_settings.env_path, scene)
+    with (
+        _stop_on_signals() as stop,
+        RunFolder(settings) as folder,
+        EnvPool(settings, command, folder.logs) as pool,
+    ):
+        pool.set_parameters(_seeded_parameters(settings))
+        load_tensorflow(settings)
+        from brainforge.trainers.loop import run_loop
+
+        run_loop(settings, pool, folder, stop)
+
+
+def _player_command(build: str | None, scene: str | None) -> list[str] | None:
+    if build and scene:
+        raise UserError(f"Both the build {build} and the scene {scene} are given. Keep one.")
+    if scene:
+        return scene_command(scene)
+    return [str(find_build(build))] if build else None
+
+
+def _with_seed(settings: RunSettings) -> RunSettings:
+    """A drawn seed is written into the settings, so that configuration.yaml repeats the run."""
+    settings = settings.model_copy(deep=True)
+    if settings.env_settings.seed == -1:
+        settings.env_settings.seed = random.randrange(10_000)
+    return settings
+
+
+def _seeded_parameters(settings: RunSettings) -> dict[str, Sampler]:
+    samplers = {}
+    for index, (name, parameter) in enumerate(settings.environment_parameters.items()):
+        sampler = parameter.curriculum[0].value
+        seed = (settings.env_settings.seed + index) % 2**31 if sampler.seed == -1 else sampler.seed
+        samplers[name] = sampler.model_copy(update={"seed": seed})
+    return samplers
+
+
+def _refuse_missing_features(settings: RunSettings) -> None:
+    missing = [
+        f"environment_parameters.{name}.curriculum"
+        for name, parameter in settings.environment_parameters.items()
+        if len(parameter.curriculum) > 1
+    ]
+    for name, behavior in {
+        "default_settings": settings.default_settings,
+        **settings.behaviors,
+    }.items():
+        if behavior:
+            keys = [
+                f"reward_signals.{key}" for key in behavior.reward_signals if key != "extrinsic"
+            ]
+            keys += [key for key in ("self_play", "behavioral_cloning") if getattr(behavior, key)]
+            if behavior.trainer_type != "ppo":
+                keys.append(f"trainer_type: {behavior.trainer_type}")
+            missing += [f"{name}.{key}" for key in keys]
+    if missing:
+        raise UserError(
+            f"brainforge cannot train with these settings yet: {', '.join(missing)}. "
+            "Take them out, or use mlagents-learn for this configuration."
+        )
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM lets the run save. A second Ctrl-C does not wait."""
+    stop = threading.Event()
+
+    def request_stop(number: int, frame: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        stop.set()
+
+    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # Each system has three of them.
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    # A hang-up that is ignored, as under nohup, stays so.
+    numbers = [n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    earlier = {number: signal.signal(number, request_stop) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

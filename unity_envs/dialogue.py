@@ -1,0 +1,122 @@
+"""The trainer's half of the conversation with one player, in communicator API 1.0 to 1.5."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.versions import release
+from brainforge.unity_envs.codec import AgentReader, encode_actions
+from brainforge.unity_envs.proto import exchange_pb2 as wire
+from brainforge.unity_envs.side_channels import GameStat, SideChannels
+from brainforge.unity_envs.steps import Actions, Brain, Steps
+
+API_VERSION = "1.5.0"
+METHOD = b"/communicator_objects.UnityToExternalProto/Exchange"
+GO_ON = wire.Header(status=200)
+FAREWELL = wire.Message(header=wire.Header(status=400)).SerializeToString()
+CAPABILITIES = wire.Capabilities(
+    base=True,
+    concatenated_pngs=True,
+    channel_mapping=True,
+    hybrid_actions=True,
+    variable_length_observations=True,
+    groups=True,
+)
+
+
+@dataclass
+class Heard:
+    """What a request held. A brain's terminal steps come before its decisions."""
+
+    steps: list[Steps] = field(default_factory=list)
+    stats: list[GameStat] = field(default_factory=list)
+    closing: bool = False
+
+
+class Dialogue:
+    """Each `hear` is followed by one `reply`."""
+
+    def __init__(self, settings: RunSettings, seed: int) -> None:
+        self._settings = settings.env_settings
+        self._seed = seed
+        self._channels = SideChannels(settings.engine_settings)
+        self._package_version = ""
+        self._announced: dict[str, wire.Behavior] = {}
+        self._readers: dict[str, AgentReader] = {}
+        self._keys: dict[Brain, str] = {}
+        self._requests = 0
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        self._channels.set_parameters(samplers)
+
+    def hear(self, request: bytes, id_offset: int) -> Heard:
+        message = wire.Message.FromString(request)
+        if message.header.status != GO_ON.status:
+            return Heard(closing=True)
+        self._requests += 1
+        if message.request.HasField("hello"):
+            self._hear_hello(message.request.hello)
+
+        heard, step = Heard(), message.request.step
+        if frames := step.side_channel:
+            heard.stats = self._channels.receive(frames)
+        # Sorted, because the order of a map differs between runs, and seeded runs must not.
+        for key in sorted(step.agents):
+            if entries := step.agents[key].entries[:]:
+                reader = self._readers.get(key) or self._meet(key, entries[0])
+                if terminals := [entry for entry in entries if entry.done]:
+                    heard.steps.append(reader.read(terminals, True, id_offset))
+                    entries = [entry for entry in entries if not entry.done]
+                if entries:
+                    heard.steps.append(reader.read(entries, False, id_offset))
+        return heard
+
+    def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> bytes:
+        message = wire.Message(header=GO_ON)
+        if self._requests == 1:
+            message.reply.hello.CopyFrom(self._hello())
+            return message.SerializeToString()
+        orders = message.reply.orders
+        orders.SetInParent()  # Without it Unity hands later actions to the wrong agents.
+        if reset or self._requests == 2:
+            orders.command = wire.Orders.RESET
+        orders.side_channel = self._channels.take_outgoing()
+        for brain, chosen in actions.items():
+            orders.actions[self._keys[brain]] = encode_actions(chosen, brain.spec.action_spec)
+        return message.SerializeToString()
+
+    def _hear_hello(self, hello: wire.PlayerHello) -> None:
+        if self._requests == 1:
+            if release(hello.api_version)[:1] != (1,):
+                raise unknown_protocol(hello.api_version)
+            self._package_version = hello.package_version
+        self._announced |= {behavior.name: behavior for behavior in hello.behaviors}
+
+    def _hello(self) -> wire.TrainerHello:
+        return wire.TrainerHello(
+            seed=self._seed,
+            api_version=API_VERSION,
+            package_version="1.1.0",  # the ML-Agents trainer that we stand in for
+            capabilities=CAPABILITIES,
+            num_areas=self._settings.num_areas,
+        )
+
+    def _meet(self, key: str, first: wire.Agent) -> AgentReader:
+        if key not in self._announced:
+            raise UserError(
+                f"The player sent agents of {key!r} without announcing that behaviour. "
+                "Restart it: it may have been connected to another trainer."
+            )
+        reader = self._readers[key] = AgentReader(
+            self._announced[key], first, self._package_version, self._settings.raw_image_order
+        )
+        self._keys[reader.brain] = key
+        return reader
+
+
+def unknown_protocol(version: str) -> UserError:
+    return UserError(
+        f"The player speaks the protocol version {version!r}, and brainforge speaks 1.0 to "
+        f"{API_VERSION}. Build the game with ML-Agents package 1.0 or later."
+    )

@@ -1,0 +1,93 @@
+"""The engine, parameter and stats channels of one player, on Unity's own Python classes."""
+
+import logging
+import struct
+import sys
+import types
+import uuid
+from collections.abc import Iterator, Mapping
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import (
+    ConstantSampler,
+    EngineSettings,
+    GaussianSampler,
+    MultiRangeSampler,
+    Sampler,
+    UniformSampler,
+)
+
+# mlagents_envs.side_channel imports one generated module that current protobuf refuses to load.
+# It serves only Unity's usage telemetry, which we never send.
+_telemetry = types.ModuleType("mlagents_envs.communicator_objects.training_analytics_pb2")
+vars(_telemetry)["TrainingEnvironmentInitialized"] = None
+sys.modules.setdefault(_telemetry.__name__, _telemetry)
+
+from mlagents_envs.side_channel import IncomingMessage  # noqa: E402
+from mlagents_envs.side_channel import engine_configuration_channel as engine  # noqa: E402
+from mlagents_envs.side_channel import environment_parameters_channel as parameters  # noqa: E402
+from mlagents_envs.side_channel import stats_side_channel as stats  # noqa: E402
+from mlagents_envs.side_channel.side_channel_manager import SideChannelManager  # noqa: E402
+
+logger = logging.getLogger(__name__)
+
+Aggregation = stats.StatsAggregationMethod
+GameStat = tuple[str, float, Aggregation]
+
+_FRAME_HEADER = struct.Struct("<16sI")
+
+
+class SideChannels:
+    def __init__(self, settings: EngineSettings) -> None:
+        self._parameters = parameters.EnvironmentParametersChannel()
+        self._stats = stats.StatsSideChannel()
+        self._unknown: set[uuid.UUID] = set()
+        channel = engine.EngineConfigurationChannel()
+        channel.set_configuration_parameters(
+            **settings.model_dump(include=set(engine.EngineConfig._fields))
+        )
+        self._outbox = SideChannelManager([self._parameters, channel])
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        channel = self._parameters
+        for name, sampler in samplers.items():
+            match sampler:
+                case ConstantSampler(value=value):
+                    channel.set_float_parameter(name, value)
+                case UniformSampler(min_value=low, max_value=high, seed=seed):
+                    channel.set_uniform_sampler_parameters(name, low, high, seed)
+                case GaussianSampler(mean=mean, st_dev=deviation, seed=seed):
+                    channel.set_gaussian_sampler_parameters(name, mean, deviation, seed)
+                case MultiRangeSampler(intervals=intervals, seed=seed):
+                    channel.set_multirangeuniform_sampler_parameters(name, intervals, seed)
+
+    def take_outgoing(self) -> bytes:
+        return bytes(self._outbox.generate_side_channel_messages())
+
+    def receive(self, data: bytes) -> list[GameStat]:
+        try:
+            for channel_id, payload in split_frames(data):
+                if channel_id == self._stats.channel_id:
+                    self._stats.on_message_received(IncomingMessage(payload))
+                elif channel_id not in self._unknown:
+                    self._unknown.add(channel_id)
+                    logger.warning("Ignoring the game's own side channel %s.", channel_id)
+        except (struct.error, ValueError) as error:
+            raise UserError(
+                f"The game sent a side-channel message that cannot be read ({error}). "
+                "Check that none of its own channels uses the id of one of Unity's."
+            ) from error
+        received = self._stats.get_and_reset_stats()
+        return [(key, value, how) for key, values in received.items() for value, how in values]
+
+
+def split_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:
+    """Unity's own reader would warn of an unknown channel at every step, and trusts lengths."""
+    offset = 0
+    while offset < len(data):
+        channel_id, length = _FRAME_HEADER.unpack_from(data, offset)
+        start = offset + _FRAME_HEADER.size
+        offset = start + length
+        if offset > len(data):
+            raise ValueError(f"a frame claims {length} bytes, and has {len(data) - start}")
+        yield uuid.UUID(bytes_le=channel_id), data[start:offset]

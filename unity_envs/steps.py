@@ -1,0 +1,83 @@
+"""What games send and receive, as columns with one row for each agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from mlagents_envs.base_env import BehaviorSpec
+
+PLAYER_SHIFT = 32
+"""An id holds Unity's own in its low bits, and above them the number of its player's round."""
+
+
+@dataclass(frozen=True, eq=False)
+class Brain:
+    """One team of one behaviour. Images in `spec` are [height, width, channels]."""
+
+    name: str
+    team: int
+    spec: BehaviorSpec
+    package_version: str
+
+    def is_shaped_like(self, other: Self) -> bool:
+        mine, theirs = (
+            [sensor.shape for sensor in b.spec.observation_specs] for b in (self, other)
+        )
+        return mine == theirs and self.spec.action_spec == other.spec.action_spec
+
+
+@dataclass(slots=True)
+class Steps:
+    """Agents of one brain that all ask for a decision or, if `done`, all end an episode."""
+
+    brain: Brain
+    done: bool
+    ids: np.ndarray
+    observations: list[np.ndarray]  # float32, or uint8 (255 is 1.0) where that loses nothing
+    allowed: np.ndarray  # bool [agents, sum of branch sizes]
+    rewards: np.ndarray  # since the agent's previous entry
+    interrupted: np.ndarray  # the episode was stopped from outside, and could have gone on
+    group_ids: np.ndarray  # 0 is no group
+    group_rewards: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            observations=[column[rows] for column in self.observations],
+            **{name: getattr(self, name)[rows] for name in _PLAIN_COLUMNS},
+        )
+
+
+_PLAIN_COLUMNS = ("ids", "allowed", "rewards", "interrupted", "group_ids", "group_rewards")
+
+
+class Actions(NamedTuple):
+    continuous: np.ndarray  # float32 [agents, continuous size], as the game receives them
+    discrete: np.ndarray  # int32 [agents, branches]
+
+
+def join_steps(parts: Sequence[Steps]) -> Steps:
+    if len(parts) == 1:
+        return parts[0]
+    sensors = zip(*(part.observations for part in parts), strict=True)
+    return replace(
+        parts[0],
+        observations=[join_observations(columns) for columns in sensors],
+        **{
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN_COLUMNS
+        },
+    )
+
+
+def join_observations(columns: Sequence[np.ndarray]) -> np.ndarray:
+    if len({column.dtype for column in columns}) > 1:
+        columns = [as_floats(column) for column in columns]
+    return np.concatenate(columns)
+
+
+def as_floats(observations: np.ndarray) -> np.ndarray:
+    return observations / np.float32(255) if observations.dtype == np.uint8 else observations
