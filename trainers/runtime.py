@@ -4,12 +4,13 @@ import importlib
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 
 _STDERR = 2
+_LARGE_PRODUCT = 1 << 22
 
 
 def load_tensorflow(settings: RunSettings) -> None:
@@ -24,12 +25,18 @@ def load_tensorflow(settings: RunSettings) -> None:
         tf.get_logger().setLevel(logging.ERROR)
         logging.getLogger("tf2onnx").setLevel(logging.ERROR)
 
-    try:
+    # A calling program may have started TensorFlow already, and then its choices stand.
+    with suppress(RuntimeError):
         _choose_device(settings.torch_settings.device)
         tf.config.threading.set_inter_op_parallelism_threads(1)
-        tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("INTRA", 1)))
-    except RuntimeError:
-        pass  # The calling program has already started TensorFlow, and its choices stand.
+        tf.config.threading.set_intra_op_parallelism_threads(_useful_threads(settings))
+
+
+def _useful_threads(settings: RunSettings) -> int:
+    """Small products are done before a second thread could wake. 0 means one for each core."""
+    behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
+    sizes = [b.hyperparameters.batch_size * b.network_settings.hidden_units**2 for b in behaviors]
+    return int(os.environ.get("INTRA", 0 if max(sizes, default=0) >= _LARGE_PRODUCT else 1))
 
 
 def _choose_device(device: str | None) -> None:

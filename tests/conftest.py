@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from brainforge.config.settings import RunSettings
+from brainforge.trainers.runtime import load_tensorflow
+
+# Before any test module imports it, so that tests run it as the trainer does.
+load_tensorflow(RunSettings())
+
+
+def _require(path, reason):
+    if path is None or not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Unity's samples and the reference player's source, which lie beside the checkout."""
+    return _require(Path(__file__).parents[2] / "shared", "../shared is absent")
+
+
+@pytest.fixture(scope="session")
+def reference_player(shared):
+    """The executable that runs Unity's own ML-Agents runtime. .ci/run builds it."""
+    built = os.environ.get("BRAINFORGE_REFERENCE_PLAYER")
+    return _require(Path(built) if built else None, "BRAINFORGE_REFERENCE_PLAYER is not set")
