@@ -63,7 +63,9 @@ class LearningModel:
             layers.dense(f"dense_{index}", settings.hidden_units, "swish")
             for index in range(max(1, settings.num_layers))  # ML-Agents builds one for 0
         ]
-        memory = settings.memory and Memory(settings.memory.memory_size, layers.within("lstm"))
+        memory = None
+        if settings.memory:
+            memory = Memory(settings.memory.memory_size, layers.within("lstm"))
         body = Body(layers, self.senses, encoders, Chain(dense), memory)
         if memory:
             self.recurrent_bodies.append(body)

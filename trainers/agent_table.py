@@ -15,7 +15,7 @@ class AgentTable:
 
     def __init__(self, **blanks: np.ndarray | np.generic) -> None:
         self._blanks = blanks
-        self._columns = {name: blank[np.newaxis][:0] for name, blank in blanks.items()}
+        self._columns = {name: np.array([blank]) for name, blank in blanks.items()}
         self._slots: dict[int, int] = {}
         self._free: list[int] = []
         self._recent = (b"", np.zeros(0, np.intp))  # Most turns bring the same agents again.

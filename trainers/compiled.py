@@ -108,7 +108,7 @@ class GradientSteps:
         sample = optree.tree_leaves(gather(rows[:1]))
         chunk = max(1, min(self._most, _CHUNK_BYTES // sum(array.nbytes for array in sample)))
         settings = optree.tree_map(np.float32, settings)
-        totals = 0.0
+        totals: Any = 0.0
         for at in range(0, len(rows), chunk):
             # Every call has the same shapes: a short one is padded, and told where to stop.
             picks = np.minimum(np.arange(at, at + chunk), len(rows) - 1)

@@ -34,7 +34,7 @@ class Experience(NamedTuple):
 
 def take(columns: Columns, rows: Any) -> Columns:
     """The same rows of every array in a nest of tuples and dicts."""
-    return optree.tree_map(lambda column: column.take(rows, axis=0), columns)  # type: ignore[arg-type, return-value]
+    return optree.tree_map(lambda column: column.take(rows, axis=0), columns)
 
 
 def sum_along_links(values: np.ndarray, decay: Any, links: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ class Quarantine:
         record = self._records[steps.brain.name]
         record.spoiled_ids.update(steps.ids[spoiled].tolist())
         record.entries += len(steps)
-        record.spoiled_entries += np.count_nonzero(spoiled)
+        record.spoiled_entries += int(spoiled.sum())
         if steps.done:
             record.episodes += [id_ in record.spoiled_ids for id_ in steps.ids.tolist()]
             record.spoiled_ids.difference_update(steps.ids.tolist())

@@ -19,7 +19,9 @@ class Optimizer:
 
     def minimize(self, loss: tf.Tensor, tape: tf.GradientTape, learning_rate: tf.Tensor) -> None:
         """One step. A gradient that is not finite counts as zero, so the weights stay sound."""
-        gradients = tape.gradient(loss, self._weights, unconnected_gradients="zero")
+        gradients = tape.gradient(
+            loss, [w.value for w in self._weights], unconnected_gradients="zero"
+        )
         is_finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
         gradients = [tf.where(is_finite, gradient, 0.0) for gradient in gradients]
         self._adam.learning_rate = learning_rate

@@ -105,9 +105,9 @@ class PPO:
 
     def _targets(self, experience: Experience, values: np.ndarray, links: np.ndarray) -> Targets:
         signals = self._behavior.reward_signals.values()
-        rewards = experience.rewards[:, np.newaxis] * np.float32([s.strength for s in signals])
+        rewards = experience.rewards[:, np.newaxis] * np.array([s.strength for s in signals], "f4")
         next_values = np.where(experience.terminal[:, np.newaxis], 0, values)[experience.next_row]
-        gamma = np.float32([signal.gamma for signal in signals])
+        gamma = np.array([signal.gamma for signal in signals], "f4")
         by_signal = generalized_advantages(
             rewards, values, next_values, links, gamma, self._settings.lambd
         )

@@ -1,0 +1,94 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from mlagents_envs.base_env import ActionSpec
+
+from brainforge.config.errors import UserError
+from brainforge.models.encoders import SMALLEST_SIDE
+from support.specs import make_model, sensor, shake, tensors
+
+
+def kernels(network):
+    return [tuple(w.shape) for w in network.trainable_variables if w.name == "kernel"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        # 84 -> 20 -> 9
+        ("simple", [(8, 8, 3, 16), (4, 4, 16, 32), (9 * 9 * 32, 8)]),
+        ("nature_cnn", [(8, 8, 3, 32), (4, 4, 32, 64), (3, 3, 64, 64), (7 * 7 * 64, 8)]),
+        ("match3", [(3, 3, 3, 35), (3, 3, 35, 144), (80 * 80 * 144, 8)]),
+        ("fully_connected", [(84 * 84 * 3, 8)]),
+        (
+            "resnet",  # 84 -> 41 -> 20 -> 9
+            [
+                (3, 3, 3, 16),
+                *[(3, 3, 16, 16)] * 4,
+                (3, 3, 16, 32),
+                *[(3, 3, 32, 32)] * 9,
+                (2592, 8),
+            ],
+        ),
+    ],
+)
+def test_image_encoders_have_the_official_shapes(kind, expected):
+    actor = make_model([sensor(84, 84, 3)], vis_encode_type=kind).actor()
+    assert kernels(actor.body.encoders[0]) == expected
+
+
+@pytest.mark.parametrize("kind", ["simple", "nature_cnn", "resnet", "match3"])
+def test_the_smallest_image_works_and_a_smaller_one_is_explained(kind):
+    side = SMALLEST_SIDE[kind]
+    assert kernels(make_model([sensor(side, side, 1)], vis_encode_type=kind).actor())
+    with pytest.raises(UserError, match=f"{kind} needs {side} or more.*fully_connected"):
+        make_model([sensor(side - 1, 50, 1)], vis_encode_type=kind).actor()
+
+
+def test_a_critic_shares_the_body_only_when_asked():
+    model = make_model([sensor(3), sensor(4)], num_layers=3)
+    actor = model.actor()
+    assert kernels(model.critic(["a", "b"])) == [(7, 8), (8, 8), (8, 8), (8, 1), (8, 1)]
+    assert model.critic(["a"], actor.body).body is actor.body
+
+
+def test_weights_follow_the_seed():
+    first, again, other = (make_model(seed=seed).actor().get_weights() for seed in (1, 1, 2))
+    assert all(map(np.array_equal, first, again))
+    assert not all(map(np.array_equal, first, other))
+
+
+def test_memory_agrees_with_the_lstm_of_keras():
+    memory = make_model(memory={"memory_size": 6}).actor().body.memory
+    shake(memory)
+    sequences = np.random.default_rng(0).normal(size=(5, 2, 8)).astype("f4")  # time, batch
+    state = np.zeros((10, 6), "f4")
+    state[:2] = 0.5
+    outputs, last = memory(tf.constant(sequences.reshape(10, 8)), tf.constant(state), 5)
+
+    lstm = keras.layers.LSTM(3, return_sequences=True, return_state=True)
+    lstm.build((2, 5, 8))
+    lstm.set_weights([memory.from_input.kernel, memory.from_hidden.kernel, memory.from_input.bias])
+    expected, *states = lstm(sequences.swapaxes(0, 1), initial_state=[tf.fill((2, 3), 0.5)] * 2)
+    np.testing.assert_allclose(outputs, np.swapaxes(expected, 0, 1).reshape(10, 3), atol=1e-6)
+    np.testing.assert_allclose(last, np.hstack(states), atol=1e-6)
+
+
+def test_actions_reach_the_game_clipped_to_three_and_divided_by_three():
+    sent = make_model().actor().for_game(tf.constant([-9.0, 1.5, 9.0]))
+    np.testing.assert_allclose(sent, [-1, 0.5, 1])
+
+
+def test_each_branch_gets_its_own_part_of_the_mask():
+    model = make_model()
+    actor = model.actor()
+    features, _ = actor.body.features(tensors(model.example_inputs(1)))
+    first, second = actor.distribution(features, tf.constant([[0, 0, 1, 1, 0]])).branches
+    assert np.exp(first.log_probs).tolist() == [[0, 0, 1]]
+    assert np.exp(second.log_probs).tolist() == [[1, 0]]
+
+
+def test_a_behavior_without_actions_is_explained():
+    with pytest.raises(UserError, match="nothing to learn"):
+        make_model(actions=ActionSpec(0, ()))

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from brainforge.trainers.compiled import GradientSteps, RowFunction
+
+
+def test_any_batch_size_gives_its_own_rows_from_a_few_programs():
+    traced = []
+
+    def double(column):
+        traced.append(column.shape[0])
+        return {"twice": 2 * column, "whole": tf.cast(column, tf.int32)}
+
+    function = RowFunction(double, longest=32)
+    for count in [*range(1, 40), 100]:
+        column = np.arange(count, dtype=np.float32)[:, np.newaxis]
+        result = function(column)
+        assert np.array_equal(result["twice"], 2 * column)
+        assert result["whole"].dtype == np.int32
+    assert traced == [16, 32]
+
+
+@pytest.mark.parametrize("looped", [True, False])
+def test_every_minibatch_is_taken_once_in_order_whatever_their_number(looped):
+    digits, traced = tf.Variable(0.0), []
+
+    def step(minibatch, base):
+        traced.append(minibatch.shape)
+        digits.assign(digits * base + minibatch[0])
+        return {"digit": minibatch[0]}
+
+    steps = GradientSteps(step, most=3, looped=looped)
+    assert steps(np.float32, np.array([[1], [2], [3], [4], [5]]), 10) == {"digit": 3}
+    assert steps(np.float32, np.array([[6]]), 10) == {"digit": 6}
+    assert digits.numpy() == 123456
+    assert len(traced) == 1

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from brainforge.models.distributions import Choices
+from brainforge.models.inputs import Inputs
+from brainforge.trainers.policy import Decisions
+from brainforge.trainers.recorder import Recorder
+from brainforge.unity_envs.steps import PLAYER_SHIFT
+from support.specs import make_brain, make_steps, sensor
+
+BRAIN = make_brain([sensor(1)])
+
+
+def record(recorder, seen, dtype=np.float32, **options):
+    """`seen` maps agent ids to observations. An agent's action is ten times what it sees."""
+    column = np.array([[value] for value in seen.values()], dtype)
+    steps = make_steps(BRAIN, list(seen), [column], **options)
+    action = 10 * column.astype(np.float32)
+    choices = Choices(action, np.zeros((len(seen), 0), np.int32))
+    return recorder.add(steps, Decisions(Inputs((column,), steps.allowed, {}), choices, action))
+
+
+def transitions(block):
+    """Observation, action, reward, next observation and whether that is terminal."""
+    seen = block.inputs.observations[0][:, 0]
+    return sorted(
+        (seen[i], block.choices.continuous[i, 0], block.rewards[i], seen[j], block.terminal[j])
+        for i, j in zip(block.steps, block.next_row[block.steps], strict=True)
+    )
+
+
+def test_rewards_go_to_the_action_before_them_for_agents_in_any_order():
+    recorder = Recorder(2)
+    record(recorder, {7: 1, 8: 2}, rewards=[99, 99])  # earned by no action
+    record(recorder, {8: 3}, rewards=[0.5])
+    record(recorder, {9: 4, 8: 5, 7: 6}, rewards=[99, 1.5, 2.5])
+    assert recorder.pending_steps == 3
+    assert transitions(recorder.take_block()) == [
+        (1, 10, 2.5, 6, False),
+        (2, 20, 0.5, 3, False),
+        (3, 30, 1.5, 5, False),
+    ]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_an_episode_ends_at_its_own_last_observation(interrupted):
+    recorder = Recorder(10)
+    record(recorder, {7: 1})
+    record(recorder, {7: 2}, rewards=1)
+    episodes = record(recorder, {7: 3}, rewards=2, done=True, interrupted=interrupted)
+    record(recorder, {7: 4})
+    assert (episodes.rewards.tolist(), episodes.lengths.tolist()) == ([3], [2])
+    assert transitions(recorder.take_block())[1:] == [(2, 20, 2, 3, not interrupted)]
+
+
+def test_no_step_is_lost_or_repeated_between_blocks():
+    recorder = Recorder(10)
+    record(recorder, {7: 1, 8: 2})
+    record(recorder, {7: 3}, rewards=1)
+    first = recorder.take_block()
+    episodes = record(recorder, {7: 4, 8: 5}, rewards=[2, 4], done=True)
+    assert transitions(first) == [(1, 10, 1, 3, False)]
+    assert transitions(recorder.take_block()) == [(2, 20, 4, 5, True), (3, 30, 2, 4, True)]
+    assert episodes.rewards.tolist() == [3, 4]
+
+
+def test_an_agent_that_ends_before_deciding_is_no_episode():
+    recorder = Recorder(10)
+    assert not record(recorder, {7: 1}, rewards=5, done=True).rewards.size
+    assert transitions(recorder.take_block()) == []
+
+
+def test_a_lost_players_episodes_are_cut_and_the_others_go_on():
+    recorder, other = Recorder(10), 1 << PLAYER_SHIFT
+    record(recorder, {0: 1, other: 2})
+    record(recorder, {0: 3, other: 4})
+    recorder.abandon(1)
+    assert transitions(recorder.take_block()) == [(1, 10, 0, 3, False), (2, 20, 0, 4, False)]
+    record(recorder, {0: 5})
+    assert recorder.take_block().inputs.observations[0].ravel().tolist() == [3, 5]
+
+
+def test_bytes_stay_bytes_until_floats_arrive():
+    recorder = Recorder(10)
+    record(recorder, {7: 51}, np.uint8)
+    assert recorder.take_block().inputs.observations[0].dtype == np.uint8
+    record(recorder, {7: 0.5})
+    record(recorder, {7: 255}, np.uint8)
+    np.testing.assert_allclose(recorder.take_block().inputs.observations[0], [[0.2], [0.5], [1]])
