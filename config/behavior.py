@@ -74,6 +74,9 @@ class BehaviorSettings(Section):
         description="The rewards to learn from.",
     )
     max_steps: Count = Field(default=500000, description="Agent steps to train each behaviour for.")
+    max_episodes: Count | None = Field(
+        default=None, description="Also stop after this many episodes, if that comes first."
+    )
     time_horizon: Count = Field(default=64, description="Steps after which a return bootstraps.")
     summary_freq: Count = Field(default=50000, description="Steps between summaries.")
     checkpoint_interval: Count = Field(default=500000, description="Steps between checkpoints.")

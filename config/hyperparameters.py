@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from brainforge.config.section import Count, Fraction, Integer, Section, SettingError
 
-Schedule = Literal["linear", "constant"]
+Schedule = Literal["linear", "constant", "exponential"]
 
 
 class Hyperparameters(Section):
@@ -17,6 +17,12 @@ class Hyperparameters(Section):
     learning_rate: float = Field(default=3e-4, ge=0, description="Adam's step size at the start.")
     learning_rate_schedule: Schedule = Field(
         default="linear", description="Linear falls to 1e-10 at max_steps."
+    )
+    exponential_decay: float = Field(
+        default=0.01, gt=0, le=1, description="Share of an exponential schedule left at the end."
+    )
+    max_grad_norm: float | None = Field(
+        default=None, gt=0, description="Scale down a gradient whose global norm is larger."
     )
 
     @model_validator(mode="after")
@@ -45,20 +51,54 @@ class OnPolicySettings(Hyperparameters):
         description="Linear ends at 0.1.",
     )
     lambd: Fraction = Field(default=0.95, description="Lambda of the advantage estimate.")
+    normalize_rewards: bool = Field(
+        default=False, description="Divide rewards by the deviation of their discounted sums."
+    )
 
 
 class PPOSettings(OnPolicySettings):
     place = "under the hyperparameters of trainer_type ppo"
 
     shared_critic: bool = Field(default=False, description="The critic shares the actor's body.")
+    clip_ratio: bool = Field(default=True, description="Clip the probability ratio by epsilon.")
+    joint_ratio: bool = Field(default=False, description="One ratio for all parts of an action.")
+    kl_coefficient: float = Field(default=0.0, ge=0, description="Weight of the KL penalty.")
+    adaptive_kl_target: float | None = Field(
+        default=None, gt=0, description="Adapt kl_coefficient to keep each update's KL near this."
+    )
+    target_kl: float | None = Field(
+        default=None, gt=0, description="Stop an update once its approximate KL is above this."
+    )
+    clip_value_loss: bool = Field(default=False, description="Clip value changes by epsilon.")
+    value_loss_weight: float = Field(default=0.5, ge=0, description="Weight of the value loss.")
+    use_critic: bool = Field(default=True, description="False learns from plain returns.")
+    target_critic_tau: float | None = Field(
+        default=None, gt=0, le=1, description="Take advantages from a critic that follows by this."
+    )
+    deviation: Literal["learned", "fixed", "state"] = Field(
+        default="learned", description="Of continuous actions; 'state' makes it an output."
+    )
+    initial_deviation: float = Field(default=1.0, gt=0, description="Before the division by 3.")
+
+    @model_validator(mode="after")
+    def _check_options_apply(self) -> Self:
+        if self.adaptive_kl_target and not self.kl_coefficient:
+            raise SettingError(
+                "kl_coefficient is 0, so there is nothing to adapt. Give it a start, such as 1.",
+                "adaptive_kl_target",
+            )
+        for key in ("shared_critic", "clip_value_loss", "target_critic_tau"):
+            if getattr(self, key) and not self.use_critic:
+                raise SettingError("this needs a critic, but use_critic is false. Drop one.", key)
+        return self
 
 
 class POCASettings(OnPolicySettings):
     pass
 
 
-class SACSettings(Hyperparameters):
-    place = "under the hyperparameters of trainer_type sac"
+class OffPolicySettings(Hyperparameters):
+    place = "under the hyperparameters of trainer_type sac, ddpg, td3 or naf"
 
     batch_size: Count = Field(default=128, description="Steps in one gradient update.")
     buffer_size: Count = Field(default=50000, description="Steps that the replay buffer holds.")
@@ -73,12 +113,53 @@ class SACSettings(Hyperparameters):
         description="Steps per update of curiosity, GAIL and RND.",
     )
     tau: Fraction = Field(default=0.005, description="How far each update moves the target.")
-    init_entcoef: float = Field(default=1.0, gt=0, description="First entropy coefficient.")
     save_replay_buffer: bool = Field(default=False, description="Keep the buffer for --resume.")
+
+
+class SACSettings(OffPolicySettings):
+    place = "under the hyperparameters of trainer_type sac"
+
+    init_entcoef: float = Field(default=1.0, gt=0, description="First entropy coefficient.")
+
+
+class ExploringSettings(OffPolicySettings):
+    """For deterministic actors, which explore by noise that is added while they train."""
+
+    place = "under the hyperparameters of trainer_type ddpg, td3 or naf"
+
+    # They are apt to unlearn a task late in a run, which a falling rate prevents.
+    learning_rate_schedule: Schedule = "linear"
+    exploration: Literal["gaussian", "ornstein_uhlenbeck"] = Field(
+        default="gaussian", description="Independent noise, or noise that drifts."
+    )
+    noise: float = Field(default=0.3, ge=0, description="Its deviation; actions span -1 to 1.")
+    final_noise: float = Field(default=0.05, ge=0, description="Where its schedule ends.")
+    noise_schedule: Schedule = Field(default="linear", description="From noise to final_noise.")
+    noise_theta: float = Field(
+        default=0.15, gt=0, le=1, description="How fast drifting noise returns to 0."
+    )
+
+
+class DDPGSettings(ExploringSettings):
+    place = "under the hyperparameters of trainer_type ddpg or td3"
+
+    twin_critics: bool = Field(default=False, description="Learn from the lower of two critics.")
+    target_noise: float = Field(default=0.0, ge=0, description="Smooths the target's action.")
+    target_noise_clip: float = Field(default=0.5, ge=0, description="The limit of that noise.")
+    policy_delay: Count = Field(default=1, description="Critic updates for each of the actor.")
+
+
+class TD3Settings(DDPGSettings):
+    twin_critics: bool = True
+    target_noise: float = Field(default=0.2, ge=0)
+    policy_delay: Count = 2
 
 
 TRAINER_TYPES: dict[str, type[Hyperparameters]] = {
     "ppo": PPOSettings,
     "sac": SACSettings,
     "poca": POCASettings,
+    "ddpg": DDPGSettings,
+    "td3": TD3Settings,
+    "naf": ExploringSettings,
 }

@@ -1,9 +1,9 @@
 """The `network_settings` of a behaviour or a reward signal."""
 
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, field_validator
 
 from brainforge.config.section import Count, Integer, Section
 
@@ -16,6 +16,7 @@ class MemorySettings(Section):
     memory_size: Count = Field(
         default=128, multiple_of=2, description="Floats of memory; the LSTM has half as many units."
     )
+    previous_action: bool = Field(default=False, description="The LSTM sees the last action too.")
 
 
 class NetworkSettings(Section):
@@ -29,8 +30,16 @@ class NetworkSettings(Section):
     normalize: bool = Field(
         default=False, description="Scale vector observations by their running mean and variance."
     )
-    hidden_units: Count = Field(default=128, description="Units in each dense layer.")
+    hidden_units: Count | tuple[Count, ...] = Field(
+        default=128, description="Units in each dense layer, or a list with those of each."
+    )
     num_layers: Integer = Field(default=2, ge=0, description="Dense layers after the encoders.")
+    activation: Literal["swish", "relu", "tanh", "elu", "leaky_relu"] = Field(
+        default="swish", description="Of the dense layers."
+    )
+    architecture: Literal["standard", "classic"] = Field(
+        default="standard", description="'classic' is the network of ML-Agents' first releases."
+    )
     vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = Field(
         default="simple", description="The encoder of each camera or grid."
     )
@@ -44,3 +53,20 @@ class NetworkSettings(Section):
     discrete_observations: dict[str, Count] = Field(
         default={}, description="Sensors to one-hot encode, each with its number of values."
     )
+
+    @property
+    def layer_sizes(self) -> tuple[int, ...]:
+        if isinstance(self.hidden_units, tuple):
+            return self.hidden_units
+        return (self.hidden_units,) * max(1, self.num_layers)  # ML-Agents builds one for 0.
+
+    @field_validator("hidden_units", mode="wrap")
+    @classmethod
+    def _read_units(cls, value: Any, read: Callable[[Any], Any]) -> Any:
+        # Pydantic's own message would list the failure of each side of the union.
+        try:
+            if units := read(value):
+                return units
+        except ValidationError:
+            pass
+        raise ValueError(f"{value!r} is neither a whole number above 0 nor a list of them.")

@@ -8,7 +8,11 @@ from pydantic import Field, ValidationInfo, field_validator
 from brainforge.config.behavior import BehaviorSettings, CloningSettings, SelfPlaySettings
 from brainforge.config.errors import UserError
 from brainforge.config.hyperparameters import (
+    DDPGSettings,
+    ExploringSettings,
     Hyperparameters,
+    OffPolicySettings,
+    OnPolicySettings,
     POCASettings,
     PPOSettings,
     SACSettings,
@@ -36,12 +40,37 @@ from brainforge.config.run import CheckpointSettings, EngineSettings, EnvSetting
 from brainforge.config.section import Section
 
 __all__ = [
-    "BehaviorSettings", "CheckpointSettings", "CloningSettings", "CompletionCriteria",
-    "ConstantSampler", "CuriositySettings", "EngineSettings", "EnvSettings", "EnvironmentParameter",
-    "GAILSettings", "GaussianSampler", "Hyperparameters", "Lesson", "MemorySettings",
-    "MultiRangeSampler", "NetworkSettings", "POCASettings", "PPOSettings", "RNDSettings",
-    "RewardSignalSettings", "RunSettings", "SACSettings", "Sampler", "Schedule",
-    "SelfPlaySettings", "TorchSettings", "UniformSampler",
+    "BehaviorSettings",
+    "CheckpointSettings",
+    "CloningSettings",
+    "CompletionCriteria",
+    "ConstantSampler",
+    "CuriositySettings",
+    "DDPGSettings",
+    "EngineSettings",
+    "EnvSettings",
+    "EnvironmentParameter",
+    "ExploringSettings",
+    "GAILSettings",
+    "GaussianSampler",
+    "Hyperparameters",
+    "Lesson",
+    "MemorySettings",
+    "MultiRangeSampler",
+    "NetworkSettings",
+    "OffPolicySettings",
+    "OnPolicySettings",
+    "POCASettings",
+    "PPOSettings",
+    "RNDSettings",
+    "RewardSignalSettings",
+    "RunSettings",
+    "SACSettings",
+    "Sampler",
+    "Schedule",
+    "SelfPlaySettings",
+    "TorchSettings",
+    "UniformSampler",
 ]  # fmt: skip
 
 

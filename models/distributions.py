@@ -20,7 +20,7 @@ class Gaussian(NamedTuple):
     """Independent normal distributions. Every result is [B, n]."""
 
     mean: tf.Tensor
-    log_deviation: tf.Tensor  # [B, n], or [1, n] if it is the same in all states
+    log_deviation: tf.Tensor  # [B, n], or [1, n] where it is the same in all states
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         return self.mean + tf.exp(self.log_deviation) * noise
@@ -31,6 +31,12 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> tf.Tensor:
         return tf.zeros_like(self.mean) + self.log_deviation + 0.5 + _LOG_SQRT_TAU
+
+    def kl(self, other: "Gaussian") -> tf.Tensor:
+        """KL(self ‖ other)"""
+        log_ratio = self.log_deviation - other.log_deviation
+        distance = (self.mean - other.mean) * tf.exp(-other.log_deviation)
+        return 0.5 * (tf.exp(2.0 * log_ratio) + tf.square(distance) - 1.0) - log_ratio
 
 
 class Categorical(NamedTuple):
@@ -54,6 +60,11 @@ class Categorical(NamedTuple):
 
     def entropy(self) -> tf.Tensor:
         return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, axis=1, keepdims=True)
+
+    def kl(self, other: "Categorical") -> tf.Tensor:
+        """KL(self ‖ other), for the same mask."""
+        surprise = self.log_probs - other.log_probs
+        return tf.reduce_sum(tf.exp(self.log_probs) * surprise, axis=1, keepdims=True)
 
 
 class ActionDistribution(NamedTuple):
@@ -85,3 +96,11 @@ class ActionDistribution(NamedTuple):
         """[B]: as in ML-Agents, the mean over continuous actions plus the sum over branches."""
         parts = [tf.reduce_mean(self.gaussian.entropy(), axis=1)] if self.gaussian else []
         return tf.add_n(parts + [branch.entropy()[:, 0] for branch in self.branches])
+
+    def kl(self, other: "ActionDistribution") -> tf.Tensor:
+        """[B]: KL(self ‖ other) of the whole action, which is the sum over its parts."""
+        parts = [self.gaussian.kl(other.gaussian)] if self.gaussian and other.gaussian else []
+        parts += [
+            mine.kl(theirs) for mine, theirs in zip(self.branches, other.branches, strict=True)
+        ]
+        return tf.reduce_sum(tf.concat(parts, axis=1), axis=1)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -19,7 +20,7 @@ CONVOLUTIONS = {
 }
 SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "resnet": 15, "match3": 5, "fully_connected": 1}
 
-leaky_relu = partial(keras.activations.leaky_relu, negative_slope=0.01)
+leaky_relu = partial(keras.activations.leaky_relu, negative_slope=0.01)  # ML-Agents' slope
 
 
 class FlattenImage(keras.Layer):
@@ -36,19 +37,27 @@ class Residual(Chain):
 
 def image_encoder(sensor: ObservationSpec, kind: str, units: int, layers: Layers) -> keras.Layer:
     """[B, height, width, channels] -> [B, units]"""
-    check_image_fits(sensor, kind)
     if kind == "resnet":
-        links, activation = _resnet(layers), keras.activations.relu
+        _check_image_fits(sensor, kind)
+        trunk, activation = Chain([*_resnet(layers), FlattenImage()]), keras.activations.relu
     else:
-        activation = leaky_relu
-        links = [
-            layers.convolution(f"conv_{index}", *shape, activation)
-            for index, shape in enumerate(CONVOLUTIONS[kind])
-        ]
-    return Chain([*links, FlattenImage(), layers.dense("dense", units, activation, gain=2**0.5)])
+        trunk, activation = convolutions(sensor, kind, leaky_relu, layers), leaky_relu
+    return Chain([trunk, layers.dense("dense", units, activation, gain=2**0.5)])
 
 
-def check_image_fits(sensor: ObservationSpec, kind: str) -> None:
+def convolutions(
+    sensor: ObservationSpec, kind: str, activation: Any, layers: Layers
+) -> keras.Layer:
+    """[B, height, width, channels] -> [B, n]"""
+    _check_image_fits(sensor, kind)
+    links = [
+        layers.convolution(f"conv_{index}", *shape, activation)
+        for index, shape in enumerate(CONVOLUTIONS[kind])
+    ]
+    return Chain([*links, FlattenImage()])
+
+
+def _check_image_fits(sensor: ObservationSpec, kind: str) -> None:
     height, width, _ = sensor.shape
     if min(height, width) < SMALLEST_SIDE[kind]:
         fitting = [name for name, side in SMALLEST_SIDE.items() if side <= min(height, width)]

@@ -58,9 +58,13 @@ class OneHot(keras.Layer):
         self.values = values
 
     def call(self, indices: tf.Tensor) -> tf.Tensor:
-        # Arithmetic that is exact for whole numbers: Unity feeds floats, and Barracuda cannot cast.
-        distance = tf.reshape(indices, [-1, 1]) - np.arange(self.values, dtype=np.float32)
-        return tf.reshape(tf.nn.relu(1.0 - tf.abs(distance)), [-1, indices.shape[1] * self.values])
+        return one_hot(indices, self.values)
+
+
+def one_hot(indices: tf.Tensor, values: int) -> tf.Tensor:
+    # Arithmetic that is exact for whole numbers: Unity feeds floats, and Barracuda cannot cast.
+    distance = tf.reshape(indices, [-1, 1]) - np.arange(values, dtype=np.float32)
+    return tf.reshape(tf.nn.relu(1.0 - tf.abs(distance)), [-1, indices.shape[1] * values])
 
 
 class Senses(keras.Layer):

@@ -1,6 +1,7 @@
 """Makes the layers of one network, each with a seed of its own and a lasting name."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -34,6 +35,11 @@ class Layers:
             kernel_initializer=self.initializer(gain),
             name=self.name(part),
             **options,
+        )
+
+    def stack(self, sizes: Sequence[int], activation: Any, **options: Any) -> "Chain":
+        return Chain(
+            [self.dense(f"dense_{i}", size, activation, **options) for i, size in enumerate(sizes)]
         )
 
     def convolution(

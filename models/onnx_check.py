@@ -13,9 +13,12 @@ _ROWS = 8
 _TOLERANCE = 1e-3
 
 
-def checked_onnx(model: LearningModel, actor: Actor, package_version: str) -> bytes:
+def checked_onnx(
+    model: LearningModel, actor: Actor, package_version: str, deterministic: bool = False
+) -> bytes:
     """The bytes of an ONNX file that has just been seen to act as `actor` does."""
     dialect = Dialect.of(package_version, has_memory=actor.body.memory_size > 0)
+    dialect = dialect._replace(deterministic=deterministic)
     file = export_onnx(model, actor, dialect).SerializeToString()
     check_onnx(file, model, actor, dialect)
     return file
@@ -25,7 +28,7 @@ def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect
     inputs = model.example_inputs(_ROWS)
     played = run_onnx(file, Ports(model, actor, dialect).feed(inputs))
     tensors = tf.nest.map_structure(tf.constant, inputs)
-    features, memories = actor.body.features(tensors)
+    features, state = actor.body.features_and_state(tensors)
     gaussian, branches = actor.distribution(features, tensors.allowed)
 
     pairs = {}
@@ -43,8 +46,8 @@ def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect
             choices = played["deterministic_discrete_actions"][:, index]
             log_probs = branch.log_probs.numpy()
             pairs[f"branch {index}"] = log_probs[np.arange(_ROWS), choices], log_probs.max(axis=1)
-    if memories:
-        pairs["memory"] = played["recurrent_out"][:, 0], memories[actor.body.name]
+    if state is not None:
+        pairs["memory"] = played["recurrent_out"][:, 0, : state.shape[1]], state
 
     for what, (exported, live) in pairs.items():
         if not np.allclose(exported, live, rtol=_TOLERANCE, atol=_TOLERANCE):

@@ -8,7 +8,7 @@ import tensorflow as tf
 import tf2onnx
 
 from brainforge.config.versions import release
-from brainforge.models.distributions import ActionDistribution
+from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
@@ -22,6 +22,7 @@ class Dialect(NamedTuple):
 
     version: int
     computed_constants: bool  # Sentis 2 reads constants from outputs, older engines from weights.
+    deterministic: bool = False  # The sampled outputs, too, give the most likely actions.
 
     @staticmethod
     def of(package_version: str, has_memory: bool) -> "Dialect":
@@ -51,6 +52,7 @@ class Ports:
 
     def __init__(self, model: LearningModel, actor: Actor, dialect: Dialect) -> None:
         self._actor, self._version = actor, dialect.version
+        self._deterministic = dialect.deterministic
         self._actions = model.spec.action_spec
         self._sensors = [sensor.shape for sensor in model.spec.observation_specs]
         self.shapes = {
@@ -98,38 +100,40 @@ class Ports:
         return Inputs(tuple(observations), fed.get("action_masks", tf.zeros([0, 0])), memories)
 
     def outputs(self, inputs: Inputs) -> dict[str, tf.Tensor]:
-        actor = self._actor
-        features, memories = actor.body.features(inputs)
+        actor, body = self._actor, self._actor.body
+        features, state = body.features_and_state(inputs)
         distribution = actor.distribution(features, inputs.allowed)
-        outputs = self._continuous_outputs(distribution) | self._discrete_outputs(distribution)
-        if size := actor.body.memory_size:
-            outputs["recurrent_out"] = tf.reshape(memories[actor.body.name], [-1, 1, size])
+        sampled, best = self._choices(distribution)
+        outputs = {}
+        if distribution.gaussian:
+            outputs["continuous_actions"] = actor.for_game(sampled.continuous)
+            outputs["deterministic_continuous_actions"] = actor.for_game(best.continuous)
+        if distribution.branches and self._version == 2:  # Unity does the sampling.
+            log_probs = [branch.log_probs for branch in distribution.branches]
+            outputs["discrete_actions"] = tf.concat(log_probs, axis=1)
+        elif distribution.branches:
+            outputs["discrete_actions"] = sampled.discrete
+            outputs["deterministic_discrete_actions"] = best.discrete
         if self._has_old_outputs:
-            outputs["action"] = outputs[
-                f"{'continuous' if distribution.gaussian else 'discrete'}_actions"
-            ]
+            outputs["action"] = next(iter(outputs.values()))
+        if body.memory_size:
+            memory = body.next_memory(state, actor.describe(sampled))
+            outputs["recurrent_out"] = tf.reshape(memory, [-1, 1, body.memory_size])
         return outputs
 
-    def _continuous_outputs(self, distribution: ActionDistribution) -> dict[str, tf.Tensor]:
-        if (gaussian := distribution.gaussian) is None:
-            return {}
-        noise = tf.random.normal(tf.shape(gaussian.mean))
-        return {
-            "continuous_actions": self._actor.for_game(gaussian.sample(noise)),
-            "deterministic_continuous_actions": self._actor.for_game(gaussian.mean),
-        }
-
-    def _discrete_outputs(self, distribution: ActionDistribution) -> dict[str, tf.Tensor]:
-        if not (log_probs := [branch.log_probs for branch in distribution.branches]):
-            return {}
-        if self._version == 2:  # Unity does the sampling.
-            return {"discrete_actions": tf.concat(log_probs, axis=1)}
-        sampled = [tf.random.categorical(branch, 1) for branch in log_probs]
-        best = [tf.expand_dims(tf.argmax(branch, axis=1), 1) for branch in log_probs]
-        return {
-            "discrete_actions": tf.concat(sampled, axis=1),
-            "deterministic_discrete_actions": tf.concat(best, axis=1),
-        }
+    def _choices(self, distribution: ActionDistribution) -> tuple[Choices, Choices]:
+        """A sample, drawn by operators that the engines have, and the most likely choices."""
+        gaussian, branches = distribution
+        sampled = best = Choices(gaussian and gaussian.mean, None)
+        if gaussian and self._actor.head.samples_in_game:
+            noise = tf.random.normal(tf.shape(gaussian.mean))
+            sampled = Choices(gaussian.sample(noise), None)
+        if log_probs := [branch.log_probs for branch in branches]:
+            drawn = [tf.random.categorical(branch, 1) for branch in log_probs]
+            likeliest = [tf.expand_dims(tf.argmax(branch, axis=1), 1) for branch in log_probs]
+            sampled = sampled._replace(discrete=tf.concat(drawn, axis=1))
+            best = best._replace(discrete=tf.concat(likeliest, axis=1))
+        return best if self._deterministic else sampled, best
 
     @property
     def _has_old_outputs(self) -> bool:

@@ -26,6 +26,9 @@ class Experience(NamedTuple):
     rewards: np.ndarray  # what the choice earned, group reward included
     next_row: np.ndarray
     terminal: np.ndarray  # nothing can follow this observation; a time limit is not terminal
+    ages: np.ndarray  # how many decisions of the episode came before
+    carried_from: np.ndarray
+    """The first rows repeat those at which the previous block stopped: these rows of it."""
 
     @property
     def steps(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Acts for a behaviour's agents, and keeps the memory of each."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -28,21 +29,38 @@ class Turnout(NamedTuple):
     entropy: np.ndarray
 
 
+@dataclass
+class Exploration:
+    """Noise for a deterministic actor: x ← (1 - theta) x + ε for each agent, times `scale`.
+
+    That is an Ornstein-Uhlenbeck process, and with theta 1 it is independent Gaussian noise.
+    """
+
+    theta: float
+    scale: float
+
+
 class Policy:
-    def __init__(self, model: LearningModel, actor: Actor, seed: int) -> None:
-        self._model, self._actor = model, actor
+    def __init__(
+        self, model: LearningModel, actor: Actor, seed: int, exploration: Exploration | None = None
+    ) -> None:
+        self._model, self._actor, self._exploration = model, actor, exploration
         self._continuous, self._branches = model.spec.action_spec
+        self._is_greedy = model.settings.deterministic or (
+            actor.head is not None and not (actor.head.samples_in_game or exploration)
+        )
         self._random = np.random.default_rng(seed)
         self._bodies = list(model.recurrent_bodies)
         self._agents = AgentTable(
-            **{body.name: np.zeros(body.memory_size, np.float32) for body in self._bodies}
+            drift=np.zeros(self._continuous, np.float32),
+            **{body.name: np.zeros(body.memory_size, np.float32) for body in self._bodies},
         )
         self._decide = RowFunction(self._decide_in_graph)
 
     def act(self, steps: Steps) -> Turnout:
         self._model.senses.check(steps.observations)
         inputs = self._inputs(steps)
-        sent, choices, log_probs, entropy, memories = self._decide(inputs, self._noise(len(steps)))
+        sent, choices, log_probs, entropy, memories = self._decide(inputs, self._noise(steps.ids))
         for name, memory in memories.items():
             self._agents[name][self._agents.slots(steps.ids)] = memory
         return Turnout(
@@ -68,29 +86,41 @@ class Policy:
         memories = {body.name: self._agents[body.name][slots] for body in self._bodies}
         return Inputs(tuple(steps.observations), steps.allowed, memories)
 
-    def _noise(self, count: int) -> np.ndarray:
+    def _noise(self, ids: np.ndarray) -> np.ndarray:
         """Drawn outside the graph, so that one seed decides a run on any device."""
-        noise = np.zeros((count, self._continuous + sum(self._branches)), np.float32)
-        if not self._model.settings.deterministic:
-            normal, gumbel = noise[:, : self._continuous], noise[:, self._continuous :]
-            if normal.size:
-                normal[:] = self._random.standard_normal(normal.shape, np.float32)
-            if gumbel.size:
-                gumbel[:] = self._random.gumbel(size=gumbel.shape)
+        noise = np.zeros((len(ids), self._continuous + sum(self._branches)), np.float32)
+        if self._is_greedy:
+            return noise
+        normal, gumbel = noise[:, : self._continuous], noise[:, self._continuous :]
+        if normal.size:
+            normal[:] = self._random.standard_normal(normal.shape, np.float32)
+        if gumbel.size:
+            gumbel[:] = self._random.gumbel(size=gumbel.shape)
+        if exploration := self._exploration:
+            slots = self._agents.slots(ids)
+            normal += (1 - exploration.theta) * self._agents["drift"][slots]
+            self._agents["drift"][slots] = normal
+            normal *= exploration.scale
         return noise
 
     def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
         actor = self._actor
-        features, memories = actor.body.features(inputs)
-        for body in self._bodies:
-            if body is not actor.body:
-                memories |= body.features(inputs)[1]
+        features, state = actor.body.features_and_state(inputs)
         distribution = actor.distribution(features, inputs.allowed)
         choices = distribution.sample(noise)
+        memories = {
+            body.name: body.next_memory(
+                state if body is actor.body else body.features_and_state(inputs)[1],
+                actor.describe(choices),
+            )
+            for body in self._bodies
+        }
+        # Noise that is added from outside says nothing of how sure the policy is.
+        entropy = distribution.entropy()[:, tf.newaxis]
         return (
             actor.for_game(choices.continuous),
             choices,
             distribution.log_prob(choices),
-            distribution.entropy()[:, tf.newaxis],
+            entropy if actor.head is None or actor.head.samples_in_game else entropy[:, :0],
             memories,
         )

@@ -6,7 +6,7 @@ import numpy as np
 import optree
 
 from brainforge.trainers.agent_table import AgentTable
-from brainforge.trainers.experience import NO_ROW, Experience, invert_links
+from brainforge.trainers.experience import NO_ROW, Experience, invert_links, take
 from brainforge.trainers.policy import Decisions
 from brainforge.unity_envs.steps import Steps, as_floats
 
@@ -24,6 +24,7 @@ class _Rows(NamedTuple):
     rewards: np.ndarray
     previous_row: np.ndarray
     terminal: np.ndarray
+    ages: np.ndarray
 
 
 class Recorder:
@@ -45,6 +46,7 @@ class Recorder:
         self._capacity = 2 * expected_steps  # Memory that is never written costs nothing.
         self._columns: list[np.ndarray] = []
         self._size = 0
+        self._carried_from = np.zeros(0, np.intp)
 
     def add(self, steps: Steps, decisions: Decisions) -> Episodes | None:
         """Records the agents' entries, and returns the episodes that they end."""
@@ -53,14 +55,14 @@ class Recorder:
         # The reward that comes with an episode's first decision was earned by no action.
         has_acted = previous != NO_ROW
         terminal = ~steps.interrupted if steps.done else np.zeros(len(steps), bool)
-        first = self._append(
-            _Rows(decisions, steps.rewards + steps.group_rewards, previous, terminal)
-        )
+        ages = agents["length"][slots] + has_acted
+        rewards = steps.rewards + steps.group_rewards
+        first = self._append(_Rows(decisions, rewards, previous, terminal, ages))
         self.pending_steps += int(np.count_nonzero(has_acted))
         agents["row"][slots] = np.arange(first, self._size)
         agents["reward"][slots] += steps.rewards * has_acted
         agents["group_reward"][slots] += steps.group_rewards * has_acted
-        agents["length"][slots] += has_acted
+        agents["length"][slots] = ages
         if not steps.done:
             return None
         scored = slots[has_acted & ~np.isnan(agents["reward"][slots])]
@@ -84,15 +86,18 @@ class Recorder:
         assert isinstance(rows, _Rows)
         next_row = invert_links(rows.previous_row)
         rewards = np.where(next_row == NO_ROW, np.float32(0), rows.rewards[next_row])
-        inputs, choices, log_probs = rows.decisions
+        block = Experience(
+            *rows.decisions, rewards, next_row, rows.terminal, rows.ages, self._carried_from
+        )
 
         slots = self._agents.slots(self._agents.ids())
         slots = slots[self._agents["row"][slots] != NO_ROW]
-        carried = optree.tree_map(lambda column: column[self._agents["row"][slots]], rows)
-        self._columns, self._size, self.pending_steps = [], 0, 0
-        self._append(carried._replace(previous_row=np.full(len(slots), NO_ROW)))
+        self._carried_from = self._agents["row"][slots]
         self._agents["row"][slots] = np.arange(len(slots))
-        return Experience(inputs, choices, log_probs, rewards, next_row, rows.terminal)
+        self._columns, self._size, self.pending_steps = [], 0, 0
+        carried = take(rows, self._carried_from)
+        self._append(carried._replace(previous_row=np.full(len(slots), NO_ROW)))
+        return block
 
     def _append(self, rows: _Rows) -> int:
         arrays, self._layout = optree.tree_flatten(rows)

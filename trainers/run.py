@@ -71,7 +71,7 @@ def _refuse_missing_features(settings: RunSettings) -> None:
                 f"reward_signals.{key}" for key in behavior.reward_signals if key != "extrinsic"
             ]
             keys += [key for key in ("self_play", "behavioral_cloning") if getattr(behavior, key)]
-            if behavior.trainer_type != "ppo":
+            if behavior.trainer_type == "poca":
                 keys.append(f"trainer_type: {behavior.trainer_type}")
             missing += [f"{name}.{key}" for key in keys]
     if missing:

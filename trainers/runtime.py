@@ -35,7 +35,9 @@ def load_tensorflow(settings: RunSettings) -> None:
 def _useful_threads(settings: RunSettings) -> int:
     """Small products are done before a second thread could wake. 0 means one for each core."""
     behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
-    sizes = [b.hyperparameters.batch_size * b.network_settings.hidden_units**2 for b in behaviors]
+    sizes = [
+        b.hyperparameters.batch_size * max(b.network_settings.layer_sizes) ** 2 for b in behaviors
+    ]
     return int(os.environ.get("INTRA", 0 if max(sizes, default=0) >= _LARGE_PRODUCT else 1))
 
 

@@ -13,8 +13,8 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_check import checked_onnx
-from brainforge.trainers.algorithms.base import Algorithm
-from brainforge.trainers.algorithms.ppo import PPO
+from brainforge.trainers.algorithms import ALGORITHMS
+from brainforge.trainers.algorithms.base import Algorithm, Moment
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.collector import Seat
 from brainforge.trainers.console import Console
@@ -41,11 +41,15 @@ class Trainer:
         seeds = np.random.SeedSequence(entropy).generate_state(3).tolist()
 
         self.model = LearningModel(brain.spec, self.settings.network_settings, seeds[0])
-        self.algorithm: Algorithm = PPO(self.model, self.settings, seeds[1])
+        self.algorithm: Algorithm = ALGORITHMS[self.settings.trainer_type](
+            self.model, self.settings, seeds[1]
+        )
         self.stats = Stats()
         self._recorded_steps = self._load()
         self._recorder = Recorder(self.algorithm.block_steps)
-        policy = Policy(self.model, self.algorithm.actor, seeds[2] + self.step)
+        policy = Policy(
+            self.model, self.algorithm.actor, seeds[2] + self.step, self.algorithm.exploration
+        )
         self.seat = Seat(policy, self._recorder, self.stats)
 
         self._board: Board | None = None
@@ -78,7 +82,9 @@ class Trainer:
         if self._recorder.pending_steps > self.algorithm.block_steps:
             experience, self._recorded_steps = self._recorder.take_block(), step
             if self.is_learning:
-                for tag, figure in self.algorithm.update(experience, step).items():
+                for tag, figure in self.algorithm.update(
+                    experience, Moment(step, step / settings.max_steps)
+                ).items():
                     self.stats.add(tag, figure)
         if step // settings.summary_freq > before // settings.summary_freq:
             self._summarize(step - step % settings.summary_freq)

@@ -18,7 +18,8 @@ def test_each_fault_gets_its_file_line_key_and_cure(refusal, tmp_path):
     path = tmp_path / "game.yaml"
     assert message.splitlines() == [
         f"{path}, line 5, behaviors.Ball.hyperparameters.learning_rate_schedule: "
-        "'liner' is not a choice. Did you mean 'linear'? Choose from: linear, constant.",
+        "'liner' is not a choice. Did you mean 'linear'? Choose from: linear, constant, "
+        "exponential.",
         f"{path}, line 7, behaviors.Ball.network_settings.hiden_units: "
         "unknown key. Did you mean 'hidden_units'?",
     ]

@@ -23,20 +23,27 @@ def accepted(samples):
     return accepted
 
 
-def without_our_keys(data):
-    if not isinstance(data, dict):
-        return data
+def official_part(ours, theirs):
+    """Our settings without the extra keys. Maps of names must still hold the same names."""
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        return ours
+    is_section = theirs.keys() & {
+        "behaviors",
+        "max_steps",
+        "batch_size",
+        "normalize",
+        "memory_size",
+    }
     return {
-        key: without_our_keys(value)
-        for key, value in data.items()
-        if key != "discrete_observations"
+        key: official_part(value, theirs.get(key))
+        for key, value in ours.items()
+        if key in theirs or not is_section
     }
 
 
 def test_files_resolve_as_in_the_official_loader(accepted):
     for path, expected in accepted.items():
-        resolved = without_our_keys(load_settings(path).resolved())
-        assert {section: resolved[section] for section in expected} == expected, path
+        assert official_part(load_settings(path).resolved(), expected) == expected, path
 
 
 def test_resolved_settings_load_again_unchanged(accepted, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.models.distributions import ActionDistribution, Categorical, Choices, Gaussian
+from support.gradients import assert_gradient_matches
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 
@@ -47,3 +48,15 @@ def test_samples_follow_the_distribution():
     continuous, discrete = distribution.sample(tf.constant(noise, tf.float32))
     np.testing.assert_allclose([np.mean(continuous), np.std(continuous)], [1, 2], atol=0.05)
     np.testing.assert_allclose(np.bincount(discrete[:, 0]) / 20_000, [0.1, 0.2, 0.7], atol=0.01)
+
+
+def test_kl_on_paper_and_by_finite_differences():
+    old = ActionDistribution(Gaussian(tf.zeros([1, 1]), tf.zeros([1, 1])), (categorical(0.5, 0.5),))
+    wide = Gaussian(tf.constant([[2.0]]), tf.math.log([[2.0]]))
+    # ln 2 + (1 + 2²) / (2 * 2²) - 1/2, and (ln 2 + ln 2/3) / 2.
+    expected = math.log(2) + 5 / 8 - 0.5 + math.log(4 / 3) / 2
+    new = ActionDistribution(wide, (categorical(0.25, 0.75),))
+    np.testing.assert_allclose(old.kl(new), [expected], rtol=1e-6)
+    assert_gradient_matches(
+        lambda *parts: Gaussian(*parts[:2]).kl(Gaussian(*parts[2:])), [[0]], [[1]], [[2]], [[0.5]]
+    )

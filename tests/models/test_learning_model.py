@@ -6,7 +6,8 @@ from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
 from brainforge.models.encoders import SMALLEST_SIDE
-from support.specs import make_model, sensor, shake, tensors
+from support.learners import Learner
+from support.specs import CONTINUOUS, DISCRETE, make_behavior, make_model, sensor, shake, tensors
 
 
 def kernels(network):
@@ -60,7 +61,7 @@ def test_weights_follow_the_seed():
 
 
 def test_memory_agrees_with_the_lstm_of_keras():
-    memory = make_model(memory={"memory_size": 6}).actor().body.memory
+    memory = make_model(memory={"memory_size": 6}).actor().body.lstm
     shake(memory)
     sequences = np.random.default_rng(0).normal(size=(5, 2, 8)).astype("f4")  # time, batch
     state = np.zeros((10, 6), "f4")
@@ -83,7 +84,7 @@ def test_actions_reach_the_game_clipped_to_three_and_divided_by_three():
 def test_each_branch_gets_its_own_part_of_the_mask():
     model = make_model()
     actor = model.actor()
-    features, _ = actor.body.features(tensors(model.example_inputs(1)))
+    features = actor.body.features(tensors(model.example_inputs(1)))
     first, second = actor.distribution(features, tf.constant([[0, 0, 1, 1, 0]])).branches
     assert np.exp(first.log_probs).tolist() == [[0, 0, 1]]
     assert np.exp(second.log_probs).tolist() == [[1, 0]]
@@ -92,3 +93,37 @@ def test_each_branch_gets_its_own_part_of_the_mask():
 def test_a_behavior_without_actions_is_explained():
     with pytest.raises(UserError, match="nothing to learn"):
         make_model(actions=ActionSpec(0, ()))
+
+
+def test_layers_can_differ_in_size_and_take_another_activation():
+    body = make_model(hidden_units=[5, 4, 3], activation="tanh").actor().body
+    assert kernels(body) == [(3, 5), (5, 4), (4, 3)]
+    assert {layer.activation for layer in body.dense.links} == {keras.activations.tanh}
+
+
+def test_the_classic_network_has_a_stream_for_each_sensor_and_few_biases():
+    sensors = [sensor(20, 20, 3), sensor(3), sensor(1, name="cell")]
+    model = make_model(
+        sensors, DISCRETE, architecture="classic", discrete_observations={"cell": 4}, memory={}
+    )
+    actor = model.actor()
+    assert kernels(actor) == [
+        *[(8, 8, 3, 16), (4, 4, 16, 32), (32, 8), (8, 8)],
+        *[(3, 8), (8, 8), (4, 8), (8, 8)],
+        *[(3 * 8 + 5, 256), (64, 256)],  # the LSTM, which sees the previous action
+        *[(64, 3), (64, 2)],
+    ]
+    biased = [w.path.removeprefix("actor.body.") for w in actor.weights if w.name == "bias"]
+    assert [path.removesuffix("/bias") for path in biased] == [
+        *("obs_0.conv_0", "obs_0.conv_1", "obs_1.dense_0", "obs_1.dense_1", "lstm.input")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("actions", "activation", "streams"), [(DISCRETE, "silu", 1), (CONTINUOUS, "tanh", 2)]
+)
+def test_classic_control_decides_the_streams(actions, activation, streams):
+    network = {"architecture": "classic", "memory": {"sequence_length": 4}}
+    bodies = Learner(make_behavior(network=network), actions).model.recurrent_bodies
+    assert len(bodies) == streams
+    assert bodies[0].encoders[0].links[1].links[0].activation.__name__ == activation

@@ -3,9 +3,10 @@ import onnx
 import pytest
 
 from brainforge.config.errors import UserError
+from brainforge.models.heads import DeterministicHead, SquashedHead
 from brainforge.models.onnx_check import check_onnx, checked_onnx, run_onnx
 from brainforge.models.onnx_export import Dialect, Ports
-from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake
+from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake, tensors
 
 # Imported by every engine from Barracuda 2.0 on, and safe from its constant folding.
 PORTABLE = {
@@ -116,3 +117,32 @@ def test_the_check_catches_a_file_that_differs_from_the_policy(actions):
     shake(actor, seed=1, scale=3)
     with pytest.raises(UserError, match="differs from the policy"):
         check_onnx(file, model, actor, Dialect(3, True))
+
+
+def play(model, actor, file):
+    inputs = model.example_inputs(50)
+    return run_onnx(file, Ports(model, actor, Dialect(3, True)).feed(inputs)), tensors(inputs)
+
+
+@pytest.mark.parametrize("head", [SquashedHead, DeterministicHead])
+def test_off_policy_actions_pass_through_tanh_and_only_sac_samples(head):
+    model = make_model(actions=CONTINUOUS)
+    actor = model.actor(head)
+    shake(actor, scale=3)
+    played, inputs = play(model, actor, checked_onnx(model, actor, "4.0.0"))
+    best = played["deterministic_continuous_actions"]
+    np.testing.assert_allclose(
+        best, np.tanh(actor.head.mean(actor.body.features(inputs))), atol=1e-5
+    )
+    assert np.array_equal(played["continuous_actions"], best) == (head is DeterministicHead)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_the_memory_carries_the_action_that_was_sent(deterministic):
+    model = make_model(memory={"memory_size": 4, "previous_action": True})
+    actor = model.actor()
+    played, _ = play(model, actor, checked_onnx(model, actor, "4.0.0", deterministic))
+    first, second = played["discrete_actions"].T
+    sent = np.hstack([played["continuous_actions"], np.eye(3)[first], np.eye(2)[second]])
+    assert np.array_equal(played["recurrent_out"][:, 0, 4:], sent)
+    assert np.array_equal(sent[:, :2], played["deterministic_continuous_actions"]) == deterministic

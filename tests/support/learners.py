@@ -3,7 +3,8 @@
 import numpy as np
 
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms.ppo import PPO
+from brainforge.trainers.algorithms import ALGORITHMS
+from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.recorder import Recorder
 from support.specs import HYBRID, make_brain, make_steps
@@ -13,8 +14,9 @@ class Learner:
     def __init__(self, behavior, actions=HYBRID, sensors=None):
         self.brain = make_brain(sensors, actions)
         self.model = LearningModel(self.brain.spec, behavior.network_settings, seed=0)
-        self.algorithm = PPO(self.model, behavior, seed=0)
-        self.policy = Policy(self.model, self.algorithm.actor, seed=0)
+        self.algorithm = ALGORITHMS[behavior.trainer_type](self.model, behavior, 0)
+        self.policy = Policy(self.model, self.algorithm.actor, 0, self.algorithm.exploration)
+        self.step = 0
         self.recorder = Recorder(100)
         self._random = np.random.default_rng(0)
 
@@ -32,6 +34,11 @@ class Learner:
                 decisions = self.policy.finish(steps) if done else self.policy.act(steps).decisions
                 self.recorder.add(steps, decisions)
         return self.recorder.take_block()
+
+    def learn(self, block=None, progress=0.0):
+        block = block or self.play()
+        self.step += len(block.steps)
+        return self.algorithm.update(block, Moment(self.step, progress))
 
     def weights(self):
         return {variable.path: variable.numpy() for variable in self.algorithm.variables}

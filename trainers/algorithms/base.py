@@ -1,11 +1,22 @@
 """What the trainer asks of an algorithm."""
 
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import keras
+import tensorflow as tf
 
 from brainforge.models.networks import Actor
 from brainforge.trainers.experience import Experience
+from brainforge.trainers.policy import Exploration
+from brainforge.trainers.replay import Replay
+
+Figures = dict[str, Any]
+"""Numbers or scalar tensors, by TensorBoard tag."""
+
+
+class Moment(NamedTuple):
+    step: int
+    progress: float  # the share of the run's budget that is used, for schedules
 
 
 class Algorithm(Protocol):
@@ -14,7 +25,23 @@ class Algorithm(Protocol):
     """`update` is due when more steps than this have been gathered."""
     variables: list[keras.Variable]
     """All that a checkpoint must hold."""
+    exploration: Exploration | None
+    replay: Replay | None
 
-    def update(self, experience: Experience, step: int) -> dict[str, float]:
-        """Learns from a block that ends at `step`, and returns figures by TensorBoard tag."""
+    def update(self, experience: Experience, moment: Moment) -> Figures:
+        """Learns from a block that ends at `moment`."""
         ...
+
+
+def variables_of(*parts: Any) -> list[keras.Variable]:
+    return [variable for part in parts if part is not None for variable in part.variables]
+
+
+def mean_over_steps(per_row: tf.Tensor, is_step: tf.Tensor) -> tf.Tensor:
+    """Leaves out the padding after short sequences. Shapes: [B], [B] -> []."""
+    return tf.reduce_sum(tf.ensure_shape(per_row, is_step.shape) * is_step) / tf.reduce_sum(is_step)
+
+
+def value_loss(values: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """(value - target)², averaged over the reward signals. Shapes: [B, signals] -> [B]."""
+    return tf.reduce_mean(tf.square(values - tf.stop_gradient(targets)), axis=1)

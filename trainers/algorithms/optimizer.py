@@ -1,15 +1,20 @@
 """Adam, as every algorithm uses it."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import keras
 import tensorflow as tf
 
+from brainforge.models.target import trainable_weights
+
 
 class Optimizer:
-    def __init__(self, name: str, networks: Iterable[keras.Layer]) -> None:
-        shared_once = {id(w): w for network in networks for w in network.trainable_variables}
-        self._weights = list(shared_once.values())
+    def __init__(
+        self, name: str, networks: Iterable[keras.Layer | None], max_norm: float | None = None
+    ) -> None:
+        self._weights = trainable_weights(*filter(None, networks))
+        self._max_norm = max_norm
         self._adam = keras.optimizers.Adam(epsilon=1e-8, name=name)
         self._adam.build(self._weights)
 
@@ -17,12 +22,17 @@ class Optimizer:
     def variables(self) -> list[keras.Variable]:
         return self._adam.variables
 
-    def minimize(self, loss: tf.Tensor, tape: tf.GradientTape, learning_rate: tf.Tensor) -> None:
+    @property
+    def steps(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self._adam.iterations)
+
+    def minimize(self, loss: tf.Tensor, tape: tf.GradientTape, learning_rate: Any) -> None:
         """One step. A gradient that is not finite counts as zero, so the weights stay sound."""
-        gradients = tape.gradient(
-            loss, [w.value for w in self._weights], unconnected_gradients="zero"
-        )
-        is_finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
-        gradients = [tf.where(is_finite, gradient, 0.0) for gradient in gradients]
+        sources = [weight.value for weight in self._weights]
+        gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
+        norm = tf.linalg.global_norm(gradients)
+        if self._max_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm, norm)
+        gradients = [tf.where(tf.math.is_finite(norm), gradient, 0.0) for gradient in gradients]
         self._adam.learning_rate = learning_rate
         self._adam.apply(gradients, self._weights)

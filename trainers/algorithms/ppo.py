@@ -1,40 +1,38 @@
 """Proximal policy optimisation (Schulman et al. 2017), with the meanings of ML-Agents' keys."""
 
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, PPOSettings
-from brainforge.models.distributions import Choices
+from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms.optimizer import Optimizer
-from brainforge.trainers.algorithms.rollouts import (
-    generalized_advantages,
-    shuffled_minibatches,
-    trajectory_links,
+from brainforge.models.target import Target
+from brainforge.trainers.algorithms.base import (
+    Figures,
+    Moment,
+    mean_over_steps,
+    value_loss,
+    variables_of,
 )
-from brainforge.trainers.algorithms.schedules import learning_rate, scheduled
-from brainforge.trainers.compiled import GradientSteps, RowFunction
-from brainforge.trainers.experience import NO_ROW, Experience, take
+from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled
+from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.compiled import GradientSteps
+from brainforge.trainers.experience import Experience
 
-FINAL_BETA, FINAL_EPSILON = 1e-5, 0.1
-VALUE_LOSS_WEIGHT = 0.5
 
-
-class Targets(NamedTuple):
+class Batch(NamedTuple):
     inputs: Inputs
     choices: Choices
     log_probs: Any  # [B, action parts]
-    advantages: Any  # [B]
-    returns: Any  # [B, signals]
-
-
-class Scheduled(NamedTuple):
-    learning_rate: Any
-    epsilon: Any
-    beta: Any
+    estimates: Estimates
+    old_policy: ActionDistribution | None  # only for the KL penalty
 
 
 def clipped_policy_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, epsilon: Any) -> tf.Tensor:
@@ -48,96 +46,147 @@ def clipped_policy_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, epsilon: Any
     return -tf.reduce_mean(tf.minimum(ratio * advantage, clipped * advantage), axis=1)
 
 
-def value_loss(values: tf.Tensor, returns: tf.Tensor) -> tf.Tensor:
-    """(V - R)², averaged over the reward signals. Shapes: [B, signals] -> [B]."""
-    return tf.reduce_mean(tf.square(values - tf.stop_gradient(returns)), axis=1)
+def policy_objective(
+    log_ratio: tf.Tensor,
+    advantage: tf.Tensor,
+    is_step: tf.Tensor,
+    epsilon: Any,
+    joint: bool = False,
+) -> tuple[tf.Tensor, Figures]:
+    """The mean clipped loss, and how far the policy has moved."""
+    mean = partial(mean_over_steps, is_step=is_step)
+    log_ratio *= is_step[:, tf.newaxis]  # Padding holds other rows, whose ratio could overflow.
+    if joint:
+        log_ratio = tf.reduce_sum(log_ratio, axis=1, keepdims=True)
+    loss = mean(clipped_policy_loss(log_ratio, advantage, epsilon))
+    change = tf.math.expm1(log_ratio)
+    return loss, {
+        "Losses/Policy Loss": tf.abs(loss),
+        "Policy/Approximate KL": mean(tf.reduce_sum(change - log_ratio, axis=1)),
+        "Policy/Clip Fraction": mean(
+            tf.reduce_mean(tf.cast(tf.abs(change) > epsilon, "float32"), 1)
+        ),
+    }
+
+
+def clipped_value_loss(
+    values: tf.Tensor, old_values: tf.Tensor, returns: tf.Tensor, epsilon: Any
+) -> tf.Tensor:
+    """The larger of the errors of V and of V kept within epsilon of its old self.
+
+    Shapes: [B, signals] -> [B].
+    """
+    clipped = old_values + tf.clip_by_value(values - old_values, -epsilon, epsilon)
+    is_worse = tf.abs(clipped - returns) > tf.abs(values - returns)
+    return value_loss(tf.where(is_worse, clipped, values), returns)
+
+
+def adapted_kl_coefficient(coefficient: float, kl: float, target: float) -> float:
+    """Doubles or halves when the KL is 1.5 times off its target (section 4)."""
+    factor = 2.0 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1.0
+    return float(np.clip(coefficient * factor, 1e-4, 1e4))
 
 
 class PPO:
+    exploration = replay = None
+
     def __init__(self, model: LearningModel, behavior: BehaviorSettings, seed: int) -> None:
         assert isinstance(behavior.hyperparameters, PPOSettings)
         self._settings = settings = behavior.hyperparameters
-        self._behavior, self._senses = behavior, model.senses
-        self._length = model.settings.memory.sequence_length if model.settings.memory else 1
-        self._random = np.random.default_rng(seed)
+        self._length = model.sequence_length
         self.block_steps = settings.buffer_size
+        signals = Signals(behavior.reward_signals)
 
-        self.actor = model.actor()
-        shared_body = self.actor.body if settings.shared_critic else None
-        self.critic = model.critic(list(behavior.reward_signals), shared_body)
-        self._optimizer = Optimizer("adam", [self.actor, self.critic])
-        self.variables = [*self.actor.variables, *self.critic.variables, *self._optimizer.variables]
-
-        self._values = RowFunction(
-            lambda inputs: self.critic.values(self.critic.body.features(inputs)[0]),
-            longest=min(settings.batch_size, 256) if model.has_images else 1024,
+        self.actor = model.actor(
+            deviation=settings.deviation, initial_deviation=settings.initial_deviation
         )
-        minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
-        self._learn = GradientSteps(self._step, minibatches, looped=not model.has_images)
+        self.critic = self._target = None
+        if settings.use_critic:
+            is_shared = settings.shared_critic or model.has_one_stream
+            self.critic = model.critic(signals.names, self.actor.body if is_shared else None)
+        if settings.target_critic_tau:
+            self._target = Target("target", self.critic)
+        self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
 
-    def update(self, experience: Experience, step: int) -> dict[str, float]:
-        settings, steps = self._settings, experience.steps
-        self._senses.update(experience.inputs.observations, steps)
-        links = trajectory_links(experience, self._behavior.time_horizon)
-        values = self._values(experience.inputs)
-        targets = self._targets(experience, values, links)
-        rows = shuffled_minibatches(
-            steps, links, self._length, settings.batch_size, settings.num_epoch, self._random
+        self.rollouts = Rollouts(model, behavior, signals, self._step, seed)
+        self._values = self.rollouts.compile(self._values_for_advantages)
+        self._policy = self.rollouts.compile(self._policy_as_columns)
+        self.variables = variables_of(
+            self.actor, self.critic, self._target, self._optimizer, self.rollouts
         )
+        self._kl_coefficient = keras.Variable(settings.kl_coefficient, name="kl_coefficient")
+        if settings.adaptive_kl_target:
+            self.variables.append(self._kl_coefficient)
 
-        def gather(rows: np.ndarray) -> tuple[Targets, np.ndarray]:
-            return take(targets, rows), (rows != NO_ROW).astype(np.float32)
-
-        progress = step / self._behavior.max_steps
-        now = Scheduled(
-            learning_rate(settings, progress),
-            scheduled(settings.epsilon, FINAL_EPSILON, settings.epsilon_schedule, progress),
-            scheduled(settings.beta, FINAL_BETA, settings.beta_schedule, progress),
+    def update(self, experience: Experience, moment: Moment) -> Figures:
+        settings, inputs, steps = self._settings, experience.inputs, experience.steps
+        rewards = self.rollouts.take_in(experience)
+        estimates = self.rollouts.estimate(
+            experience, rewards, self._values(inputs) if self.critic else None
         )
-        estimates = zip(self._behavior.reward_signals, values[steps].mean(axis=0), strict=True)
-        return {
-            **self._learn(gather, rows, now),
-            **{f"Policy/{name.capitalize()} Value Estimate": mean for name, mean in estimates},
-            "Policy/Learning Rate": now.learning_rate,
-            "Policy/Epsilon": now.epsilon,
-            "Policy/Beta": now.beta,
-        }
+        old_policy = self._policy(inputs) if settings.kl_coefficient else None
+        batch = Batch(inputs, experience.choices, experience.log_probs, estimates, old_policy)
+        figures = self.rollouts.learn(experience, batch, estimates, moment)
 
-    def _targets(self, experience: Experience, values: np.ndarray, links: np.ndarray) -> Targets:
-        signals = self._behavior.reward_signals.values()
-        rewards = experience.rewards[:, np.newaxis] * np.array([s.strength for s in signals], "f4")
-        next_values = np.where(experience.terminal[:, np.newaxis], 0, values)[experience.next_row]
-        gamma = np.array([signal.gamma for signal in signals], "f4")
-        by_signal = generalized_advantages(
-            rewards, values, next_values, links, gamma, self._settings.lambd
-        )
-        advantages = by_signal.mean(axis=1)
-        counted = advantages[experience.steps]
-        advantages = (advantages - counted.mean()) / (counted.std() + 1e-10)
-        return Targets(*experience[:3], advantages, by_signal + values)
+        if old_policy:
+            coefficient = float(self._kl_coefficient.numpy())
+            kl = float(old_policy.kl(self._policy(inputs)).numpy()[steps].mean())
+            figures |= {"Policy/KL": kl, "Policy/KL Coefficient": coefficient}
+            if target := settings.adaptive_kl_target:
+                self._kl_coefficient.assign(adapted_kl_coefficient(coefficient, kl, target))
+        return figures
 
-    def _step(self, minibatch: tuple[Targets, tf.Tensor], now: Scheduled) -> dict[str, tf.Tensor]:
+    def _step(self, minibatch: tuple[Batch, tf.Tensor], now: Scheduled) -> Figures:
         with tf.GradientTape() as tape:
             loss, figures = self.loss(*minibatch, now)
         self._optimizer.minimize(loss, tape, now.learning_rate)
+        if self._target:
+            self._target.follow(self._settings.target_critic_tau)
+        if self._settings.target_kl:
+            figures[GradientSteps.STOP] = (
+                figures["Policy/Approximate KL"] - self._settings.target_kl
+            )
         return figures
 
-    def loss(
-        self, batch: Targets, is_step: tf.Tensor, now: Scheduled
-    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        def mean(per_row: tf.Tensor) -> tf.Tensor:
-            return tf.reduce_sum(per_row * is_step) / tf.reduce_sum(is_step)
+    def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
+        settings, estimates = self._settings, batch.estimates
+        mean = partial(mean_over_steps, is_step=is_step)
+        features = self.actor.body.features(batch.inputs, self._length)
+        policy = self.actor.distribution(features, batch.inputs.allowed)
+        loss, figures = policy_objective(
+            policy.log_prob(batch.choices) - batch.log_probs,
+            estimates.advantages,
+            is_step,
+            now.epsilon if settings.clip_ratio else np.inf,
+            settings.joint_ratio,
+        )
+        loss -= now.beta * mean(policy.entropy())
+        if batch.old_policy:
+            loss += self._kl_coefficient * mean(batch.old_policy.kl(policy))
+        if not self.critic:
+            return loss, figures
 
-        features, _ = self.actor.body.features(batch.inputs, self._length)
-        distribution = self.actor.distribution(features, batch.inputs.allowed)
         if self.critic.body is not self.actor.body:
-            features, _ = self.critic.body.features(batch.inputs, self._length)
+            features = self.critic.body.features(batch.inputs, self._length)
+        values = self.critic.values(features)
+        if settings.clip_value_loss:
+            error = mean(
+                clipped_value_loss(values, estimates.values, estimates.returns, now.epsilon)
+            )
+        else:
+            error = mean(value_loss(values, estimates.returns))
+        return loss + settings.value_loss_weight * error, figures | {"Losses/Value Loss": error}
 
-        # Padding holds another row's numbers, whose ratio could overflow.
-        log_ratio = (distribution.log_prob(batch.choices) - batch.log_probs) * is_step[
-            :, tf.newaxis
-        ]
-        policy = mean(clipped_policy_loss(log_ratio, batch.advantages, now.epsilon))
-        value = mean(value_loss(self.critic.values(features), batch.returns))
-        loss = policy + VALUE_LOSS_WEIGHT * value - now.beta * mean(distribution.entropy())
-        return loss, {"Losses/Policy Loss": tf.abs(policy), "Losses/Value Loss": value}
+    def _values_for_advantages(self, inputs: Inputs) -> tf.Tensor:
+        assert self.critic
+        with self._target.weights_in_place() if self._target else nullcontext():
+            return self.critic.values(self.critic.body.features(inputs))
+
+    def _policy_as_columns(self, inputs: Inputs) -> ActionDistribution:
+        gaussian, branches = self.actor.distribution(
+            self.actor.body.features(inputs), inputs.allowed
+        )
+        if gaussian:
+            spread = tf.broadcast_to(gaussian.log_deviation, gaussian.mean.shape)
+            gaussian = gaussian._replace(log_deviation=spread)
+        return ActionDistribution(gaussian, branches)

@@ -1,7 +1,17 @@
 """What on-policy algorithms make of a block: advantages, and minibatches of sequences."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
 
+from brainforge.config.settings import BehaviorSettings, OnPolicySettings
+from brainforge.models.inputs import Normalizer
+from brainforge.models.learning_model import LearningModel
+from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
+from brainforge.trainers.algorithms.schedules import scheduled
+from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.compiled import GradientSteps, RowFunction
 from brainforge.trainers.experience import (
     NO_ROW,
     Experience,
@@ -9,7 +19,110 @@ from brainforge.trainers.experience import (
     follow_links,
     invert_links,
     sum_along_links,
+    take,
 )
+
+_SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
+
+
+class Estimates(NamedTuple):
+    advantages: Any  # [B], standardised
+    values: Any  # [B, signals]
+    returns: Any  # [B, signals]
+
+
+class Scheduled(NamedTuple):
+    learning_rate: Any
+    epsilon: Any
+    beta: Any
+
+
+class Rollouts:
+    """The stages of an on-policy update around its gradient `step((batch, is_step), scheduled)`."""
+
+    def __init__(
+        self,
+        model: LearningModel,
+        behavior: BehaviorSettings,
+        signals: Signals,
+        step: Callable[[Any, Scheduled], Figures],
+        seed: int,
+    ) -> None:
+        assert isinstance(behavior.hyperparameters, OnPolicySettings)
+        self._settings = settings = behavior.hyperparameters
+        self._model, self._signals, self._time_horizon = model, signals, behavior.time_horizon
+        self._random = np.random.default_rng(seed)
+        minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
+        self._steps = GradientSteps(step, minibatches, looped=not model.has_images)
+        self._reward_scale = None
+        if settings.normalize_rewards:
+            self._reward_scale = Normalizer(len(signals.names), "reward_scale")
+        self.variables = variables_of(self._reward_scale)
+
+    def compile(self, function: Callable[..., Any]) -> RowFunction:
+        """For a pass over a whole block, in pieces that need no more memory than a minibatch."""
+        longest = min(self._settings.batch_size, 256) if self._model.has_images else 1024
+        return RowFunction(function, longest)
+
+    def take_in(self, experience: Experience) -> np.ndarray:
+        """Updates the normalisers, and returns the rewards [rows, signals]."""
+        self._model.senses.update(experience.inputs.observations, experience.steps)
+        rewards = np.repeat(experience.rewards[:, np.newaxis], len(self._signals.names), axis=1)
+        if scale := self._reward_scale:
+            earlier = invert_links(experience.next_row)
+            scale.update(sum_along_links(rewards, self._signals.gammas, earlier)[experience.steps])
+            rewards = rewards / np.maximum(scale.deviation.numpy(), _SMALLEST_REWARD_SCALE)
+        return rewards * self._signals.strengths
+
+    def estimate(
+        self, experience: Experience, rewards: np.ndarray, values: np.ndarray | None
+    ) -> Estimates:
+        """Without `values`, the returns are plain discounted sums."""
+        steps, gammas = experience.steps, self._signals.gammas
+        goes_on = ~experience.terminal[experience.next_row, np.newaxis]
+        lambd, horizon = self._settings.lambd, self._time_horizon
+        if values is None:
+            # An episode that is cut short is not dead: it is worth what the average state is.
+            stops = np.maximum(1 - gammas * goes_on[steps].mean(axis=0, dtype="f4"), 1 / len(steps))
+            values = np.broadcast_to(rewards[steps].mean(axis=0) / stops, rewards.shape)
+            lambd, horizon = 1.0, len(rewards)
+        next_values = values[experience.next_row] * goes_on
+        links = trajectory_links(experience, horizon)
+        advantages = generalized_advantages(rewards, values, next_values, links, gammas, lambd)
+        return Estimates(standardized(advantages, steps), values, advantages + values)
+
+    def learn(
+        self, experience: Experience, batch: Any, estimates: Estimates, moment: Moment
+    ) -> Figures:
+        """Runs the epochs over `batch`, a nest of columns with the block's rows."""
+        settings, steps = self._settings, experience.steps
+        rows = shuffled_minibatches(
+            steps,
+            trajectory_links(experience, self._time_horizon),
+            self._model.sequence_length,
+            settings.batch_size,
+            settings.num_epoch,
+            self._random,
+        )
+        now = Scheduled(*(scheduled(settings, key, moment.progress) for key in Scheduled._fields))
+        figures = self._steps(
+            lambda rows: (take(batch, rows), (rows != NO_ROW).astype(np.float32)), rows, now
+        )
+        values, returns = estimates.values[steps], estimates.returns[steps]
+        unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
+        return figures | {
+            **dict(zip(self._signals.tags("Value Estimate"), values.mean(axis=0), strict=True)),
+            "Policy/Explained Variance": 1 - unexplained.mean(),
+            "Policy/Learning Rate": now.learning_rate,
+            "Policy/Epsilon": now.epsilon,
+            "Policy/Beta": now.beta,
+        }
+
+
+def standardized(advantages: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Averaged over the signals, with mean 0 and deviation 1 over the steps."""
+    advantages = advantages.mean(axis=1)
+    return (advantages - advantages[steps].mean()) / (advantages[steps].std() + 1e-10)
 
 
 def trajectory_links(experience: Experience, time_horizon: int) -> np.ndarray:

@@ -1,18 +1,17 @@
 """Settings that change in the course of a run."""
 
-from brainforge.config.settings import Hyperparameters, Schedule
+from typing import Any
 
-FINAL_LEARNING_RATE = 1e-10
-
-
-def scheduled(start: float, end: float, schedule: Schedule, progress: float) -> float:
-    """The value at `progress`, the share of max_steps that is done."""
-    if schedule == "constant":
-        return start
-    return start + (end - start) * min(progress, 1.0)
+FINAL_VALUES = {"learning_rate": 1e-10, "beta": 1e-5, "epsilon": 0.1}  # as in ML-Agents
 
 
-def learning_rate(settings: Hyperparameters, progress: float) -> float:
-    return scheduled(
-        settings.learning_rate, FINAL_LEARNING_RATE, settings.learning_rate_schedule, progress
-    )
+def scheduled(settings: Any, key: str, progress: float) -> float:
+    """The hyperparameter `key` under `<key>_schedule`, when that share of the run is done."""
+    start, progress = getattr(settings, key), min(progress, 1.0)
+    end = FINAL_VALUES.get(key) or getattr(settings, f"final_{key}")
+    share_left = {
+        "constant": 1.0,
+        "linear": 1.0 - progress,
+        "exponential": settings.exponential_decay**progress,
+    }
+    return end + (start - end) * share_left[getattr(settings, f"{key}_schedule")]

@@ -1,0 +1,84 @@
+"""Normalised advantage functions (Gu et al. 2016): a Q whose best action is known."""
+
+import tensorflow as tf
+
+from brainforge.config.settings import BehaviorSettings, ExploringSettings
+from brainforge.models.heads import DeterministicHead
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.target import Target
+from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
+from brainforge.trainers.algorithms.off_policy import (
+    Batch,
+    ReplayUpdates,
+    decay_exploration,
+    start_exploring,
+)
+from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.experience import Experience
+
+
+def quadratic_advantage(action: tf.Tensor, best: tf.Tensor, lower: tf.Tensor) -> tf.Tensor:
+    """A = -½ (a - μ)ᵀ L Lᵀ (a - μ). Shapes: action and best [B, n], lower [B, n, n] -> [B]."""
+    projected = tf.reduce_sum((action - best)[:, :, tf.newaxis] * lower, axis=1)
+    return -0.5 * tf.reduce_sum(tf.square(projected), axis=1)
+
+
+class NAF:
+    """One body has all three heads. With several reward signals, each has a V and all share A."""
+
+    def __init__(self, model: LearningModel, behavior: BehaviorSettings, seed: int) -> None:
+        assert isinstance(behavior.hyperparameters, ExploringSettings)
+        self._settings = settings = behavior.hyperparameters
+        self.exploration = start_exploring(model, behavior)
+        signals = Signals(behavior.reward_signals)
+
+        self.actor = model.actor(DeterministicHead)
+        self.critic = model.critic(signals.names, self.actor.body)
+        self.curvature = model.curvature(self.actor.body)
+        self.target = Target("target", self.critic)
+        networks = [self.actor, self.critic, self.curvature]
+        self._optimizer = Optimizer("adam", networks, settings.max_grad_norm)
+        self.variables = variables_of(*networks, self.target, self._optimizer)
+        self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
+        self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
+
+    def update(self, experience: Experience, moment: Moment) -> Figures:
+        noise = decay_exploration(self.exploration, self._settings, moment)
+        return self._updates.run(experience, moment) | noise
+
+    def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
+        with tf.GradientTape() as tape:
+            loss, figures = self.loss(batch)
+        self._optimizer.minimize(loss, tape, learning_rate)
+        self.target.follow(self._settings.tau)
+        return figures
+
+    def loss(self, batch: Batch) -> tuple[tf.Tensor, Figures]:
+        """½ (V(s) + A(s, a) - r - gamma V'(s'))²"""
+        actor = self.actor
+        with self.target.weights_in_place():
+            backup = batch.backup(self.critic.values(batch.next_features(actor.body)))
+
+        features = batch.features(actor.body)
+        values, best, lower = (
+            self.critic.values(features),
+            actor.head(features).mean,
+            self.curvature(features),
+        )
+        taken = actor.for_game(batch.transitions.choices.continuous)
+        advantage = quadratic_advantage(taken, best, lower)
+        q = values + advantage[:, tf.newaxis]
+        loss = 0.5 * batch.mean(value_loss(q, backup))
+
+        parts = {
+            "Q": q,
+            "V": values,
+            "A": advantage[:, tf.newaxis],
+            "Mu": best,
+            "L": tf.linalg.diag_part(lower),
+        }
+        figures = {
+            f"NAF/{name}": batch.mean(tf.reduce_mean(part, axis=1)) for name, part in parts.items()
+        }
+        return loss, figures | batch.value_figures(values) | {"Losses/Q1 Loss": loss}
