@@ -49,6 +49,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "setuptools>=77",
             "types-protobuf",
             "types-psutil",
             "types-pyyaml",

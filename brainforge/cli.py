@@ -27,11 +27,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options.run(options)
     except UserError as error:
-        logger.error("%s", error, exc_info=logger.isEnabledFor(logging.DEBUG))
-        return 1
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error}. Check the path, its permissions and the free space.")
+    except MemoryError:
+        return _fail("There is not enough memory. Lower buffer_size, or the number of agents.")
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _fail(message: str) -> int:
+    logger.error("%s", message, exc_info=logger.isEnabledFor(logging.DEBUG))
+    return 1
 
 
 def _parser() -> argparse.ArgumentParser:

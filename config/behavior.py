@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from brainforge.config.hyperparameters import TRAINER_TYPES, Hyperparameters
+from brainforge.config.hyperparameters import TRAINER_TYPES, Hyperparameters, keys_of
 from brainforge.config.network import NetworkSettings
 from brainforge.config.reward_signals import RewardSignals, RewardSignalSettings
 from brainforge.config.section import (
@@ -96,8 +96,7 @@ class BehaviorSettings(Section):
         if not isinstance(behavior, Mapping):
             return behavior
         defaults = self.model_dump()
-        trainer_type = str(behavior.get("trainer_type", self.trainer_type)).lower()
-        accepted = TRAINER_TYPES.get(trainer_type, Hyperparameters).model_fields.keys()
+        accepted = keys_of(behavior.get("trainer_type", self.trainer_type))
         if not defaults["hyperparameters"].keys() <= accepted:
             # Another algorithm keeps its own defaults, and takes what was written and fits.
             defaults["hyperparameters"] = self.hyperparameters.model_dump(

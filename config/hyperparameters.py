@@ -1,6 +1,7 @@
 """The `hyperparameters` of each `trainer_type`."""
 
-from typing import Literal, Self
+from collections.abc import Set
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -163,3 +164,8 @@ TRAINER_TYPES: dict[str, type[Hyperparameters]] = {
     "td3": TD3Settings,
     "naf": ExploringSettings,
 }
+
+
+def keys_of(trainer_type: Any) -> Set[str]:
+    """The hyperparameters that a `trainer_type`, as it was written, accepts."""
+    return TRAINER_TYPES.get(str(trainer_type).lower(), Hyperparameters).model_fields.keys()

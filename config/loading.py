@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from brainforge.config.errors import UserError
+from brainforge.config.hyperparameters import keys_of
 from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge
 from brainforge.config.settings import CheckpointSettings, RunSettings
@@ -66,25 +67,44 @@ def _read(path: Path | None) -> dict[str, Any]:
 
 
 def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
-    # Whatever the user wrote beats the preset, even their defaults against its behaviours.
-    if isinstance(defaults := data.get("default_settings"), Mapping):
-        preset = _update_behaviors(preset, defaults)
-    return deep_merge(preset, data)
+    """Whatever the user wrote beats the preset, even their defaults against its behaviour."""
+    [(name, tuned)] = preset["behaviors"].items()
+    defaults, listed = _section(data, "default_settings"), _section(data, "behaviors")
+    if listed and name not in listed:
+        logger.warning(
+            "The scene's behaviour is %r, so the settings of %s have no effect. Rename them.",
+            *(name, ", ".join(map(repr, listed))),
+        )
+    trainer_type = {**tuned, **defaults, **_section(listed, name)}.get("trainer_type", "ppo")
+    if not _section(tuned, "hyperparameters").keys() <= keys_of(trainer_type):
+        del tuned["hyperparameters"]  # They were tuned for another algorithm.
+    return deep_merge(preset | {"behaviors": {name: _without(tuned, defaults)}}, data)
+
+
+def _section(data: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    """A value of the wrong kind counts as empty here, and is reported later."""
+    return section if isinstance(section := data.get(key), Mapping) else {}
+
+
+def _without(base: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of `base` on which `written` is silent."""
+    return {
+        key: _without(value, written[key]) if key in written else value
+        for key, value in base.items()
+        if key not in written or (isinstance(value, Mapping) and isinstance(written[key], Mapping))
+    }
 
 
 def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     sections = dict(overrides)
     if update := sections.pop(EVERY_BEHAVIOR, None):
-        data = _update_behaviors(data, update)
+        if listed := _section(data, "behaviors"):
+            sections["behaviors"] = deep_merge(
+                dict.fromkeys(listed, update), sections.get("behaviors", {})
+            )
         if data.get("default_settings") is not None or not data.get("behaviors"):
             sections["default_settings"] = update
     return deep_merge(data, sections)
-
-
-def _update_behaviors(data: dict[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(behaviors := data.get("behaviors"), Mapping):
-        return data
-    return deep_merge(data, {"behaviors": dict.fromkeys(behaviors, update)})
 
 
 def _settle_resume(settings: CheckpointSettings, flags: Mapping[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """The checkpoint file: a NumPy .npz archive of named arrays and one JSON header. No pickle."""
 
 import json
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,14 +73,9 @@ class Checkpoint:
             spec = BehaviorSpec([_sensor_from_json(s) for s in header["sensors"]], actions)
             brain = Brain(header["behavior"], 0, spec, header["package_version"])
             return cls(brain, header["settings"], header["step"], arrays)
-        except (
-            zipfile.BadZipFile,
-            EOFError,
-            KeyError,
-            NotImplementedError,
-            OSError,
-            ValueError,
-        ) as error:
+        except (UserError, MemoryError, PermissionError):
+            raise
+        except Exception as error:  # zipfile, NumPy and json have a dozen ways to say so
             raise DamagedCheckpoint(
                 f"{path} is damaged ({error}). Use another checkpoint."
             ) from error
@@ -94,8 +88,8 @@ class Checkpoint:
                 f"{describe_spec(brain.spec)}. Change the game back, or start a new run."
             )
         then, now = _shaping_settings(self.settings), _shaping_settings(settings)
-        for key in then.keys() & now.keys():
-            if then[key] != now[key]:
+        for key in then:
+            if key in now and then[key] != now[key]:
                 raise UserError(
                     f"{source} was trained with {key}: {json.dumps(then[key])}, but it is now "
                     f"{json.dumps(now[key])}. Change it back, or start a new run."

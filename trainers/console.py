@@ -1,7 +1,9 @@
 """What a run shows: progress bars on a terminal, plain lines anywhere else."""
 
 import logging
+import sys
 import time
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -15,23 +17,27 @@ logger = logging.getLogger(__name__)
 
 class Console:
     def __init__(self) -> None:
-        terminal = Terminal()
+        terminal = Terminal(soft_wrap=True)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", style="bold", markup=False),
             progress.BarColumn(),
-            progress.TextColumn("{task.completed:,}/{task.total:,}"),
+            progress.TextColumn("{task.completed:,}{task.fields[goal]}"),
             progress.TextColumn("reward {task.fields[reward]}"),
             progress.TextColumn("{task.fields[speed]:,.0f} steps/s"),
             progress.TimeRemainingColumn(elapsed_when_finished=True),
             console=terminal,
             auto_refresh=False,
+            redirect_stderr=sys.stderr.isatty(),
             disable=not terminal.is_terminal,
         )
         self._tasks: dict[str, progress.Task] = {}
         self._started = time.monotonic()
 
-    def add_behavior(self, name: str, step: int, max_steps: int) -> None:
-        self._bars.add_task(printable(name), total=max_steps, completed=step, reward="-", speed=0)
+    def add_behavior(self, name: str, step: int, max_steps: int | None) -> None:
+        goal = f"/{max_steps:,}" if max_steps else ""
+        self._bars.add_task(
+            printable(name), total=max_steps, completed=step, goal=goal, reward="-", speed=0
+        )
         self._tasks[name] = self._bars.tasks[-1]
 
     def show_progress(self, name: str, step: int, reward: float | None) -> None:
@@ -41,8 +47,9 @@ class Console:
             completed=step,
             reward="-" if reward is None else f"{reward:.3f}",
             speed=task.speed or 0,
-            refresh=True,
         )
+        with suppress(OSError):  # A closed terminal must not cost the run.
+            self._bars.refresh()
 
     def summarize(self, name: str, step: int, rewards: np.ndarray | None, learning: bool) -> None:
         """The line that ML-Agents prints, which users' scripts read."""
@@ -62,4 +69,5 @@ class Console:
 
     def __exit__(self, *exception: object) -> None:
         if not self._bars.disable:
-            self._bars.stop()
+            with suppress(OSError):
+                self._bars.stop()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
+from brainforge.trainers.features import check_run
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
 from brainforge.unity_envs.launch import find_build, scene_command
@@ -16,7 +17,7 @@ from brainforge.unity_envs.pool import EnvPool
 
 def train(settings: RunSettings, scene: str | None = None) -> None:
     """Trains in the built-in `scene`, the build of `env_path`, or else the Editor."""
-    _refuse_missing_features(settings)
+    check_run(settings)
     settings = _with_seed(settings)
     command = _player_command(settings.env_settings.env_path, scene)
     with (
@@ -54,31 +55,6 @@ def _seeded_parameters(settings: RunSettings) -> dict[str, Sampler]:
         seed = (settings.env_settings.seed + index) % 2**31 if sampler.seed == -1 else sampler.seed
         samplers[name] = sampler.model_copy(update={"seed": seed})
     return samplers
-
-
-def _refuse_missing_features(settings: RunSettings) -> None:
-    missing = [
-        f"environment_parameters.{name}.curriculum"
-        for name, parameter in settings.environment_parameters.items()
-        if len(parameter.curriculum) > 1
-    ]
-    for name, behavior in {
-        "default_settings": settings.default_settings,
-        **settings.behaviors,
-    }.items():
-        if behavior:
-            keys = [
-                f"reward_signals.{key}" for key in behavior.reward_signals if key != "extrinsic"
-            ]
-            keys += [key for key in ("self_play", "behavioral_cloning") if getattr(behavior, key)]
-            if behavior.trainer_type == "poca":
-                keys.append(f"trainer_type: {behavior.trainer_type}")
-            missing += [f"{name}.{key}" for key in keys]
-    if missing:
-        raise UserError(
-            f"brainforge cannot train with these settings yet: {', '.join(missing)}. "
-            "Take them out, or use mlagents-learn for this configuration."
-        )
 
 
 @contextmanager

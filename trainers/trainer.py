@@ -4,7 +4,6 @@ import logging
 import textwrap
 import time
 import zlib
-from pathlib import Path
 
 import numpy as np
 import yaml
@@ -18,10 +17,11 @@ from brainforge.trainers.algorithms.base import Algorithm, Moment
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.collector import Seat
 from brainforge.trainers.console import Console
+from brainforge.trainers.features import check_behavior
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.recorder import Recorder
-from brainforge.trainers.run_folder import BehaviorFolder, RunFolder
+from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.stats import REWARD, Board, Stats
 from brainforge.unity_envs.steps import Brain
 
@@ -34,6 +34,9 @@ SAVE_SECONDS = 180.0
 class Trainer:
     def __init__(self, brain: Brain, run: RunSettings, folder: RunFolder, console: Console) -> None:
         self.brain, self.settings = brain, run.for_behavior(brain.name)
+        check_behavior(brain.name, self.settings)
+        if run.behaviors and brain.name not in run.behaviors:
+            logger.info("%s is not listed, so it gets the default settings.", brain.name)
         self._run_folder, self._folder = folder, folder.behavior(brain.name)
         self._console = console
         self._inference = run.checkpoint_settings.inference
@@ -56,7 +59,7 @@ class Trainer:
         self._step_before = self.step
         self._saved_at = time.monotonic()
         self.is_learning = not self._inference and self.step <= self.settings.max_steps
-        if not self._inference:
+        if self.is_learning:
             self._export()  # Better to fail now than after days of training.
 
     @property
@@ -68,12 +71,19 @@ class Trainer:
         return not (self.is_learning or self._inference)
 
     def begin(self) -> None:
-        """The first thing to touch the run's folder."""
+        """The first thing to touch the behaviour's folder."""
+        name, max_steps = self.brain.name, self.settings.max_steps
         if self.is_learning:
             text = yaml.safe_dump(self.settings.model_dump(mode="json"), sort_keys=False)
             self._board = Board(self._folder.path, self.step, textwrap.indent(text, "    "))
-            self._checkpoint().save(self._folder.latest)
-        self._console.add_behavior(self.brain.name, self.step, self.settings.max_steps)
+            self._save_latest()
+        elif self.is_finished:
+            write_atomically(self._folder.model, self._export())  # A kill may have prevented it.
+            logger.info(
+                "%s has had its %d steps. To train on, raise max_steps or give --max-steps.",
+                *(name, max_steps),
+            )
+        self._console.add_behavior(name, self.step, None if self._inference else max_steps)
 
     def advance(self) -> None:
         """Does what the last turn has made due."""
@@ -82,9 +92,10 @@ class Trainer:
         if self._recorder.pending_steps > self.algorithm.block_steps:
             experience, self._recorded_steps = self._recorder.take_block(), step
             if self.is_learning:
-                for tag, figure in self.algorithm.update(
-                    experience, Moment(step, step / settings.max_steps)
-                ).items():
+                moment = Moment(step, step / settings.max_steps)
+                with self._run_folder.timers.measure("update"):
+                    figures = self.algorithm.update(experience, moment)
+                for tag, figure in figures.items():
                     self.stats.add(tag, figure)
         if step // settings.summary_freq > before // settings.summary_freq:
             self._summarize(step - step % settings.summary_freq)
@@ -95,8 +106,7 @@ class Trainer:
         elif step // settings.checkpoint_interval > before // settings.checkpoint_interval:
             self.save()
         elif time.monotonic() - self._saved_at > SAVE_SECONDS:
-            self._checkpoint().save(self._folder.latest)
-            self._saved_at = time.monotonic()
+            self._save_latest()
 
     def show_progress(self) -> None:
         self._console.show_progress(self.brain.name, self.step, self.stats.recent_reward)
@@ -112,24 +122,33 @@ class Trainer:
             self._board = None
 
     def save(self) -> None:
-        checkpoint, folder, step = self._checkpoint(), self._folder, self.step
-        checkpoint.save(folder.latest)  # first, so that it is never older than a numbered one
-        checkpoint.save(folder.numbered(step))
+        folder, step = self._folder, self.step
+        # The latest goes first, so that it is never older than a numbered one.
+        self._save_latest().save(folder.numbered(step))
         model = self._export()
         write_atomically(folder.numbered(step, ".onnx"), model)
         write_atomically(folder.model, model)
-        folder.prune(self.settings.keep_checkpoints)
-        self._run_folder.note_checkpoint(self.brain.name, step, self.stats.recent_reward)
+        folder.prune(self.settings.keep_checkpoints, step)
+        self._run_folder.status.note_checkpoint(folder, step, self.stats.recent_reward)
+
+    def _save_latest(self) -> Checkpoint:
+        checkpoint = self._checkpoint()
+        checkpoint.save(self._folder.latest)
         self._saved_at = time.monotonic()
+        return checkpoint
 
     def _summarize(self, step: int) -> None:
+        for name, lesson in self._run_folder.lessons.items():
+            self.stats.add(f"Environment/Lesson Number/{name}", lesson)
         figures, samples = self.stats.summarize()
+        self._run_folder.timers.note_summary(self.brain.name, figures)
         if self._board:
             self._board.write(step, figures, samples)
         self._console.summarize(self.brain.name, step, samples.get(REWARD), self.is_learning)
 
     def _export(self) -> bytes:
-        return checked_onnx(self.model, self.algorithm.actor, self.brain.package_version)
+        with self._run_folder.timers.measure("export"):
+            return checked_onnx(self.model, self.algorithm.actor, self.brain.package_version)
 
     def _checkpoint(self) -> Checkpoint:
         arrays = {variable.path: variable.numpy() for variable in self.algorithm.variables}
@@ -142,30 +161,23 @@ class Trainer:
 
     def _load(self) -> int:
         """Restores the checkpoint that the settings point to, if any, and returns the step."""
-        resumed = self._folder.load_newest() if self._run_folder.resumes else None
-        if not (found := resumed or self._starting_point()):
-            if self._run_folder.resumes:
-                logger.warning("%s is new to this run, so it starts afresh.", self.brain.name)
+        name, run = self.brain.name, self._run_folder
+        if resumed := self._folder.load_newest() if run.resumes else None:
+            checkpoint, source = resumed
+        elif start := run.starting_point(name, self.settings.init_path):
+            checkpoint, source = Checkpoint.load(start), start
+        else:
+            if self._inference:
+                logger.warning(
+                    "%s has no checkpoint to load, so it plays untrained. Name a run that has one "
+                    "with --resume --run-id, or with --initialize-from.",
+                    name,
+                )
+            elif run.resumes:
+                logger.warning("%s is new to this run, so it starts afresh.", name)
             return 0
-        checkpoint, source = found
         checkpoint.check_fits(self.brain, self.settings.model_dump(mode="json"), source)
         checkpoint.restore(self.algorithm.variables, source)
         step = checkpoint.step if resumed else 0
-        logger.info("%s: starting at step %d from %s", self.brain.name, step, source)
+        logger.info("%s: starting at step %d from %s", name, step, source)
         return step
-
-    def _starting_point(self) -> tuple[Checkpoint, Path] | None:
-        origin = self._run_folder.origin and BehaviorFolder(
-            self._run_folder.origin, self.brain.name
-        )
-        if self.settings.init_path:
-            path = Path(self.settings.init_path).expanduser()
-            if origin and path.name == self.settings.init_path:
-                path = origin.path / path
-            return Checkpoint.load(path), path
-        if origin and not (found := origin.load_newest()):
-            raise UserError(
-                f"There is no checkpoint of {self.brain.name!r} in {origin.path}. Check "
-                "--initialize-from, or give init_path to only the behaviours that have one."
-            )
-        return found if origin else None

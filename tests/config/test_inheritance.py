@@ -3,7 +3,7 @@
 import pytest
 
 from brainforge.config.errors import UserError
-from brainforge.config.loading import load_settings
+from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.settings import PPOSettings, SACSettings
 
 PRESET = """
@@ -97,3 +97,23 @@ def test_a_fault_over_a_preset_is_blamed_on_the_users_line(refusal, write):
 def test_a_scene_needs_no_build_for_several_players(load, write):
     settings = load("env_settings: {num_envs: 2}", preset=write(PRESET, "preset.yaml"))
     assert settings.env_settings.num_envs == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "behaviors: {Ball: {trainer_type: SAC}}",
+        "default_settings: {trainer_type: sac}",
+        "default_settings: {hyperparameters: {beta: 1}}\nbehaviors: {Ball: {trainer_type: sac}}",
+    ],
+)
+def test_another_algorithm_keeps_the_preset_but_for_its_hyperparameters(text, load):
+    ball = load(text, preset=PRESETS["ball"]).for_behavior("Ball")
+    assert ball.hyperparameters == SACSettings()
+    assert (ball.network_settings.normalize, ball.max_steps) == (True, 60000)
+
+
+def test_settings_under_another_name_than_the_scenes_get_a_warning(load, caplog):
+    load("behaviors: {3DBall: {max_steps: 5}}", preset=PRESETS["ball"])
+    [warning] = caplog.messages
+    assert "is 'Ball', so the settings of '3DBall' have no effect" in warning
