@@ -1,5 +1,6 @@
 """Turns one brain's agent entries into `Steps`, and `Actions` into the bytes of a reply."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from operator import attrgetter
@@ -11,6 +12,9 @@ from brainforge.config.errors import UserError
 from brainforge.unity_envs.proto import exchange_pb2 as wire
 from brainforge.unity_envs.sensors import SensorReader
 from brainforge.unity_envs.steps import Actions, Brain, Steps
+
+MAX_ACTION_SIZE = 1 << 16
+"""Continuous actions and discrete choices of one behaviour, together."""
 
 _SCALARS = np.dtype(
     [
@@ -34,9 +38,11 @@ class AgentReader:
             SensorReader(observation, index, package_version, image_order)
             for index, observation in enumerate(first.observations)
         ]
-        name, _, team = announced.name.partition("?team=")
-        spec = BehaviorSpec([sensor.spec for sensor in self._sensors], _action_spec(announced))
-        self.brain = Brain(name, int(team or 0), spec, package_version)
+        name = announced.name.partition("?")[0]
+        team = re.search(r"\?team=(-?\d{1,10})$", announced.name)
+        actions = checked_actions(name, _action_spec(announced))
+        spec = BehaviorSpec([sensor.spec for sensor in self._sensors], actions)
+        self.brain = Brain(name, int(team[1]) if team else 0, spec, package_version)
         self._choices = sum(spec.action_spec.discrete_branches)
 
     def read(self, entries: Sequence[wire.Agent], done: bool, id_offset: int) -> Steps:
@@ -79,15 +85,25 @@ def _action_spec(announced: wire.Behavior) -> ActionSpec:
     if spec.continuous_size or spec.branch_count:
         return ActionSpec(spec.continuous_size, tuple(spec.branch_sizes))
     if announced.old_is_continuous:
-        return ActionSpec(sum(announced.old_action_sizes), ())
+        return ActionSpec(next(iter(announced.old_action_sizes), 0), ())
     return ActionSpec(0, tuple(announced.old_action_sizes))
+
+
+def checked_actions(behavior: str, spec: ActionSpec) -> ActionSpec:
+    continuous, branches = spec
+    is_sound = continuous >= 0 and all(size > 0 for size in branches)
+    if not (is_sound and 0 < continuous + sum(branches) <= MAX_ACTION_SIZE):
+        raise UserError(
+            f"{behavior!r} has {continuous} continuous actions and the discrete branches "
+            f"{list(branches)}. Give it at least one action, no branch of size 0, and at most "
+            f"{MAX_ACTION_SIZE:,} actions and choices in all."
+        )
+    return spec
 
 
 def encode_actions(actions: Actions, spec: ActionSpec) -> bytes:
     """An encoded `wire.Actions`. Every entry has one width, so NumPy writes them all at once."""
-    records = np.repeat(
-        _blank_action(spec.continuous_size, spec.discrete_branches), len(actions[0])
-    )
+    records = _blank_action(spec).repeat(len(actions.continuous))
     if spec.continuous_size:
         records["combined"][:, : spec.continuous_size] = actions.continuous
         records["continuous"] = actions.continuous
@@ -98,8 +114,9 @@ def encode_actions(actions: Actions, spec: ActionSpec) -> bytes:
 
 
 @cache
-def _blank_action(continuous_size: int, branches: tuple[int, ...]) -> np.ndarray:
+def _blank_action(spec: ActionSpec) -> np.ndarray:
     """One entry as a record, with its tags and lengths filled in."""
+    continuous_size, branches = spec
     varint_width = -(-max(branches, default=1).bit_length() // 7)
     fields = [
         ("combined", 1, np.dtype(("<f4", (continuous_size + len(branches),)))),

@@ -12,9 +12,8 @@ from brainforge.unity_envs.side_channels import GameStat, SideChannels
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 
 API_VERSION = "1.5.0"
-METHOD = b"/communicator_objects.UnityToExternalProto/Exchange"
-GO_ON = wire.Header(status=200)
-FAREWELL = wire.Message(header=wire.Header(status=400)).SerializeToString()
+_GO_ON, _CLOSE = 200, 400
+FAREWELL = wire.Message(header=wire.Header(status=_CLOSE)).SerializeToString()
 CAPABILITIES = wire.Capabilities(
     base=True,
     concatenated_pngs=True,
@@ -34,8 +33,14 @@ class Heard:
     closing: bool = False
 
 
+class Stranger(Exception):
+    """A request has no place in the conversation, so it comes from another program."""
+
+
 class Dialogue:
     """Each `hear` is followed by one `reply`."""
+
+    method = b"/communicator_objects.UnityToExternalProto/Exchange"
 
     def __init__(self, settings: RunSettings, seed: int) -> None:
         self._settings = settings.env_settings
@@ -52,13 +57,17 @@ class Dialogue:
 
     def hear(self, request: bytes, id_offset: int) -> Heard:
         message = wire.Message.FromString(request)
-        if message.header.status != GO_ON.status:
+        body = message.request
+        hello = body.hello if body.HasField("hello") else None
+        if bool(hello and hello.api_version) != (self._requests == 0):
+            raise Stranger
+        if message.header.status != _GO_ON:
             return Heard(closing=True)
         self._requests += 1
-        if message.request.HasField("hello"):
-            self._hear_hello(message.request.hello)
+        if hello:
+            self._hear_hello(hello)
 
-        heard, step = Heard(), message.request.step
+        heard, step = Heard(), body.step
         if frames := step.side_channel:
             heard.stats = self._channels.receive(frames)
         # Sorted, because the order of a map differs between runs, and seeded runs must not.
@@ -72,8 +81,9 @@ class Dialogue:
                     heard.steps.append(reader.read(entries, False, id_offset))
         return heard
 
-    def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> bytes:
-        message = wire.Message(header=GO_ON)
+    def reply(self, actions: Mapping[Brain, Actions], reset: bool) -> bytes:
+        message = wire.Message()
+        message.header.status = _GO_ON
         if self._requests == 1:
             message.reply.hello.CopyFrom(self._hello())
             return message.SerializeToString()

@@ -4,7 +4,10 @@ import itertools
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
@@ -15,7 +18,13 @@ _LOG_TAIL_BYTES = 2000
 
 def find_build(given: str, platform: str = sys.platform) -> Path:
     """The executable meant by `--env`: the file, its name without a suffix, or its folder."""
-    path = Path(given).expanduser().absolute()
+    try:
+        return _find_build(Path(given).expanduser().absolute(), platform)
+    except (OSError, RuntimeError) as error:
+        raise UserError(f"Cannot look for a build at {given} ({error}). Check --env.") from error
+
+
+def _find_build(path: Path, platform: str) -> Path:
     suffixes = {"win32": [".exe"], "darwin": [".app"]}.get(platform, [".x86_64", ".x86"])
     bare = path.with_suffix("") if path.suffix in _SUFFIXES else path
     tried = list(dict.fromkeys([path, *(Path(f"{bare}{suffix}") for suffix in suffixes), bare]))
@@ -23,22 +32,22 @@ def find_build(given: str, platform: str = sys.platform) -> Path:
         if executable := _executable_at(candidate):
             return executable
 
-    inside = sorted(path.iterdir()) if path.is_dir() else []
-    builds = [
-        executable
-        for item in inside
-        if item.suffix in suffixes
-        and not item.name.startswith("UnityCrashHandler")
-        and (executable := _executable_at(item))
-    ]
-    if len(builds) == 1:
-        return builds[0]
-    if builds:
-        names = ", ".join(build.name for build in builds)
-        raise UserError(f"{path} holds several builds ({names}). Give --env one of them.")
+    for suffix in suffixes:  # in turn, since older Linux builds come in both widths
+        builds = [
+            executable
+            for item in _contents(path)
+            if item.suffix.lower() == suffix
+            and not item.name.startswith("UnityCrashHandler")
+            and (executable := _executable_at(item))
+        ]
+        if len(builds) > 1:
+            names = ", ".join(build.name for build in builds)
+            raise UserError(f"{path} holds several builds ({names}). Give --env one of them.")
+        if builds:
+            return builds[0]
     patterns = [*tried, *(path / f"*{suffix}" for suffix in suffixes)]
     raise UserError(
-        f"There is no build at {given}. Give --env the executable or its folder. Tried:\n"
+        f"There is no build at {path}. Give --env the executable or its folder. Tried:\n"
         + "\n".join(f"  {pattern}" for pattern in patterns)
     )
 
@@ -47,8 +56,13 @@ def _executable_at(path: Path) -> Path | None:
     if path.is_file():
         return path
     bundle = path / "Contents" / "MacOS"
-    files = [bundle / path.stem, *sorted(bundle.iterdir())] if bundle.is_dir() else []
+    files = [bundle / path.stem, *_contents(bundle)]
     return next((file for file in files if file.is_file()), None)
+
+
+def _contents(folder: Path) -> list[Path]:
+    """Without hidden files, which macOS leaves in folders and archives."""
+    return sorted(folder.glob("[!.]*")) if folder.is_dir() else []
 
 
 def scene_command(name: str) -> list[str]:
@@ -100,6 +114,12 @@ class PlayerProcess:
         return f"\nThe end of {self._log}:\n  " + "\n  ".join(lines) if lines else ""
 
     def kill(self) -> None:
+        """Ends its children too, since a build is often started through a script."""
+        if self.exit_code is None:
+            with suppress(psutil.Error):
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
         self._process.kill()
         self._process.wait()
 

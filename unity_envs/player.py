@@ -8,12 +8,18 @@ from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
-from brainforge.unity_envs.dialogue import FAREWELL, METHOD, Dialogue, Heard, unknown_protocol
+from brainforge.unity_envs.dialogue import FAREWELL, Dialogue, Heard, Stranger
 from brainforge.unity_envs.launch import PlayerProcess
 from brainforge.unity_envs.server import Call
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
 
 logger = logging.getLogger(__name__)
+
+MAX_REPLY_BYTES = 4 << 20
+"""Unity quits without a word on a larger one."""
+NO_DECISIONS_CURE = "Give the agents a Decision Requester, and set their Behavior Type to Default."
+
+_DIALOGUES = {kind.method: kind for kind in (Dialogue,)}
 
 
 class Player:
@@ -28,10 +34,9 @@ class Player:
         self.round = index
         """Differs between players, and changes whenever this one's episodes are abandoned."""
         self.has_played = False
-        self.wants_reset = False
         self._settings = settings
         self._launch = launch
-        self._parameters: Mapping[str, Sampler] = {}
+        self._parameters: dict[str, Sampler] = {}
         self._restarts: list[float] = []
         self._start()
 
@@ -39,46 +44,76 @@ class Player:
         self._dialogue: Dialogue | None = None
         self._call: Call | None = None
         self._silence = 0.0
+        self.wants_reset = self._is_dismissed = False
         self.process = self._launch()
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
-        self._parameters = samplers
+        self._parameters.update(samplers)
         if self._dialogue:
             self._dialogue.set_parameters(samplers)
 
-    def hear(self, call: Call) -> Heard:
-        self._call = call
-        try:
-            dialogue = self._dialogue or self._greet(call)
-            heard = dialogue.hear(call.request, self.round << PLAYER_SHIFT)
-        except DecodeError as error:
-            raise UserError(
-                f"Something on port {self.port} sent a message that is not ML-Agents'. "
-                "Check that the game is built with the ML-Agents package."
-            ) from error
+    def request_reset(self) -> None:
+        # One that has yet to connect begins with a reset in any case.
+        self.wants_reset = self._dialogue is not None
+
+    def hear(self, call: Call) -> Heard | None:
+        """What the call holds, or None if it comes from another program and was refused."""
+        if self._call is None:
+            self._call = call
+            try:
+                return self._understand(call)
+            except Stranger:
+                self._call = None
+            except DecodeError as error:
+                raise UserError(
+                    f"Something on port {call.port} sent a message that is not ML-Agents'. "
+                    "Check that the game is built with the ML-Agents package."
+                ) from error
+        logger.warning("Refused a call on port %d that is not from its player.", call.port)
+        call.refuse("This port serves another player.")
+        return None
+
+    def _understand(self, call: Call) -> Heard:
+        dialogue = self._dialogue or self._new_dialogue(call.method)
+        if call.method != dialogue.method:
+            raise Stranger
+        heard = dialogue.hear(call.request, self.round << PLAYER_SHIFT)
+        if not self._dialogue:
+            self._dialogue, self._silence = dialogue, 0.0
+            dialogue.set_parameters(self._parameters)
         if heard.steps:
             self.has_played, self._silence = True, 0.0
         return heard
 
-    def _greet(self, call: Call) -> Dialogue:
-        if call.method != METHOD:
-            raise unknown_protocol(call.method.decode(errors="replace"))
+    def _new_dialogue(self, method: bytes) -> Dialogue:
+        if method not in _DIALOGUES:
+            raise Stranger
         # A replacement gets a new seed, or it would play the same episodes again.
         seed = (self._settings.env_settings.seed + self.round) % 2**31
-        self._dialogue, self._silence = Dialogue(self._settings, seed), 0.0
-        self._dialogue.set_parameters(self._parameters)
-        return self._dialogue
+        return _DIALOGUES[method](self._settings, seed)
 
-    def reply(self, actions: Mapping[Brain, Actions]) -> None:
+    def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> None:
         assert self._call and self._dialogue
-        self._call.answer(self._dialogue.reply(actions, self.wants_reset))
-        self._call, self.wants_reset = None, False
+        reply = self._dialogue.reply(actions, reset)
+        if len(reply) > MAX_REPLY_BYTES:
+            raise UserError(
+                f"The actions for one step take {len(reply):,} bytes, and Unity accepts "
+                f"{MAX_REPLY_BYTES:,}. Put fewer agents in the scene, and raise --num-envs."
+            )
+        self._call.answer(reply)
+        self._call = None
+
+    def reset(self) -> int:
+        """Answers the waiting call with a reset, and returns the round that is over."""
+        self.reply({}, reset=True)
+        self.wants_reset = False
+        return self.begin_round()
 
     def dismiss(self, call: Call | None = None) -> None:
         """Answers a waiting call with the order to quit."""
         if call := call or self._call:
             call.answer(FAREWELL)
-        self._call = None
+            self._call, self._is_dismissed = None, True
 
     def begin_round(self) -> int:
         """Gives all agents new ids, and returns the round that is over."""
@@ -88,6 +123,8 @@ class Player:
 
     def trouble(self, elapsed: float) -> str | None:
         """What is wrong, as a cause and a cure, now that `elapsed` more seconds have passed."""
+        if self._call:  # It waits for us.
+            return None
         self._silence += elapsed
         patience = self._settings.env_settings.timeout_wait
         if self.process and (code := self.process.exit_code) is not None:
@@ -107,8 +144,8 @@ class Player:
             )
         elif not self.has_played:
             fault = (
-                f"connected, but no agent asked for a decision within {patience} s. Give the "
-                "agents a Decision Requester, and set their Behavior Type to Default."
+                f"connected, but no agent asked for a decision within {patience} s. "
+                + NO_DECISIONS_CURE
             )
         else:
             fault = (
@@ -116,6 +153,12 @@ class Player:
                 "raise --timeout-wait."
             )
         return f"{self.name} {fault}{self.process.log_tail() if self.process else ''}"
+
+    @property
+    def is_playing(self) -> bool:
+        if not (self.has_played and self._dialogue):
+            return False
+        return self.process.exit_code is None if self.process else not self._is_dismissed
 
     @property
     def name(self) -> str:

@@ -19,7 +19,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
 from brainforge.unity_envs.launch import PlayerProcess
-from brainforge.unity_envs.player import Player
+from brainforge.unity_envs.player import NO_DECISIONS_CURE, Player
 from brainforge.unity_envs.server import Call, Server
 from brainforge.unity_envs.side_channels import Aggregation, GameStat
 from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 EDITOR_PORT = 5004
 _CHECK_SECONDS = 0.1
-_QUIT_SECONDS = 5.0
+_QUIT_SECONDS, _EDITOR_QUIT_SECONDS = 5.0, 1.0
 
 
 @dataclass
@@ -59,31 +59,43 @@ class EnvPool:
             raise
 
     def _open(self, settings: RunSettings, command: Sequence[str] | None, logs: Path) -> None:
+        base, count = settings.env_settings.base_port, settings.env_settings.num_envs
         if command is None:
+            if count > 1:
+                raise UserError(
+                    f"--num-envs is {count}, but the Unity Editor is one player. Give a build "
+                    "with --env, or leave --num-envs out."
+                )
             port = self._server.listen(EDITOR_PORT)
             self._players[port] = Player(0, port, settings, launch=lambda: None)
             logger.info("Listening on port %d: press Play in the Unity Editor.", port)
             return
-        base, count = settings.env_settings.base_port, settings.env_settings.num_envs
         ports = [self._server.listen(base and base + index) for index in range(count)]
         for index, port in enumerate(ports):
             launch = partial(PlayerProcess, command, settings, index, port, logs)
             self._players[port] = Player(index, port, settings, launch)
 
+    @property
+    def ports(self) -> list[int]:
+        return list(self._players)
+
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        """Changes these parameters in every player, and leaves the others as they are."""
         for player in self._players.values():
             player.set_parameters(samplers)
 
     def reset(self) -> None:
         """Has every player abandon its episodes at its next request."""
         for player in self._players.values():
-            player.wants_reset = player.has_played
+            player.request_reset()
 
     def wait(self) -> Turn:
         """Returns as soon as a player is ready, or empty-handed after a moment."""
         turn = Turn()
         parts: dict[tuple[bool, Brain], list[Steps]] = defaultdict(list)
-        for call in self._ready_calls():
+        for heard in range(len(self._players)):
+            if not (call := self._server.receive(0 if heard else _CHECK_SECONDS)):
+                break
             for steps in self._hear(call, turn):
                 parts[steps.done, steps.brain].append(steps)
         turn.steps = [join_steps(steps) for steps in parts.values()]
@@ -98,37 +110,32 @@ class EnvPool:
             own = {}
             for brain, count in shares:
                 shared = self._brains[brain]
+                continuous, discrete = actions[shared]
                 rows = slice(offsets[shared], offsets[shared] + count)
-                own[brain] = Actions(actions[shared][0][rows], actions[shared][1][rows])
+                own[brain] = Actions(continuous[rows], discrete[rows])
                 offsets[shared] = rows.stop
             player.reply(own)
         self._waiting.clear()
 
-    def _ready_calls(self) -> list[Call]:
-        calls: list[Call] = []
-        while len(calls) < len(self._players):
-            if not (call := self._server.receive(0 if calls else _CHECK_SECONDS)):
-                break
-            calls.append(call)
-        return calls
-
     def _hear(self, call: Call, turn: Turn) -> list[Steps]:
         player = self._players[call.port]
-        heard = player.hear(call)
-        # A latest value is ambiguous between players, so only the first one's counts.
-        turn.stats += [
-            stat for stat in heard.stats if player.index == 0 or stat[2] != Aggregation.MOST_RECENT
-        ]
+        if not (heard := player.hear(call)):
+            return []
+        for stat in heard.stats:
+            # A latest value is ambiguous between players, so only the first one's counts.
+            if player.index == 0 or stat[2] != Aggregation.MOST_RECENT:
+                turn.stats.append(stat)
         if heard.closing:
             player.dismiss()
             self._on_closing(player)
             return []
-        if player.wants_reset:
-            player.reply({})
-            turn.abandoned.append(player.begin_round())
+        if player.wants_reset and heard.steps:
+            turn.abandoned.append(player.reset())
             return []
-        shares = [(steps.brain, len(steps)) for steps in heard.steps if not steps.done]
-        self._waiting.append((player, shares))
+        if shares := [(steps.brain, len(steps)) for steps in heard.steps if not steps.done]:
+            self._waiting.append((player, shares))
+        else:
+            player.reply({})
         for steps in heard.steps:
             steps.brain = self._brains.get(steps.brain) or self._share(steps.brain)
         return heard.steps
@@ -139,8 +146,8 @@ class EnvPool:
             self.closed = True
         elif not player.process:
             raise UserError(
-                "The Unity Editor left Play mode before any agent asked for a decision. Give the "
-                "agents a Decision Requester, and set their Behavior Type to Default."
+                "The Unity Editor left Play mode before any agent asked for a decision. "
+                + NO_DECISIONS_CURE
             )
 
     def _share(self, brain: Brain) -> Brain:
@@ -159,26 +166,24 @@ class EnvPool:
             return
         # A long update, or a laptop's sleep, is not the players' fault.
         elapsed, self._checked_at = min(now - self._checked_at, 3 * _CHECK_SECONDS), now
-        waiting = [player for player, _ in self._waiting]
         for player in self._players.values():
-            if trouble := player not in waiting and player.trouble(elapsed):
+            if trouble := player.trouble(elapsed):
                 turn.abandoned.append(player.begin_round())
                 player.replace(trouble)
 
     def close(self) -> None:
         """Tells each player to quit, and kills those that do not."""
-        for player in self._players.values():
+        players = list(self._players.values())
+        for player in players:
             player.dismiss()
-        deadline = time.monotonic() + _QUIT_SECONDS
-        playing = [p.process for p in self._players.values() if p.process and p.has_played]
-        while time.monotonic() < deadline and any(p.exit_code is None for p in playing):
+        patience = _QUIT_SECONDS if any(p.process for p in players) else _EDITOR_QUIT_SECONDS
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline and any(player.is_playing for player in players):
             if call := self._server.receive(0.01):
                 self._players[call.port].dismiss(call)
-        for player in self._players.values():
+        for player in players:
             if player.process:
                 player.process.kill()
-            elif player.has_played and not self.closed:
-                player.dismiss(self._server.receive(1.0))
         self._server.close()
 
     def __enter__(self) -> Self:

@@ -26,37 +26,27 @@ class SensorReader:
     def __init__(
         self, first: wire.Observation, index: int, package_version: str, raw_image_order: str
     ) -> None:
-        shape = list(first.shape)
-        properties = list(first.dimension_properties) or [0] * len(shape)
-        name = first.name or f"obs_{index}"
-        self._size = math.prod(shape)
-        if not 1 <= len(shape) <= 3 or min(shape) < 0 or self._size > MAX_OBSERVATION_SIZE:
-            raise UserError(
-                f"The sensor {name!r} has the shape {shape}. Observations can have one to three "
-                f"axes and at most {MAX_OBSERVATION_SIZE:,} numbers."
-            )
-
-        package = release(package_version)
-        is_image = len(shape) == 3
-        if is_image and (
+        shape, properties = list(first.shape), list(first.dimension_properties)
+        if len(properties) != len(shape):
+            properties = [0] * len(shape)
+        package, is_image = release(package_version), len(shape) == 3
+        channels_first = is_image and (
             properties == _CHANNELS_FIRST or (properties != _CHANNELS_LAST and package >= (3,))
-        ):
+        )
+        if channels_first:
             shape, properties = shape[1:] + shape[:1], properties[1:] + properties[:1]
         # Packages 3.0 to 4.0.0 declare channels first, yet write the floats channels last.
         if raw_image_order == "auto":
-            raw_image_order = "chw" if package >= (4, 0, 1) else "hwc"
+            raw_image_order = "chw" if channels_first and package >= (4, 0, 1) else "hwc"
         self._planar = is_image and raw_image_order == "chw"
-        self.spec = ObservationSpec(
-            tuple(shape),
-            tuple(map(DimensionProperty, properties)),
-            ObservationType.GOAL_SIGNAL if first.type == 1 else ObservationType.DEFAULT,
-            name,
-        )
+        self._bytes = 4 * math.prod(shape)
+        name = first.name or f"obs_{index}"
+        self.spec = sensor_spec(name, shape, properties, is_goal=first.type == 1)
 
     def read(self, observations: Sequence[wire.Observation]) -> np.ndarray:
         """[agents, *shape]"""
         chunks = [observation.floats.data for observation in observations]
-        if set(map(len, chunks)) == {4 * self._size}:
+        if set(map(len, chunks)) == {self._bytes}:
             return self._read_floats(b"".join(chunks), len(chunks))
         return join_observations([self._read_one(observation) for observation in observations])
 
@@ -64,8 +54,8 @@ class SensorReader:
         if observation.compressed and len(self.spec.shape) == 3:
             return self._read_pngs(observation)[np.newaxis]
         data = observation.floats.data
-        if len(data) != 4 * self._size:
-            raise self._size_changed(f"{len(data) // 4} numbers")
+        if len(data) != self._bytes:
+            raise wrong_size(self.spec, f"{len(data) // 4} numbers")
         return self._read_floats(data, 1)
 
     def _read_floats(self, data: bytes, count: int) -> np.ndarray:
@@ -81,31 +71,44 @@ class SensorReader:
             [0, 0, 0] if channels == 1 else list(range(channels))
         )
         files = zip(_split_pngs(observation.pngs), range(0, len(mapping), 3), strict=False)
-        planes = [self.decode(file) for file, _ in files]
+        planes = [decode_picture(file, self.spec) for file, _ in files]
         if 3 * len(planes) < len(mapping) or set(mapping) - {-1} != set(range(channels)):
-            raise self._size_changed(f"{len(planes)} PNG files mapped to channels {mapping}")
+            raise wrong_size(self.spec, f"{len(planes)} PNG files mapped to channels {mapping}")
         return map_channels(np.concatenate(planes, axis=2), mapping, channels)
 
-    def decode(self, file: bytes) -> np.ndarray:
-        """An image file as uint8 [height, width, 3]. Its size is checked before its pixels."""
-        height, width, _ = self.spec.shape
-        try:
-            with Image.open(io.BytesIO(file), formats=("PNG", "JPEG")) as image:
-                if image.size != (width, height):
-                    raise self._size_changed(f"a picture {image.height} high, {image.width} wide")
-                return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise UserError(
-                f"The sensor {self.spec.name!r} sent a picture that cannot be read ({error}). "
-                "Check its GetCompressedObservation, or set its compression to None."
-            ) from error
 
-    def _size_changed(self, sent: str) -> UserError:
-        return UserError(
-            f"The sensor {self.spec.name!r} has the shape {list(self.spec.shape)} "
-            f"({self._size} numbers), but sent {sent}. A sensor must keep its size, and have the "
-            "same one for every agent of a behaviour."
+def sensor_spec(
+    name: str, shape: Sequence[int], properties: Sequence[int], is_goal: bool = False
+) -> ObservationSpec:
+    if not 1 <= len(shape) <= 3 or min(shape) < 0 or math.prod(shape) > MAX_OBSERVATION_SIZE:
+        raise UserError(
+            f"The sensor {name!r} has the shape {list(shape)}. Give it one to three axes, and at "
+            f"most {MAX_OBSERVATION_SIZE:,} numbers."
         )
+    kind = ObservationType.GOAL_SIGNAL if is_goal else ObservationType.DEFAULT
+    return ObservationSpec(tuple(shape), tuple(map(DimensionProperty, properties)), kind, name)
+
+
+def wrong_size(sensor: ObservationSpec, sent: str) -> UserError:
+    return UserError(
+        f"The sensor {sensor.name!r} has the shape {list(sensor.shape)}, but sent {sent}. A "
+        "sensor must keep its size, and have the same one for every agent of a behaviour."
+    )
+
+
+def decode_picture(file: bytes, sensor: ObservationSpec) -> np.ndarray:
+    """An image file as uint8 [height, width, 3]. Its size is checked before its pixels."""
+    height, width, _ = sensor.shape
+    try:
+        with Image.open(io.BytesIO(file), formats=("PNG", "JPEG")) as image:
+            if image.size != (width, height):
+                raise wrong_size(sensor, f"a picture {image.height} high, {image.width} wide")
+            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise UserError(
+            f"The sensor {sensor.name!r} sent a picture that cannot be read ({error}). "
+            "Check its GetCompressedObservation, or set its compression to None."
+        ) from error
 
 
 def map_channels(planes: np.ndarray, mapping: Sequence[int], channels: int) -> np.ndarray:

@@ -25,10 +25,12 @@ _OPTIONS = (
     (b"grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 )
 _NO_FLAGS = 0
-_SHUTDOWN_SECONDS = 2.0
+_TIMED_OUT = cygrpc.CompletionType.queue_timeout
+_DELIVERY_SECONDS, _SHUTDOWN_SECONDS = 0.1, 2.0
+_TRIES_FOR_A_FREE_PORT = 5  # one that is free in IPv4 can be taken in IPv6
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """A request whose sender is frozen until it is answered."""
 
@@ -46,24 +48,43 @@ class Call:
         )
         self.handle.start_server_batch(operations, None)
 
+    def refuse(self, reason: str) -> None:
+        """Fails the call, upon which a Unity player makes no other."""
+        status = cygrpc.StatusCode.failed_precondition
+        operations = (
+            cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS),
+            cygrpc.SendStatusFromServerOperation(None, status, reason.encode(), _NO_FLAGS),
+            cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS),
+        )
+        self.handle.start_server_batch(operations, None)
+
 
 class Server:
     def __init__(self) -> None:
         self._events = cygrpc.CompletionQueue()
         self._listeners: dict[int, Any] = {}
+        self._stopping: list[Any] = []
 
     def listen(self, port: int) -> int:
         """Listens on loopback, IPv4 and IPv6, and returns the port. 0 picks a free one."""
+        for _ in range(1 if port else _TRIES_FOR_A_FREE_PORT):
+            if bound := self._try_to_listen(port):
+                return bound
+        raise UserError(
+            f"Port {port} is in use, perhaps by another trainer. Stop that program, or give a "
+            "build other ports with --base-port."
+        )
+
+    def _try_to_listen(self, port: int) -> int | None:
         listener = cygrpc.Server(_OPTIONS, False)
         listener.register_completion_queue(self._events)
         for host in _loopback_hosts():
-            if not (bound := listener.add_http2_port(f"{host}:{port}".encode())):
-                raise UserError(
-                    f"Port {port} is in use, perhaps by another trainer. Stop that program, or "
-                    "give a build other ports with --base-port."
-                )
-            port = bound
-        listener.start()
+            if not (port := listener.add_http2_port(f"{host}:{port}".encode())):
+                break
+        listener.start()  # Only a listener that has started gives its sockets back.
+        if not port:
+            self._stop(listener)
+            return None
         listener.request_call(self._events, self._events, port)
         self._listeners[port] = listener
         return port
@@ -71,37 +92,46 @@ class Server:
     def receive(self, timeout: float) -> Call | None:
         """The next whole request on any port, or None if there is none in time."""
         deadline = time.time() + timeout
-        while True:
-            event = self._events.poll(deadline)
-            if event.completion_type == cygrpc.CompletionType.queue_timeout:
-                return None
-            # The tag is a port for a new call, the call for its request, and None for a reply.
-            if isinstance(event.tag, int):
-                self._accept(event)
-            elif event.tag and (request := event.batch_operations[0].message()) is not None:
-                event.tag.request = request
-                return event.tag
+        while (event := self._events.poll(deadline)).completion_type != _TIMED_OUT:
+            tag = event.tag
+            if tag is None:  # A reply has left.
+                continue
+            if isinstance(tag, int):  # the port of a new call
+                self._accept(event, tag)
+            elif not isinstance(tag, Call):  # a listener that has stopped
+                self._stopping.remove(tag)
+                tag.destroy()
+            elif (request := event.batch_operations[0].message()) is not None:
+                tag.request = request
+                return tag
+        return None
 
-    def _accept(self, event: Any) -> None:
-        port = event.tag
-        call = Call(port, event.call_details.method, event.call)
-        event.call.start_server_batch((cygrpc.ReceiveMessageOperation(_NO_FLAGS),), call)
-        self._listeners[port].request_call(self._events, self._events, port)
+    def _accept(self, event: Any, port: int) -> None:
+        if event.success and port in self._listeners:
+            call = Call(port, event.call_details.method, event.call)
+            event.call.start_server_batch((cygrpc.ReceiveMessageOperation(_NO_FLAGS),), call)
+            self._listeners[port].request_call(self._events, self._events, port)
+
+    def release(self, port: int) -> None:
+        self._stop(self._listeners.pop(port))
+
+    def _stop(self, listener: Any) -> None:
+        listener.shutdown(self._events, listener)
+        self._stopping.append(listener)
 
     def close(self) -> None:
-        """Delivers the replies that are under way, and frees the ports."""
-        for listener in self._listeners.values():
-            listener.shutdown(self._events, listener)
-        for patience in (0.1, _SHUTDOWN_SECONDS):
-            self._await_shutdown(time.time() + patience)
-            for listener in self._listeners.values():
-                listener.cancel_all_calls()
+        """Delivers the replies that are under way, fails all other calls, and frees the ports."""
+        for port in list(self._listeners):
+            self.release(port)
+        self._await_stopping(_DELIVERY_SECONDS)
+        for listener in self._stopping:
+            listener.cancel_all_calls()
+        self._await_stopping(_SHUTDOWN_SECONDS)
 
-    def _await_shutdown(self, deadline: float) -> None:
-        while self._listeners and time.time() < deadline:
-            tag = self._events.poll(deadline).tag
-            for port in [port for port, listener in self._listeners.items() if listener is tag]:
-                self._listeners.pop(port).destroy()
+    def _await_stopping(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._stopping and time.monotonic() < deadline:
+            self.receive(0.002)
 
     def __enter__(self) -> Self:
         return self
