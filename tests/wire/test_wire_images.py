@@ -1,0 +1,119 @@
+"""Whatever the package and the compression, an image arrives as [height, width, channels]."""
+
+import numpy as np
+import pytest
+from mlagents_envs.base_env import ObservationType
+from PIL.PngImagePlugin import PngInfo
+
+from brainforge.config.errors import UserError
+from brainforge.unity_envs.steps import as_floats
+from support.puppet import agent, png, pngs, raw, vector
+
+HEIGHT, WIDTH = 2, 4
+PLANES = np.random.default_rng(0).integers(256, size=(HEIGHT, WIDTH, 6), dtype=np.uint8)
+RGB = PLANES[..., :3]
+HWC, CHW = [HEIGHT, WIDTH, 3], [3, HEIGHT, WIDTH]
+LAST, FIRST = [2, 2, 1], [1, 2, 2]
+
+
+def see(puppet, *observations):
+    """The column and the spec of a sensor, given each agent's observation."""
+    entries = [agent(id_, observation) for id_, observation in enumerate(observations)]
+    (steps,) = puppet.play({"Eye": entries}).steps
+    return steps.observations[0], steps.brain.spec.observation_specs[0]
+
+
+@pytest.mark.parametrize(
+    ("package", "shape", "properties", "written", "override"),
+    [
+        ("1.0.8", HWC, [], "hwc", "auto"),
+        ("1.8.1-preview", HWC, [0, 0, 0], "hwc", "auto"),
+        ("2.3.0-exp.3", HWC, LAST, "hwc", "auto"),
+        ("3.0.0-exp.1", CHW, FIRST, "hwc", "auto"),
+        ("3.0.0", CHW, [0, 0, 0], "hwc", "auto"),
+        ("4.0.0", CHW, FIRST, "hwc", "auto"),
+        ("4.0.1", CHW, FIRST, "chw", "auto"),
+        ("4.1.0", CHW, [], "chw", "auto"),
+        ("4.1.0", HWC, LAST, "hwc", "auto"),
+        ("4.0.0", CHW, FIRST, "chw", "chw"),
+        ("4.0.1", CHW, FIRST, "hwc", "hwc"),
+    ],
+)
+def test_raw_and_png_images_agree_in_every_layout(
+    stage, package, shape, properties, written, override
+):
+    floats = RGB.transpose(2, 0, 1) if written == "chw" else RGB
+    sensors = raw(floats, shape, properties), pngs(RGB, shape, properties)
+    other = raw(255 - floats, shape, properties), pngs(255 - RGB, shape, properties)
+    puppet = stage.start(package, raw_image_order=override)
+
+    (steps,) = puppet.play({"Eye": [agent(0, *sensors), agent(1, *other)]}).steps
+
+    assert [column.dtype for column in steps.observations] == [np.float32, np.uint8]
+    for column, spec in zip(steps.observations, steps.brain.spec.observation_specs, strict=True):
+        np.testing.assert_array_equal(column, [RGB, 255 - RGB])
+        assert list(spec.shape) == HWC
+        assert list(spec.dimension_property) == (LAST if any(properties) else [0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("files", "mapping", "sources"),
+    [
+        (1, [], [[0, 1, 2]]),
+        (1, [], [[0], [1]]),
+        (2, [], [[0], [1], [2], [3]]),
+        (2, [0, 1, 2, 3, 4, -1], [[0], [1], [2], [3], [4]]),
+        (2, [0, 0, 0, 1, 1, 1], [[0, 1, 2], [3, 4, 5]]),
+        (2, [0, 1, -1, 2, 3, -1], [[0], [1], [3], [4]]),
+        (1, [1, 0, 1], [[1], [0, 2]]),
+    ],
+    ids=str,
+)
+def test_each_channel_is_the_mean_of_its_planes(stage, files, mapping, sources):
+    sent = pngs(PLANES[..., : 3 * files], [len(sources), HEIGHT, WIDTH], FIRST, mapping)
+    column, _ = see(stage.start(), sent)
+    expected = np.stack([PLANES[..., planes].mean(axis=2) / 255 for planes in sources], axis=2)
+    np.testing.assert_allclose(as_floats(column), [expected], atol=1e-6)
+
+
+def test_a_png_may_hold_the_markers_of_another(stage):
+    decoy = PngInfo()
+    decoy.add(b"tEXt", b"decoy\0" + png(255 - RGB))
+    files = png(RGB, pnginfo=decoy) + png(PLANES[..., 3:])
+    column, _ = see(stage.start(), pngs(files, [6, HEIGHT, WIDTH], FIRST))
+    np.testing.assert_array_equal(column, [PLANES])
+
+
+def test_agents_may_differ_in_compression(stage):
+    column, _ = see(stage.start(), pngs(RGB, CHW, FIRST), raw(1 - RGB / 255, CHW, FIRST))
+    np.testing.assert_allclose(column, [RGB / 255, 1 - RGB / 255], atol=1e-6)
+
+
+def test_sensors_keep_their_order_names_and_kinds(stage):
+    buffer = raw(range(6), [3, 2], [4, 1], name="Things")
+    sensors = vector(1, name="Zebra"), buffer, raw([7], [1], name="", goal=True)
+
+    (steps,) = stage.start("4.0.1").play({"Eye": [agent(0, *sensors)]}).steps
+
+    assert list(steps.brain.spec.observation_specs) == [
+        ((1,), (1,), ObservationType.DEFAULT, "Zebra"),
+        ((3, 2), (4, 1), ObservationType.DEFAULT, "Things"),
+        ((1,), (0,), ObservationType.GOAL_SIGNAL, "obs_2"),
+    ]
+    assert steps.observations[1].tolist() == [[[0, 1], [2, 3], [4, 5]]]
+
+
+@pytest.mark.parametrize(
+    ("sent", "message"),
+    [
+        (pngs(RGB, [3, WIDTH, HEIGHT], FIRST), "sent a picture 2 high, 4 wide"),
+        (pngs(RGB, [5, HEIGHT, WIDTH], FIRST), "sent 1 PNG files"),
+        (pngs(RGB, CHW, FIRST, [0, 1, 7]), r"mapped to channels \[0, 1, 7\]"),
+        (pngs(b"", CHW, FIRST), "sent 0 PNG files"),
+        (pngs(b"not a picture", CHW, FIRST), "cannot be read.*compression to None"),
+        (pngs(png(RGB)[:50], CHW, FIRST), "cannot be read"),
+    ],
+)
+def test_a_picture_that_does_not_fit_is_explained(stage, sent, message):
+    with pytest.raises(UserError, match=f"'Camera'.*{message}"):
+        see(stage.start(), sent)
