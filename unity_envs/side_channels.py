@@ -6,6 +6,7 @@ import sys
 import types
 import uuid
 from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import (
@@ -31,7 +32,7 @@ from mlagents_envs.side_channel.side_channel_manager import SideChannelManager  
 
 logger = logging.getLogger(__name__)
 
-Aggregation = stats.StatsAggregationMethod
+Aggregation: TypeAlias = stats.StatsAggregationMethod
 GameStat = tuple[str, float, Aggregation]
 
 _FRAME_HEADER = struct.Struct("<16sI")

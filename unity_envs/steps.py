@@ -64,13 +64,9 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     if len(parts) == 1:
         return parts[0]
     sensors = zip(*(part.observations for part in parts), strict=True)
-    return replace(
-        parts[0],
-        observations=[join_observations(columns) for columns in sensors],
-        **{
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN_COLUMNS
-        },
-    )
+    plain = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _PLAIN_COLUMNS}
+    observations = [join_observations(columns) for columns in sensors]
+    return Steps(parts[0].brain, parts[0].done, observations=observations, **plain)
 
 
 def join_observations(columns: Sequence[np.ndarray]) -> np.ndarray:
