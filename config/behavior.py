@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    SerializeAsAny,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from brainforge.config.hyperparameters import TRAINER_TYPES, Hyperparameters, keys_of
 from brainforge.config.network import NetworkSettings
@@ -53,6 +61,14 @@ class SelfPlaySettings(Section):
     initial_elo: float = Field(default=1200.0, description="The rating at the start.")
 
 
+def inherits(behavior: Any) -> bool:
+    """Whether a behaviour, as it was written, takes `default_settings`."""
+    try:
+        return TypeAdapter(bool).validate_python(behavior["inherit_defaults"])
+    except (KeyError, TypeError, ValidationError):  # absent, or wrong and reported later
+        return True
+
+
 class BehaviorSettings(Section):
     place = "directly under a behaviour's name"
     retired_keys: ClassVar[Mapping[str, str]] = {
@@ -90,10 +106,13 @@ class BehaviorSettings(Section):
     behavioral_cloning: CloningSettings | None = Field(
         default=None, description="Imitate demonstrations."
     )
+    inherit_defaults: bool = Field(
+        default=True, exclude_if=bool, description="False ignores default_settings."
+    )
 
     def inherited_by(self, behavior: Any) -> Any:
         """The data of `behavior`, with these settings wherever it is silent."""
-        if not isinstance(behavior, Mapping):
+        if not (isinstance(behavior, Mapping) and inherits(behavior)):
             return behavior
         defaults = self.model_dump()
         accepted = keys_of(behavior.get("trainer_type", self.trainer_type))

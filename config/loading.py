@@ -7,11 +7,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from brainforge.config.behavior import inherits
 from brainforge.config.errors import UserError
+from brainforge.config.flat_format import convert_if_flat
 from brainforge.config.hyperparameters import keys_of
 from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge
 from brainforge.config.settings import CheckpointSettings, RunSettings
+from brainforge.config.side_files import refuse_side_file
 from brainforge.config.yaml_file import read_yaml
 
 logger = logging.getLogger(__name__)
@@ -33,15 +36,16 @@ def load_settings(
         load_settings(path, {"env_settings": {"seed": 1}, EVERY_BEHAVIOR: {"max_steps": 1000}})
     """
     overrides = overrides or {}
-    data = _read(path)
+    data, retired = _read(path) if path else ({}, {})
     if preset:
-        data = _lay_over_preset(data, _read(preset))
+        data = _lay_over_preset(data, read_yaml(preset))
     data = _apply_overrides(data, overrides)
     try:
         settings = RunSettings.model_validate(data)
     except ValidationError as error:
         raise UserError(explain(error, data)) from error
 
+    settings.retire(retired)
     players = settings.env_settings
     if players.num_envs > 1 and not (players.env_path or preset):
         raise UserError(
@@ -52,18 +56,10 @@ def load_settings(
     return settings
 
 
-def _read(path: Path | None) -> dict[str, Any]:
-    data = read_yaml(path) if path else {}
-    if data.keys().isdisjoint(RunSettings.model_fields) and any(
-        isinstance(section, Mapping) and section.keys() & {"trainer", "batch_size", "max_steps"}
-        for section in data.values()
-    ):
-        raise UserError(
-            f"{path} has no 'behaviors' section, like the trainer_config.yaml of ML-Agents 0.16 "
-            "and before, which brainforge does not read. Move each brain under 'behaviors', with "
-            "its keys under 'hyperparameters' and 'network_settings'."
-        )
-    return data
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    data = read_yaml(path)
+    refuse_side_file(data, path)
+    return convert_if_flat(data, path)
 
 
 def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
@@ -75,6 +71,8 @@ def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, 
             "The scene's behaviour is %r, so the settings of %s have no effect. Rename them.",
             *(name, ", ".join(map(repr, listed))),
         )
+    if not inherits(listed.get(name)):
+        defaults = {}
     trainer_type = {**tuned, **defaults, **_section(listed, name)}.get("trainer_type", "ppo")
     if not _section(tuned, "hyperparameters").keys() <= keys_of(trainer_type):
         del tuned["hyperparameters"]  # They were tuned for another algorithm.

@@ -25,10 +25,10 @@ _EXPECTED = {
 }
 
 
-def explain(error: ValidationError, data: Mapping[str, Any]) -> str:
-    """One line for each fault in `data`."""
+def explain(error: ValidationError, data: Mapping[str, Any], below: tuple[str, ...] = ()) -> str:
+    """One line for each fault in `data`, of which the part at the path `below` was checked."""
     lines = [
-        _explain_fault(fault, data)
+        _explain_fault(fault, data, below)
         for fault in error.errors()
         if fault["type"] != "default_factory_not_called"  # only the echo of another fault
     ]
@@ -52,8 +52,8 @@ def locate(path: Sequence[str | int], data: Any) -> str:
     return f"{origin}, {shown.removeprefix('.')}"
 
 
-def _explain_fault(fault: ErrorDetails, data: Mapping[str, Any]) -> str:
-    path, found = fault["loc"], describe(fault["input"])
+def _explain_fault(fault: ErrorDetails, data: Mapping[str, Any], below: tuple[str, ...]) -> str:
+    path, found = below + fault["loc"], describe(fault["input"])
     match fault["type"], fault.get("ctx", {}):
         case "value_error", {"error": error}:
             path += error.path if isinstance(error, SettingError) else ()

@@ -126,8 +126,12 @@ def describe(value: Any) -> str:
 
 
 def warn_about(key: str, message: str) -> None:
-    origin = f"{key.origin}: " if isinstance(key, WrittenKey) else ""
-    logger.warning("%s%r %s", origin, key, message)
+    """Once for a key of a file, however many behaviours inherit it."""
+    if not isinstance(key, WrittenKey):
+        logger.warning("%r %s", key, message)
+    elif not key.has_warning:
+        key.has_warning = True
+        logger.warning("%s: %r %s", key.origin, key, message)
 
 
 def as_written(key: str, section: Mapping[str, Any]) -> str:

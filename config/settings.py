@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
 
 from brainforge.config.behavior import BehaviorSettings, CloningSettings, SelfPlaySettings
 from brainforge.config.errors import UserError
@@ -73,6 +73,9 @@ __all__ = [
     "UniformSampler",
 ]  # fmt: skip
 
+DEFAULT_BRAIN = "default"
+"""The section of a flat trainer_config.yaml that unlisted brains get."""
+
 
 class RunSettings(Section):
     place = "at the top level, without indentation"
@@ -96,10 +99,20 @@ class RunSettings(Section):
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
     debug: bool = Field(default=False, description="Log in detail, and show tracebacks.")
 
+    _retired: dict[str, str] = PrivateAttr(default={})
+
+    def retire(self, messages: Mapping[str, str]) -> None:
+        """Has these brains of a flat file refused, each with its message, if a game has them."""
+        self._retired = dict(messages)
+
     def for_behavior(self, name: str) -> BehaviorSettings:
         """The settings of the behaviour that the game calls `name` (without `?team=`)."""
+        if name in self._retired:
+            raise UserError(self._retired[name])
         if name in self.behaviors:
             return self.behaviors[name]
+        if DEFAULT_BRAIN in self._retired:
+            raise UserError(self._retired[DEFAULT_BRAIN])
         if self.behaviors and not self.default_settings:
             raise UserError(
                 f"The game has the behaviour {name!r}, but the configuration lists only "

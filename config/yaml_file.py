@@ -15,12 +15,24 @@ class WrittenKey(str):
     """A key from a file. It keeps its file and line through every merge, for messages."""
 
     origin: str
+    has_warning = False
+
+
+def respelled(key: str, spelling: str) -> str:
+    """Another name for `key`, with the same file and line."""
+    if not isinstance(key, WrittenKey):
+        return spelling
+    renamed = WrittenKey(spelling)
+    renamed.origin = key.origin
+    return renamed
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's sections. Every value but null stays text, for its setting to interpret."""
     try:
         content = path.read_bytes()
+        if path.suffix.lower() == ".json":  # JSON is YAML, but for its tabs.
+            content = content.replace(b"\t", b" ")
         data = _Loader(content, path).get_single_data()
     except OSError as error:
         raise UserError(
@@ -41,6 +53,18 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UserError(f"{path} is not a configuration. Start it with a key such as 'behaviors:'.")
     return data
+
+
+def dump_yaml(data: dict[str, Any]) -> str:
+    """Writes what `read_yaml` gave, without quotes around its numbers."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+class _Dumper(yaml.SafeDumper):
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+
+_Dumper.add_representer(WrittenKey, lambda dumper, key: dumper.represent_str(str(key)))
 
 
 class _Loader(yaml.SafeLoader):

@@ -20,7 +20,7 @@ class Console:
         terminal = Terminal(soft_wrap=True)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", style="bold", markup=False),
-            progress.BarColumn(),
+            progress.BarColumn(bar_width=12),  # In a full line, the echo of Ctrl-C would wrap.
             progress.TextColumn("{task.completed:,}{task.fields[goal]}"),
             progress.TextColumn("reward {task.fields[reward]}"),
             progress.TextColumn("{task.fields[speed]:,.0f} steps/s"),

@@ -3,10 +3,9 @@
 import json
 
 import pytest
-import yaml
 
-from brainforge.config.errors import UserError
 from brainforge.config.loading import load_settings
+from support.cli import call
 
 
 @pytest.fixture
@@ -46,17 +45,9 @@ def test_files_resolve_as_in_the_official_loader(accepted):
         assert official_part(load_settings(path).resolved(), expected) == expected, path
 
 
-def test_resolved_settings_load_again_unchanged(accepted, tmp_path):
-    saved = tmp_path / "configuration.yaml"
-    for path in accepted:
-        resolved = load_settings(path).resolved()
-        saved.write_text(yaml.safe_dump(resolved))
-        assert load_settings(saved).resolved() == resolved, path
-
-
-def test_flat_files_of_old_releases_are_refused_as_such(samples):
-    refused = [path for path, resolved in samples.items() if "refused" in resolved]
-    assert refused
-    for path in refused:
-        with pytest.raises(UserError, match=r"ML-Agents 0\.16"):
-            load_settings(path)
+def test_every_sample_passes_check_and_prints_a_form_that_loads_the_same(samples, tmp_path):
+    for path in samples:
+        printed = call(tmp_path, "check", path)
+        assert printed.code == 0, printed.err
+        (tmp_path / "printed.yaml").write_text(printed.out)
+        assert load_settings(tmp_path / "printed.yaml").resolved() == load_settings(path).resolved()
