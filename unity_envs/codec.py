@@ -40,7 +40,7 @@ class AgentReader:
         ]
         name = announced.name.partition("?")[0]
         team = re.search(r"\?team=(-?\d{1,10})$", announced.name)
-        actions = checked_actions(name, _action_spec(announced))
+        actions = checked_actions(name, announced_actions(announced))
         spec = BehaviorSpec([sensor.spec for sensor in self._sensors], actions)
         self.brain = Brain(name, int(team[1]) if team else 0, spec, package_version)
         self._choices = sum(spec.action_spec.discrete_branches)
@@ -80,7 +80,7 @@ class AgentReader:
         return np.frombuffer(data, np.uint8).reshape(len(entries), -1) == 0
 
 
-def _action_spec(announced: wire.Behavior) -> ActionSpec:
+def announced_actions(announced: wire.Behavior) -> ActionSpec:
     spec = announced.action_spec
     if spec.continuous_size or spec.branch_count:
         return ActionSpec(spec.continuous_size, tuple(spec.branch_sizes))

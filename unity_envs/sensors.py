@@ -16,7 +16,7 @@ from brainforge.unity_envs.steps import join_observations
 MAX_OBSERVATION_SIZE = 1 << 24
 """Numbers in one observation: an RGB picture of 2,364 by 2,364."""
 
-_CHANNELS_FIRST, _CHANNELS_LAST = [1, 2, 2], [2, 2, 1]
+CHANNELS_FIRST, CHANNELS_LAST = [1, 2, 2], [2, 2, 1]
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
 
@@ -31,7 +31,7 @@ class SensorReader:
             properties = [0] * len(shape)
         package, is_image = release(package_version), len(shape) == 3
         channels_first = is_image and (
-            properties == _CHANNELS_FIRST or (properties != _CHANNELS_LAST and package >= (3,))
+            properties == CHANNELS_FIRST or (properties != CHANNELS_LAST and package >= (3,))
         )
         if channels_first:
             shape, properties = shape[1:] + shape[:1], properties[1:] + properties[:1]
