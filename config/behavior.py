@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from brainforge.config.dense_policy import is_policy_path
 from brainforge.config.hyperparameters import TRAINER_TYPES, Hyperparameters, keys_of
 from brainforge.config.network import NetworkSettings
 from brainforge.config.reward_signals import RewardSignals, RewardSignalSettings
@@ -100,7 +101,7 @@ class BehaviorSettings(Section):
     even_checkpoints: bool = Field(
         default=False, description="Set checkpoint_interval to max_steps / keep_checkpoints."
     )
-    init_path: str | None = Field(default=None, description="A checkpoint to start from.")
+    init_path: str | None = Field(default=None, description="A checkpoint or policy to start from.")
     threaded: bool = Field(default=False, description="Accepted, and has no effect.")
     self_play: SelfPlaySettings | None = Field(default=None, description="Play past selves.")
     behavioral_cloning: CloningSettings | None = Field(
@@ -152,6 +153,16 @@ class BehaviorSettings(Section):
                 f"({batch_size}), so no sequence fits in a batch. Lower sequence_length or raise "
                 "batch_size.",
                 *("network_settings", "memory", "sequence_length"),
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_start_fits(self) -> Self:
+        if is_policy_path(self.init_path) and self.trainer_type != "ppo":
+            raise SettingError(
+                f"only PPO can start from a JSON policy, and trainer_type is {self.trainer_type}. "
+                "Set trainer_type: ppo, or take init_path out.",
+                "init_path",
             )
         return self
 

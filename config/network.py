@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
+from brainforge.config.output_heads import Head
 from brainforge.config.section import Count, Integer, Section
 
 
@@ -52,6 +53,9 @@ class NetworkSettings(Section):
     )
     discrete_observations: dict[str, Count] = Field(
         default={}, description="Sensors to one-hot encode, each with its number of values."
+    )
+    heads: list[Head] | None = Field(
+        default=None, min_length=1, description="The outputs of a JSON policy that has no heads."
     )
 
     @property

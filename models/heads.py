@@ -10,6 +10,7 @@ from brainforge.models.distributions import Gaussian
 from brainforge.models.layers import Layers, Network
 
 Deviation = Literal["learned", "fixed", "state"]
+SAMPLE_RANGE = 3.0
 
 
 class ClippedHead(Network):
@@ -45,7 +46,7 @@ class ClippedHead(Network):
         return Gaussian(self.mean(features), tf.clip_by_value(self.spread(features), -20.0, 2.0))
 
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(sample, -3.0, 3.0) / 3.0
+        return tf.clip_by_value(sample, -SAMPLE_RANGE, SAMPLE_RANGE) / SAMPLE_RANGE
 
 
 class SquashedHead(ClippedHead):

@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, DDPGSettings
-from brainforge.models.heads import DeterministicHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.target import Target
+from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import (
     Batch,
@@ -30,7 +30,7 @@ class DDPG:
         self.exploration = start_exploring(model, behavior)
         signals = Signals(behavior.reward_signals)
 
-        self.actor = model.actor(DeterministicHead)
+        self.actor = actor_for(model, settings)
         names = ["q1", "q2"] if settings.twin_critics else ["q1"]
         self.critics = [model.action_critic(name, signals.names) for name in names]
         self.target = Target("target", self.actor, *self.critics)

@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, ExploringSettings
-from brainforge.models.heads import DeterministicHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.target import Target
+from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import (
     Batch,
@@ -33,7 +33,7 @@ class NAF:
         self.exploration = start_exploring(model, behavior)
         signals = Signals(behavior.reward_signals)
 
-        self.actor = model.actor(DeterministicHead)
+        self.actor = actor_for(model, settings)
         self.critic = model.critic(signals.names, self.actor.body)
         self.curvature = model.curvature(self.actor.body)
         self.target = Target("target", self.critic)

@@ -13,6 +13,7 @@ from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.target import Target
+from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import (
     Figures,
     Moment,
@@ -97,9 +98,7 @@ class PPO:
         self.block_steps = settings.buffer_size
         signals = Signals(behavior.reward_signals)
 
-        self.actor = model.actor(
-            deviation=settings.deviation, initial_deviation=settings.initial_deviation
-        )
+        self.actor = actor_for(model, settings)
         self.critic = self._target = None
         if settings.use_critic:
             is_shared = settings.shared_critic or model.has_one_stream

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, SACSettings
 from brainforge.models.distributions import ActionDistribution, Gaussian
-from brainforge.models.heads import SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import split_branches
 from brainforge.models.target import Target
+from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
 from brainforge.trainers.algorithms.optimizer import Optimizer
@@ -72,7 +72,7 @@ class SAC:
         signals = Signals(behavior.reward_signals)
         continuous, branches = model.spec.action_spec
 
-        self.actor = model.actor(SquashedHead)
+        self.actor = actor_for(model, settings)
         self.twins = [model.action_critic(name, signals.names) for name in ("q1", "q2")]
         self.critic = model.critic(signals.names)
         self.target = Target("target", self.critic)
