@@ -57,6 +57,10 @@ class Collector:
             for seat in self._seats.values():
                 seat.policy.abandon(round_)
                 seat.recorder.abandon(round_)
+        if turn.vanished:
+            for seat in self._seats.values():
+                seat.policy.forget(np.array(turn.vanished))
+                seat.recorder.forget(np.array(turn.vanished))
         return turn.stats
 
     def _seat(self, brain: Brain) -> Seat:

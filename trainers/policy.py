@@ -81,6 +81,9 @@ class Policy:
     def abandon(self, round_: int) -> None:
         self._agents.release_round(round_)
 
+    def forget(self, ids: np.ndarray) -> None:
+        self._agents.release(ids)
+
     def _inputs(self, steps: Steps) -> Inputs:
         slots = self._agents.slots(steps.ids) if self._bodies else None
         memories = {body.name: self._agents[body.name][slots] for body in self._bodies}

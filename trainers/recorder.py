@@ -80,6 +80,9 @@ class Recorder:
     def abandon(self, round_: int) -> None:
         self._agents.release_round(round_)
 
+    def forget(self, ids: np.ndarray) -> None:
+        self._agents.release(ids)
+
     def take_block(self) -> Experience:
         """Hands over all steps so far. Decisions that still await their outcome stay, too."""
         rows = self._layout.unflatten([column[: self._size] for column in self._columns])

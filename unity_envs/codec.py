@@ -101,20 +101,22 @@ def checked_actions(behavior: str, spec: ActionSpec) -> ActionSpec:
     return spec
 
 
-def encode_actions(actions: Actions, spec: ActionSpec) -> bytes:
+def encode_actions(actions: Actions, spec: ActionSpec, combined_only: bool = False) -> bytes:
     """An encoded `wire.Actions`. Every entry has one width, so NumPy writes them all at once."""
-    records = _blank_action(spec).repeat(len(actions.continuous))
+    records = _blank_action(spec, combined_only).repeat(len(actions.continuous))
     if spec.continuous_size:
         records["combined"][:, : spec.continuous_size] = actions.continuous
-        records["continuous"] = actions.continuous
+        if not combined_only:
+            records["continuous"] = actions.continuous
     if spec.discrete_branches:
         records["combined"][:, spec.continuous_size :] = actions.discrete
-        records["discrete"] = _padded_varints(actions.discrete, records["discrete"].shape[-1])
+        if not combined_only:
+            records["discrete"] = _padded_varints(actions.discrete, records["discrete"].shape[-1])
     return records.tobytes()
 
 
 @cache
-def _blank_action(spec: ActionSpec) -> np.ndarray:
+def _blank_action(spec: ActionSpec, combined_only: bool) -> np.ndarray:
     """One entry as a record, with its tags and lengths filled in."""
     continuous_size, branches = spec
     varint_width = -(-max(branches, default=1).bit_length() // 7)
@@ -124,7 +126,7 @@ def _blank_action(spec: ActionSpec) -> np.ndarray:
         ("discrete", 7, np.dtype(("u1", (len(branches), varint_width)))),
     ]
     body, layout = b"", []
-    for name, number, kind in fields:
+    for name, number, kind in fields[:1] if combined_only else fields:
         if kind.itemsize:
             prefix = _field_prefix(number, kind.itemsize)
             body += prefix + bytes(kind.itemsize)

@@ -12,7 +12,7 @@ from brainforge.unity_envs.side_channels import GameStat, SideChannels
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 
 API_VERSION = "1.5.0"
-_GO_ON, _CLOSE = 200, 400
+GO_ON, _CLOSE = 200, 400
 FAREWELL = wire.Message(header=wire.Header(status=_CLOSE)).SerializeToString()
 CAPABILITIES = wire.Capabilities(
     base=True,
@@ -30,6 +30,9 @@ class Heard:
 
     steps: list[Steps] = field(default_factory=list)
     stats: list[GameStat] = field(default_factory=list)
+    vanished: list[int] = field(default_factory=list)
+    wants_reset: bool = False
+    """The reply must be a reset, so `steps` holds no decisions."""
     closing: bool = False
 
 
@@ -61,7 +64,7 @@ class Dialogue:
         hello = body.hello if body.HasField("hello") else None
         if bool(hello and hello.api_version) != (self._requests == 0):
             raise Stranger
-        if message.header.status != _GO_ON:
+        if message.header.status != GO_ON:
             return Heard(closing=True)
         self._requests += 1
         if hello:
@@ -83,7 +86,7 @@ class Dialogue:
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool) -> bytes:
         message = wire.Message()
-        message.header.status = _GO_ON
+        message.header.status = GO_ON
         if self._requests == 1:
             message.reply.hello.CopyFrom(self._hello())
             return message.SerializeToString()
@@ -128,5 +131,5 @@ class Dialogue:
 def unknown_protocol(version: str) -> UserError:
     return UserError(
         f"The player speaks the protocol version {version!r}, and brainforge speaks 1.0 to "
-        f"{API_VERSION}. Build the game with ML-Agents package 1.0 or later."
+        f"{API_VERSION} and API-4. Build the game with ML-Agents package 1.0 or later."
     )

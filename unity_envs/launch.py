@@ -79,6 +79,8 @@ class PlayerProcess:
         if engine.no_graphics or (engine.no_graphics_monitor and index > 0):
             arguments += ["-nographics", "-batchmode"]
         arguments += ["--mlagents-port", str(port)]
+        if "--port" not in extra:  # API-4's flag, though a newer game may have its own use for it
+            arguments += ["--port", str(port)]
         self._log = None
         if "-logfile" not in map(str.lower, extra):
             self._log = _unused_log(logs, index)

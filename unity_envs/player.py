@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
+from brainforge.unity_envs.api4.dialogue import Api4Dialogue
 from brainforge.unity_envs.dialogue import FAREWELL, Dialogue, Heard, Stranger
 from brainforge.unity_envs.launch import PlayerProcess
 from brainforge.unity_envs.server import Call
@@ -18,8 +19,6 @@ logger = logging.getLogger(__name__)
 MAX_REPLY_BYTES = 4 << 20
 """Unity quits without a word on a larger one."""
 NO_DECISIONS_CURE = "Give the agents a Decision Requester, and set their Behavior Type to Default."
-
-_DIALOGUES = {kind.method: kind for kind in (Dialogue,)}
 
 
 class Player:
@@ -41,7 +40,7 @@ class Player:
         self._start()
 
     def _start(self) -> None:
-        self._dialogue: Dialogue | None = None
+        self._dialogue: Dialogue | Api4Dialogue | None = None
         self._call: Call | None = None
         self._silence = 0.0
         self.wants_reset = self._is_dismissed = False
@@ -79,18 +78,16 @@ class Player:
             raise Stranger
         heard = dialogue.hear(call.request, self.round << PLAYER_SHIFT)
         if not self._dialogue:
-            self._dialogue, self._silence = dialogue, 0.0
+            self._dialogue, self._silence, self.port = dialogue, 0.0, call.port
             dialogue.set_parameters(self._parameters)
         if heard.steps:
             self.has_played, self._silence = True, 0.0
         return heard
 
-    def _new_dialogue(self, method: bytes) -> Dialogue:
-        if method not in _DIALOGUES:
-            raise Stranger
+    def _new_dialogue(self, method: bytes) -> Dialogue | Api4Dialogue:
         # A replacement gets a new seed, or it would play the same episodes again.
         seed = (self._settings.env_settings.seed + self.round) % 2**31
-        return _DIALOGUES[method](self._settings, seed)
+        return (Api4Dialogue if method == Api4Dialogue.method else Dialogue)(self._settings, seed)
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> None:
         assert self._call and self._dialogue

@@ -26,7 +26,7 @@ from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
 
 logger = logging.getLogger(__name__)
 
-EDITOR_PORT = 5004
+EDITOR_PORT, API4_EDITOR_PORT = 5004, 5005
 _CHECK_SECONDS = 0.1
 _QUIT_SECONDS, _EDITOR_QUIT_SECONDS = 5.0, 1.0
 
@@ -39,6 +39,8 @@ class Turn:
     stats: list[GameStat] = field(default_factory=list)
     abandoned: list[int] = field(default_factory=list)
     """Rounds whose unfinished episodes will never go on: their player was reset or lost."""
+    vanished: list[int] = field(default_factory=list)
+    """Single agents that have left in mid-episode, with no terminal step."""
 
 
 class EnvPool:
@@ -48,7 +50,8 @@ class EnvPool:
         self.closed = False
         """Whether the game was closed by its user."""
         self._server = Server()
-        self._players: dict[int, Player] = {}
+        self._players: list[Player] = []
+        self._player_at: dict[int, Player] = {}  # by port
         self._brains: dict[Brain, Brain] = {}  # each player's own to the one that all share
         self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
         self._checked_at = time.monotonic()
@@ -66,27 +69,36 @@ class EnvPool:
                     f"--num-envs is {count}, but the Unity Editor is one player. Give a build "
                     "with --env, or leave --num-envs out."
                 )
-            port = self._server.listen(EDITOR_PORT)
-            self._players[port] = Player(0, port, settings, launch=lambda: None)
-            logger.info("Listening on port %d: press Play in the Unity Editor.", port)
+            self._await_editor(settings)
             return
         ports = [self._server.listen(base and base + index) for index in range(count)]
         for index, port in enumerate(ports):
             launch = partial(PlayerProcess, command, settings, index, port, logs)
-            self._players[port] = Player(index, port, settings, launch)
+            self._players.append(Player(index, port, settings, launch))
+            self._player_at[port] = self._players[-1]
+
+    def _await_editor(self, settings: RunSettings) -> None:
+        editor = Player(0, self._server.listen(EDITOR_PORT), settings, launch=lambda: None)
+        self._players.append(editor)
+        self._player_at[editor.port] = editor
+        try:
+            self._player_at[self._server.listen(API4_EDITOR_PORT)] = editor
+        except UserError:  # It is also the first port of builds, so it is often busy.
+            logger.info("Port %d is in use, so ML-Agents 0.4 cannot connect.", API4_EDITOR_PORT)
+        logger.info("Listening on port %d: press Play in the Unity Editor.", editor.port)
 
     @property
     def ports(self) -> list[int]:
-        return list(self._players)
+        return list(self._player_at)
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         """Changes these parameters in every player, and leaves the others as they are."""
-        for player in self._players.values():
+        for player in self._players:
             player.set_parameters(samplers)
 
     def reset(self) -> None:
         """Has every player abandon its episodes at its next request."""
-        for player in self._players.values():
+        for player in self._players:
             player.request_reset()
 
     def wait(self) -> Turn:
@@ -118,9 +130,11 @@ class EnvPool:
         self._waiting.clear()
 
     def _hear(self, call: Call, turn: Turn) -> list[Steps]:
-        player = self._players[call.port]
+        player = self._player_at[call.port]
         if not (heard := player.hear(call)):
             return []
+        if len(self._player_at) > len(self._players):
+            self._release_spare_port(player)
         for stat in heard.stats:
             # A latest value is ambiguous between players, so only the first one's counts.
             if player.index == 0 or stat[2] != Aggregation.MOST_RECENT:
@@ -132,13 +146,21 @@ class EnvPool:
         if player.wants_reset and heard.steps:
             turn.abandoned.append(player.reset())
             return []
-        if shares := [(steps.brain, len(steps)) for steps in heard.steps if not steps.done]:
+        turn.vanished += heard.vanished
+        if heard.wants_reset:
+            turn.abandoned.append(player.reset())
+        elif shares := [(steps.brain, len(steps)) for steps in heard.steps if not steps.done]:
             self._waiting.append((player, shares))
         else:
             player.reply({})
         for steps in heard.steps:
             steps.brain = self._brains.get(steps.brain) or self._share(steps.brain)
         return heard.steps
+
+    def _release_spare_port(self, editor: Player) -> None:
+        (spare,) = self._player_at.keys() - {editor.port}
+        self._server.release(spare)
+        del self._player_at[spare]
 
     def _on_closing(self, player: Player) -> None:
         if player.has_played:
@@ -166,21 +188,21 @@ class EnvPool:
             return
         # A long update, or a laptop's sleep, is not the players' fault.
         elapsed, self._checked_at = min(now - self._checked_at, 3 * _CHECK_SECONDS), now
-        for player in self._players.values():
+        for player in self._players:
             if trouble := player.trouble(elapsed):
                 turn.abandoned.append(player.begin_round())
                 player.replace(trouble)
 
     def close(self) -> None:
         """Tells each player to quit, and kills those that do not."""
-        players = list(self._players.values())
+        players = self._players
         for player in players:
             player.dismiss()
         patience = _QUIT_SECONDS if any(p.process for p in players) else _EDITOR_QUIT_SECONDS
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline and any(player.is_playing for player in players):
             if call := self._server.receive(0.01):
-                self._players[call.port].dismiss(call)
+                self._player_at[call.port].dismiss(call)
         for player in players:
             if player.process:
                 player.process.kill()

@@ -103,7 +103,8 @@ class Server:
                 tag.destroy()
             elif (request := event.batch_operations[0].message()) is not None:
                 tag.request = request
-                return tag
+                if tag.port in self._listeners:
+                    return tag
         return None
 
     def _accept(self, event: Any, port: int) -> None:

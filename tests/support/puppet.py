@@ -27,9 +27,8 @@ from PIL import Image
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.pool import EnvPool, Turn
 from brainforge.unity_envs.steps import Actions
-from support import fields
+from support import api4_player, fields
 
-METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
 STEP, RESET = 0, 1
 PATIENCE = 30
 
@@ -122,8 +121,10 @@ class Orders(NamedTuple):
 
 
 class Puppet:
-    def __init__(self, pool, port, host="127.0.0.1", method=METHOD):
-        self.pool, self.port, self.method = pool, port, method
+    method = "/communicator_objects.UnityToExternalProto/Exchange"
+
+    def __init__(self, pool, port, host="127.0.0.1", method=None):
+        self.pool, self.port, self.method = pool, port, method or self.method
         self.specs = {}
         """Action specs by behaviour. Without one, a behaviour has one continuous action."""
         self.process = self.arguments = self.cues = None
@@ -138,11 +139,14 @@ class Puppet:
 
     def be_heard(self):
         """Runs the pool until it has taken the last request, and returns that turn."""
-        while (turn := self.pool.wait()) == Turn():
-            with suppress(grpc.FutureTimeoutError):
-                self._call.exception(timeout=0.05)
-                break
+        while (turn := self.pool.wait()) == Turn() and not self.is_answered():
+            pass
         return turn
+
+    def is_answered(self):
+        with suppress(grpc.FutureTimeoutError):
+            self._call.exception(timeout=0.05)
+        return self._call.done()
 
     def answer(self):
         """The status of the reply, and its input message."""
@@ -206,6 +210,32 @@ def _action(entry):
     )
 
 
+class Api4Puppet(Puppet):
+    """Its game has the reset parameters `wind` and `mass`."""
+
+    method = api4_player.METHOD
+
+    def shake_hands(self, *brains, version="API-4"):
+        hello = api4_player.hello(
+            list(brains) or [api4_player.brain("Ball")], {"wind": 0, "mass": 1}, version
+        )
+        self.trainer_hello = fields.inner(self.exchange(hello)[1], 2)
+        self.exchange()
+        self.first_orders = self.orders()
+        return self
+
+    def play(self, *entries, global_done=False):
+        """An exchange about the brain Ball, answered with zeros."""
+        self.send(api4_player.step({"Ball": list(entries)}, global_done))
+        turn = self.be_heard()
+        self.pool.reply(idle_actions(turn))
+        self.answer()
+        return turn
+
+    def orders(self):
+        return api4_player.read_orders(self.answer()[1])
+
+
 class Stage(ExitStack):
     """Opens a pool on free ports, and hands out the puppets that it starts."""
 
@@ -223,9 +253,9 @@ class Stage(ExitStack):
         self.pool = EnvPool(self.settings, None if editor else self.command, self.logs)
         return self.enter_context(self.pool)
 
-    def dial(self, port, **options):
+    def dial(self, port, kind=Puppet, **options):
         """A puppet with no process, as the Editor is."""
-        puppet = Puppet(self.pool, port, **options)
+        puppet = kind(self.pool, port, **options)
         self.enter_context(puppet.channel)
         return puppet
 
@@ -264,3 +294,13 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def listening():
+    """The (host, port) of each socket that this process listens on."""
+    sockets = psutil.Process().net_connections("tcp")
+    return {
+        (each.laddr.ip.removeprefix("::ffff:"), each.laddr.port)
+        for each in sockets
+        if each.status == psutil.CONN_LISTEN
+    }

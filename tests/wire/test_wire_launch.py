@@ -74,7 +74,7 @@ def test_a_player_gets_its_port_its_log_and_then_the_users_arguments(stage):
     stage.open(env_args=extra, sections={"engine_settings": {"no_graphics": True}})
     puppet, port = stage.next_puppet(), str(stage.pool.ports[0])
     assert puppet.arguments == [
-        *("-nographics", "-batchmode", "--mlagents-port", port),
+        *("-nographics", "-batchmode", "--mlagents-port", port, "--port", port),
         *("-logFile", str(stage.logs / "Player-0.log"), *extra),
     ]
 
@@ -86,9 +86,10 @@ def test_only_the_first_player_renders_for_a_monitor(stage):
     assert second.arguments[-1] == str(stage.logs / "Player-1.log")
 
 
-def test_the_users_own_log_file_replaces_ours(stage):
-    stage.open(env_args=["-LOGFILE", "mine.log"])
-    assert "-logFile" not in stage.next_puppet().arguments
+def test_the_users_own_log_file_and_port_flag_replace_ours(stage):
+    extra = ["-LOGFILE", "mine.log", "--port", "7777"]
+    stage.open(env_args=extra)
+    assert stage.next_puppet().arguments[2:] == extra
 
 
 def test_an_earlier_log_is_kept(stage):

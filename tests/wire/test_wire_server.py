@@ -13,7 +13,7 @@ from grpc_tools import protoc
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.server import Server
-from support.puppet import action_spec, agent, idle_actions, raw, wait_until
+from support.puppet import action_spec, agent, idle_actions, listening, raw, wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -28,16 +28,6 @@ def has_ipv6():
 
 needs_ipv6 = pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6 loopback")
 HOSTS = ["127.0.0.1", pytest.param("::1", marks=needs_ipv6)]
-
-
-def listening():
-    """The (host, port) of each socket that this process listens on."""
-    sockets = psutil.Process().net_connections("tcp")
-    return {
-        (each.laddr.ip.removeprefix("::ffff:"), each.laddr.port)
-        for each in sockets
-        if each.status == psutil.CONN_LISTEN
-    }
 
 
 def occupy(host):

@@ -85,6 +85,7 @@ def unity_arguments() -> argparse.ArgumentParser:
     """A parent parser with the arguments that a trainer passes to every build."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--mlagents-port", dest="port", type=int, required=True)
+    parser.add_argument("--port", dest="api4_port", help="ignored")
     parser.add_argument("-logFile", "-logfile", dest="log_file")
     parser.add_argument("-nographics", "-batchmode", action="store_true", help="ignored")
     return parser
