@@ -27,10 +27,10 @@ class Mimic(Scene):
     step_limit = 50
 
     def __init__(self, academy: Academy, workload: Workload, name: str, trace: Trace) -> None:
-        super().__init__(academy, workload.agents)
         self.behavior = Behavior(
             name, workload.sensors, workload.continuous_size, workload.branch_sizes
         )
+        super().__init__(academy, workload.agents)
         self._trace = trace
         self._nobody = np.zeros(self.agents, bool)
         self._rows = slice(0, self.agents)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from brainforge.unity_envs.proto import exchange_pb2 as wire
-from brainforge.unity_envs.scenes.codec import RequestEncoder, decode_actions
+from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
 from brainforge.unity_envs.scenes.scene import Behavior, Entries, Sensor
 
 HYBRID = Behavior(
@@ -23,6 +23,10 @@ def parse(behavior, agents, groups):
     message = wire.Message.FromString(RequestEncoder(behavior, agents).request(groups))
     assert message.header.status == 200
     return message.request.step.agents[f"{behavior.name}?team=0"].entries
+
+
+def decode_actions(encoded, behavior, agents):
+    return ReplyDecoder(behavior, agents).actions({"Hybrid?team=0": encoded}, np.arange(agents))
 
 
 def floats(observation):
@@ -79,6 +83,33 @@ def test_images_keep_their_pixels_and_their_place_among_the_sensors():
     np.testing.assert_array_equal(Image.open(io.BytesIO(colour.pngs)), pixels[1])
     np.testing.assert_array_equal(Image.open(io.BytesIO(shade.pngs)), pixels[1][..., [0, 0, 0]])
     np.testing.assert_array_equal(floats(raw), pixels[1].ravel() / 256)
+
+
+def test_each_team_gets_its_own_agents_with_their_pictures():
+    behavior = Behavior("Cat", (Sensor("Eye", (1, 1, 1), png=True),), rivals=("Mouse", "Cat"))
+    ids = np.array([0, 1, 5])  # Of two agents in each team.
+    decisions = Entries(ids, [ids.astype(np.uint8).reshape(3, 1, 1, 1)], np.zeros(3))
+    encoder = RequestEncoder(behavior, 6)
+
+    request = wire.Message.FromString(encoder.request([decisions]) + encoder.announcement()).request
+
+    def shade(agent):
+        return Image.open(io.BytesIO(agent.observations[0].pngs)).getpixel((0, 0))[0]
+
+    assert {
+        team.name: [(agent.id, shade(agent)) for agent in request.step.agents[team.name].entries]
+        for team in request.hello.behaviors
+    } == {"Cat?team=0": [(0, 0), (1, 1)], "Mouse?team=1": [], "Cat?team=2": [(5, 5)]}
+
+
+def test_the_teams_actions_are_joined_in_the_order_of_the_ids():
+    def encode(*values):
+        actions = [wire.Action(continuous=[value]) for value in values]
+        return wire.Actions(entries=actions).SerializeToString()
+
+    decoder = ReplyDecoder(Behavior("A", (), continuous_size=1, rivals=("B", "C")), 6)
+    actions = decoder.actions({"C?team=2": encode(7, 8), "A?team=0": encode(6)}, np.arange(1, 6))
+    assert actions.continuous.ravel().tolist() == [6, 0, 0, 7, 8]
 
 
 def test_actions_are_read_whatever_their_encoding():

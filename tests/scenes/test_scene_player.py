@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import grpc
 import numpy as np
@@ -13,7 +14,8 @@ import pytest
 
 from brainforge.unity_envs.proto import exchange_pb2 as wire
 from brainforge.unity_envs.scenes import Ball
-from brainforge.unity_envs.scenes.academy import PARAMETERS_CHANNEL
+from brainforge.unity_envs.scenes.academy import PARAMETERS_CHANNEL, Academy
+from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import Player
 from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
 
@@ -35,6 +37,21 @@ class Counter(Scene):
 
     def act(self, actions):
         return actions.continuous[:, 0], actions.continuous[:, 0] < 0
+
+
+class Pairs(Counter, GroupScene):
+    """Two groups of two. A group earns the sum of its actions."""
+
+    behavior = replace(Counter.behavior, group_size=2)
+    step_limit = 3
+    agents_per_area = 4
+
+    def act(self, actions):
+        self.sums = self.by_group(actions.continuous[:, 0]).sum(axis=1)
+        return super().act(actions)
+
+    def group_rewards(self):
+        return self.sums
 
 
 def reply(**fields):
@@ -119,6 +136,44 @@ def test_an_episode_ends_with_its_last_observation_and_then_starts_anew():
         (0, 1, 3, False, False),
         (1, 0, 0, False, False),
     ]
+
+
+def test_a_member_that_leaves_comes_back_when_its_group_is_done():
+    script = [*handshake(), act(-1, 2, 3, 4), act(-5, 6, -7), act(1, 2, 3), CLOSE]
+    *_, one_left, both_left, timed_out = converse(Pairs, script)
+
+    def shares(request):
+        entries = request.step.agents["Counter?team=0"].entries
+        return [(entry.group_id, entry.group_reward) for entry in entries]
+
+    assert rows(one_left) == [
+        (0, 1, -1, True, False),
+        (1, 1, 2, False, False),
+        (2, 1, 3, False, False),
+        (3, 1, 4, False, False),
+    ]
+    assert shares(one_left) == [(1, 1), (1, 1), (2, 7), (2, 7)]
+    assert rows(both_left) == [
+        (1, 2, -5, True, False),
+        (3, 2, -7, True, False),
+        (0, 0, 0, False, False),
+        (1, 0, 0, False, False),
+        (2, 2, 6, False, False),
+    ]
+    assert shares(both_left) == [(1, -5), (2, -1), (1, 0), (1, 0), (2, -1)]
+    terminal, *decisions = rows(timed_out)
+    assert terminal == (2, 3, 3, True, True)
+    assert [(id, age) for id, age, *_ in decisions] == [(0, 1), (1, 1), (2, 0), (3, 0)]
+
+
+def test_a_reset_brings_back_the_members_that_left():
+    requests = converse(Pairs, [*handshake(), act(-1, 1, 1, 1), order(wire.Orders.RESET), CLOSE])
+    assert rows(requests[-1]) == [(id, 0, 0, False, False) for id in range(4)]
+
+
+def test_agents_must_fill_whole_matches():
+    with pytest.raises(ValueError, match="multiple of 2"):
+        Pairs(Academy(), agents=5)
 
 
 def test_a_reset_restarts_everyone_without_terminal_entries():

@@ -6,7 +6,9 @@ same width. A list of entries is then a table of constant bytes with a few colum
 
 import io
 import math
+from collections.abc import Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from PIL import Image
@@ -24,13 +26,13 @@ Part = bytes | tuple[str, str, tuple[int, ...]]
 
 
 class RequestEncoder:
-    """Writes the requests of one behaviour."""
+    """Writes the requests of one scene."""
 
     def __init__(self, behavior: Behavior, agents: int) -> None:
-        self.key = f"{behavior.name}?team=0"
         self._behavior = behavior
         self._header = wire.Message(header=wire.Header(status=200)).SerializeToString()
-        self._key_field = _delimited(1, self.key.encode())
+        self._teams = _Teams(behavior, agents)
+        self._key_fields = [_delimited(1, key.encode()) for key in behavior.teams]
         self._cameras = [index for index, sensor in enumerate(behavior.sensors) if sensor.png]
         self._float_columns = [
             (index, f"sensor{index}")
@@ -42,7 +44,10 @@ class RequestEncoder:
         self._layout = _layout(parts)
         blank = b"".join(part if isinstance(part, bytes) else bytes(_size(part)) for part in parts)
         self._blanks = np.tile(np.frombuffer(blank, np.uint8), (agents, 1))
-        self._blanks.view(self._layout)[:, 0]["id"] = _padded_varints(np.arange(agents))
+        columns, ids = self._blanks.view(self._layout)[:, 0], np.arange(agents)
+        columns["id"] = _padded_varints(ids)
+        if behavior.group_size:
+            columns["group_id"] = _padded_varints(1 + ids // behavior.group_size)  # 0 is no group.
 
     def announcement(self) -> bytes:
         """What to append to the first request: joined messages parse as their union."""
@@ -51,22 +56,29 @@ class RequestEncoder:
             branch_count=len(self._behavior.branch_sizes),
             branch_sizes=self._behavior.branch_sizes,
         )
-        behavior = wire.Behavior(name=self.key, is_training=True, action_spec=action_spec)
-        request = wire.Request(hello=wire.PlayerHello(behaviors=[behavior]))
+        behaviors = [
+            wire.Behavior(name=key, is_training=True, action_spec=action_spec)
+            for key in self._behavior.teams
+        ]
+        request = wire.Request(hello=wire.PlayerHello(behaviors=behaviors))
         return wire.Message(request=request).SerializeToString()
 
-    def request(self, groups: list[Entries], side_channel: bytes = b"") -> bytes:
-        agents = b"".join([self._entries(entries) for entries in groups])
-        step = _delimited(wire.Step.AGENTS_FIELD_NUMBER, self._key_field + _delimited(2, agents))
+    def request(self, batches: list[Entries], side_channel: bytes = b"") -> bytes:
+        step = b""
+        for key_field, *agents in zip(self._key_fields, *map(self._by_team, batches), strict=True):
+            team = key_field + _delimited(2, b"".join(agents))
+            step += _delimited(wire.Step.AGENTS_FIELD_NUMBER, team)
         if side_channel:
             step += _delimited(wire.Step.SIDE_CHANNEL_FIELD_NUMBER, side_channel)
         request = _delimited(wire.Request.STEP_FIELD_NUMBER, step)
         return self._header + _delimited(wire.Message.REQUEST_FIELD_NUMBER, request)
 
-    def _entries(self, entries: Entries) -> bytes:
+    def _by_team(self, entries: Entries) -> list[bytes]:
         table = self._blanks.take(entries.ids, axis=0)
         columns = table.view(self._layout)[:, 0]
         columns["reward"] = entries.rewards
+        if self._behavior.group_size:
+            columns["group_reward"] = entries.group_rewards
         if entries.done:
             columns["done"] = True
             columns["interrupted"] = entries.interrupted
@@ -74,20 +86,48 @@ class RequestEncoder:
             columns["forbidden"] = entries.forbidden
         for index, name in self._float_columns:
             columns[name] = entries.observations[index]
-        encoded = table.tobytes()
-        return self._with_pngs(encoded, entries) if self._cameras else encoded
+        teams = self._teams.rows(entries.ids)
+        if self._cameras:
+            return [self._with_pngs(table[rows].tobytes(), entries, rows) for rows in teams]
+        return [table[rows].tobytes() for rows in teams]
 
-    def _with_pngs(self, encoded: bytes, entries: Entries) -> bytes:
+    def _with_pngs(self, encoded: bytes, entries: Entries, rows: slice) -> bytes:
         """PNGs vary in length, so they go in one by one. That costs little beside compressing."""
         agents = wire.Agents.FromString(encoded)
         for index in self._cameras:
-            for agent, image in zip(agents.entries, entries.observations[index], strict=True):
+            for agent, image in zip(agents.entries, entries.observations[index][rows], strict=True):
                 agent.observations[index].pngs = _png(image)
         return agents.SerializeToString()
 
 
-def decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
-    """Reads one behaviour's list of actions. As in Unity, an empty list means all zeros."""
+class ReplyDecoder:
+    """Reads the actions of one scene."""
+
+    def __init__(self, behavior: Behavior, agents: int) -> None:
+        self._behavior, self._keys, self._teams = behavior, behavior.teams, _Teams(behavior, agents)
+
+    def actions(self, by_team: Mapping[str, bytes], ids: np.ndarray) -> Actions:
+        """A row for each of the `ids` that asked for a decision."""
+        teams = [
+            _decode_actions(by_team.get(key, b""), self._behavior, rows.stop - rows.start)
+            for key, rows in zip(self._keys, self._teams.rows(ids), strict=True)
+        ]
+        if len(teams) == 1:
+            return teams[0]
+        return Actions(*map(np.concatenate, zip(*teams, strict=True)))
+
+
+class _Teams:
+    def __init__(self, behavior: Behavior, agents: int) -> None:
+        self._borders = np.arange(0, agents + 1, agents // len(behavior.teams))
+
+    def rows(self, ids: np.ndarray) -> list[slice]:
+        """Where each team lies among rising ids."""
+        return [slice(*ends) for ends in pairwise(ids.searchsorted(self._borders).tolist())]
+
+
+def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
+    """Reads one team's list of actions. As in Unity, an empty list means all zeros."""
     columns = MergedActions.FromString(encoded).columns
     shapes = (agents, behavior.continuous_size), (agents, len(behavior.branch_sizes))
     if not encoded:
@@ -112,6 +152,9 @@ def _entry_parts(behavior: Behavior) -> list[Part]:
         *(_tag(agent.INTERRUPTED_FIELD_NUMBER, VARINT), ("interrupted", "?", ())),
         *(_tag(agent.ID_FIELD_NUMBER, VARINT), ("id", "u1", (ID_BYTES,))),
     ]
+    if behavior.group_size:
+        parts += [_tag(agent.GROUP_ID_FIELD_NUMBER, VARINT), ("group_id", "u1", (ID_BYTES,))]
+        parts += [_tag(agent.GROUP_REWARD_FIELD_NUMBER, FIXED32), ("group_reward", "<f4", ())]
     if behavior.masked:
         choices = sum(behavior.branch_sizes)
         parts += _nested(agent.FORBIDDEN_FIELD_NUMBER, [("forbidden", "?", (choices,))])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from brainforge.unity_envs.scenes.academy import Academy
+from brainforge.unity_envs.scenes.grid import MOVES, read_plan
 from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
 
 PLAN = """
@@ -16,10 +17,9 @@ PLAN = """
 #.......#
 #########
 """
-WALLS = np.array([[cell == "#" for cell in row] for row in PLAN.split()])
+WALLS = read_plan(PLAN) == "#"
 FLOOR = np.argwhere(~WALLS)
 CENTRE = len(WALLS) // 2
-MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
 
 
 class Maze(Scene):

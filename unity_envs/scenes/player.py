@@ -9,7 +9,7 @@ import grpc
 
 from brainforge.unity_envs.proto import exchange_pb2 as wire
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.codec import RequestEncoder, decode_actions
+from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
 from brainforge.unity_envs.scenes.scene import Scene
 
 METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
@@ -52,11 +52,16 @@ class Player:
         """Returns when the trainer closes, or cannot be reached."""
         with grpc.insecure_channel(f"127.0.0.1:{port}", CHANNEL_OPTIONS) as channel:
             try:
-                self._converse(channel.unary_unary(METHOD, _registered_method=True))
-            except _TrainerClosed:
-                log.info("The trainer closed the connection.")
+                self.play_over(channel.unary_unary(METHOD, _registered_method=True))
             except grpc.RpcError as error:
                 log.warning("No trainer answers on port %d: %s", port, error.details())
+
+    def play_over(self, exchange: Exchange) -> None:
+        """Plays through any client that can call `METHOD`, until the trainer closes."""
+        try:
+            self._converse(exchange)
+        except _TrainerClosed:
+            log.info("The trainer closed the connection.")
 
     def _converse(self, exchange: Exchange) -> NoReturn:
         greeting = wire.Message(header=GO_ON, request=wire.Request(hello=HELLO))
@@ -68,7 +73,9 @@ class Player:
         scene = self._make_scene(academy)
         log.info("Playing %s with %d agents.", scene.behavior.name, scene.agents)
         encoder = RequestEncoder(scene.behavior, scene.agents)
-        request = encoder.request([scene.reset()], academy.take_outbox()) + encoder.announcement()
+        decoder = ReplyDecoder(scene.behavior, scene.agents)
+        entries = [scene.reset()]
+        request = encoder.request(entries, academy.take_outbox()) + encoder.announcement()
         while True:
             orders = _ask(exchange, request).orders
             if frames := orders.side_channel:
@@ -76,8 +83,7 @@ class Player:
             if orders.command == wire.Orders.RESET:
                 entries = [scene.reset()]
             else:
-                actions = orders.actions.get(encoder.key, b"")
-                entries = scene.step(decode_actions(actions, scene.behavior, scene.agents))
+                entries = scene.step(decoder.actions(orders.actions, entries[-1].ids))
             request = encoder.request(entries, academy.take_outbox())
 
 

@@ -1,4 +1,4 @@
-"""What a scene is: one behaviour's agents, stepped together as rows of arrays."""
+"""What a scene is: agents, stepped together as rows of arrays."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -21,11 +21,20 @@ class Sensor:
 
 @dataclass(frozen=True)
 class Behavior:
+    """What every agent of a scene senses and does. Teams have equal runs of ids, in their order."""
+
     name: str
     sensors: tuple[Sensor, ...]
     continuous_size: int = 0
     branch_sizes: tuple[int, ...] = ()
     masked: bool = False  # Whether to send `Scene.forbidden` with each decision.
+    rivals: tuple[str, ...] = ()  # The behaviour names of teams 1, 2 and so on. `name` is team 0.
+    group_size: int = 0  # For a `GroupScene`: this many agents in a row share their rewards.
+
+    @property
+    def teams(self) -> list[str]:
+        """Each team's name on the wire."""
+        return [f"{name}?team={team}" for team, name in enumerate((self.name, *self.rivals))]
 
 
 class Actions(NamedTuple):
@@ -34,7 +43,7 @@ class Actions(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """Agents that all ask for a decision, or all end an episode. Every array has a row for each."""
+    """Agents that all ask for a decision, or all end an episode: a row for each, by rising id."""
 
     ids: np.ndarray
     observations: list[np.ndarray]
@@ -42,6 +51,7 @@ class Entries(NamedTuple):
     done: bool = False
     interrupted: np.ndarray | bool = False
     forbidden: np.ndarray | bool = False
+    group_rewards: np.ndarray | float = 0.0
 
 
 class Scene(ABC):
@@ -60,7 +70,13 @@ class Scene(ABC):
     def __init__(self, academy: Academy, agents: int | None = None) -> None:
         self.academy = academy
         self.random = academy.random
-        self.agents = (agents or self.agents_per_area) * academy.areas
+        agents = agents or self.agents_per_area
+        if agents % (match := len(self.behavior.teams) * max(self.behavior.group_size, 1)):
+            raise ValueError(
+                f"A match of {self.behavior.name} has {match} agents, so {agents} leave one "
+                f"incomplete. Ask for a multiple of {match}."
+            )
+        self.agents = agents * academy.areas
         self.ids = np.arange(self.agents)
         self.ages = np.zeros(self.agents, int)  # Actions taken in the current episode.
 
@@ -86,7 +102,7 @@ class Scene(ABC):
         return self._decisions(np.zeros(self.agents))
 
     def step(self, actions: Actions) -> list[Entries]:
-        """Returns the terminal entries, if there are any, and then every agent's decision."""
+        """Answers the last decisions. Returns the terminal entries, if any, then new decisions."""
         rewards, ended = self.act(actions)
         self.ages += 1
         is_over = ended | (self.ages >= self.step_limit)
@@ -94,14 +110,19 @@ class Scene(ABC):
         if not len(ids):
             return [self._decisions(rewards)]
 
-        last_seen = [observation[ids] for observation in self.observe()]
-        terminals = Entries(ids, last_seen, rewards[ids], done=True, interrupted=~ended[ids])
+        terminals = self._terminals(ids, rewards, ended)
         self._begin_episodes(ids)
         return [terminals, self._decisions(np.where(is_over, 0.0, rewards))]
 
     def _begin_episodes(self, ids: np.ndarray) -> None:
         self.ages[ids] = 0
         self.restart(ids)
+
+    def _seen_by(self, ids: np.ndarray) -> list[np.ndarray]:
+        return [observation[ids] for observation in self.observe()]
+
+    def _terminals(self, ids: np.ndarray, rewards: np.ndarray, ended: np.ndarray) -> Entries:
+        return Entries(ids, self._seen_by(ids), rewards[ids], done=True, interrupted=~ended[ids])
 
     def _decisions(self, rewards: np.ndarray) -> Entries:
         forbidden = self.forbidden() if self.behavior.masked else False
