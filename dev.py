@@ -62,7 +62,7 @@ def install(requirement: str) -> None:
     receipt, recipe = VENV / f"installed{requirement}.txt", (ROOT / "setup.py").read_bytes()
     if not (receipt.exists() and receipt.read_bytes() == recipe):
         print(f"Installing brainforge and its dependencies into {VENV} ...", flush=True)
-        run("python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", requirement)
+        run("python", "-m", "pip", "install", "--quiet", "--editable", requirement)
         receipt.write_bytes(recipe)
 
 

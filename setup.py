@@ -27,7 +27,7 @@ setup(
         "grpcio>=1.86,<1.87",  # unity_envs/server.py calls its core, which has no stability promise
         "keras>=3.16,<4",
         "mlagents-envs==0.28.0",
-        "numpy>=2",
+        "numpy>=2,<2.6",  # TensorFlow 2.22 fails to import with 2.6
         "onnx>=1.17",
         "onnxruntime>=1.20",
         "optree>=0.14",
