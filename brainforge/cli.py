@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import TextIO
 
 import yaml
 
@@ -86,7 +87,8 @@ def _train(options: argparse.Namespace) -> None:
 
 def _check(options: argparse.Namespace) -> None:
     resolved = _settings(options).resolved()
-    print(json.dumps(resolved, indent=2) if options.json else yaml.dump(resolved, sort_keys=False))
+    text = json.dumps(resolved, indent=2) if options.json else yaml.dump(resolved, sort_keys=False)
+    _print(text, sys.stdout)
 
 
 class _ConsoleHandler(logging.Handler):
@@ -99,8 +101,15 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         stream = sys.stderr if record.levelno >= self._stderr_level else sys.stdout
-        with suppress(OSError):  # A closed terminal or pipe must not cost the run.
-            print(printable(self.format(record)), file=stream, flush=True)
+        with suppress(OSError):  # A closed terminal or a full disk must not cost the run.
+            _print(printable(self.format(record)), stream)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:  # As when Ctrl-C ends `tee`. Python would try again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _log_to_console(keep_stdout_clean: bool) -> None:

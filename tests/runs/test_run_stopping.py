@@ -40,7 +40,8 @@ def test_a_terminal_shows_a_progress_bar_and_ctrl_c_saves(tmp_path):
     assert_saved(tmp_path, at_least=20000)
 
 
-def test_a_live_run_is_locked_outlives_its_pipe_and_saves_on_sigterm(tmp_path):
+def test_a_live_run_is_locked_outlives_its_pipe_and_saves_on_sigterm(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     with started(tmp_path, *ENDLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert b"Step: 5000" in process.stdout.readline()
         process.stdout.close()
