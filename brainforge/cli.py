@@ -24,7 +24,7 @@ logger = logging.getLogger("brainforge")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    _log_to_console(keep_stdout_clean=options.run is _check)
+    _log_to_console(keep_stdout_clean=options.run in (_check, _inspect))
     try:
         options.run(options)
     except UserError as error:
@@ -56,7 +56,11 @@ def _parser() -> argparse.ArgumentParser:
     train.set_defaults(run=_train)
     check = command("check", "Check a configuration and print it resolved.", "ball.yaml --json")
     check.set_defaults(run=_check)
-    check.add_argument("--json", action="store_true", help="Print JSON in place of YAML.")
+    inspect = command("inspect", "Describe a recording, a model or a run.", "Demos/Ball.demo")
+    inspect.set_defaults(run=_inspect)
+    inspect.add_argument("path", type=Path, help="A .demo, .onnx or checkpoint, or a run's folder.")
+    for printing in (check, inspect):
+        printing.add_argument("--json", action="store_true", help="Print JSON in place of YAML.")
     for configured in (train, check):
         configured.add_argument("config", nargs="?", type=Path, help="The YAML file.")
         configured.add_argument(
@@ -89,6 +93,14 @@ def _check(options: argparse.Namespace) -> None:
     resolved = _settings(options).resolved()
     text = json.dumps(resolved, indent=2) if options.json else yaml.dump(resolved, sort_keys=False)
     _print(text, sys.stdout)
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    from brainforge.trainers.inspection import describe
+
+    found = describe(options.path.expanduser())
+    as_yaml = yaml.dump(found, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    print(json.dumps(found, indent=2) if options.json else as_yaml.rstrip())
 
 
 class _ConsoleHandler(logging.Handler):

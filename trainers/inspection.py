@@ -1,0 +1,177 @@
+"""Describes a recording, a model, a checkpoint or a run as plain data, without TensorFlow."""
+
+import math
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import onnx
+from google.protobuf.message import DecodeError
+from mlagents_envs.base_env import BehaviorSpec
+
+from brainforge.config.errors import UserError
+from brainforge.trainers.behavior_folder import LATEST, BehaviorFolder
+from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
+from brainforge.unity_envs.codec import announced_actions
+from brainforge.unity_envs.demo import RecordingReader
+from brainforge.unity_envs.demo_file import DemoFile, demo_paths
+
+Description = dict[str, Any]
+
+_MODEL_CONSTANTS = (
+    "version_number",
+    "memory_size",
+    "continuous_action_output_shape",
+    "discrete_action_output_shape",
+)
+
+
+def describe(path: Path) -> Description:
+    if not path.exists():
+        raise UserError(f"There is nothing at {path}. Check the path.")
+    if not path.is_dir():
+        kinds = {".demo": _recording, ".onnx": _model, SUFFIX: _checkpoint, ".pt": _checkpoint}
+        if kind := kinds.get(path.suffix.lower()):
+            return kind(path)
+    elif (path / LATEST).exists():
+        return _checkpoint(path / LATEST)
+    elif (path / "configuration.yaml").exists():
+        return _run(path)
+    elif any(path.glob("*.demo")):
+        return _recordings(path)
+    raise UserError(
+        f"brainforge cannot describe {path}. Give a .demo, .onnx or {SUFFIX} file, a folder of "
+        ".demo files, or a run's folder, such as results/ppo."
+    )
+
+
+def _recording(path: Path) -> Description:
+    file = DemoFile(path)
+    records = steps = episodes = interrupted = 0
+    reward_sum, follows_decision = 0.0, False
+    for agent, _ in file.records():
+        records += 1
+        steps += follows_decision
+        episodes += agent.done
+        interrupted += agent.interrupted
+        reward_sum += agent.reward
+        follows_decision = not agent.done
+    spec = BehaviorSpec([], announced_actions(file.behavior))
+    return {
+        "kind": "recording",
+        "name": file.metadata.name,
+        "behavior": file.behavior.name.partition("?")[0],
+        **_spec(RecordingReader(file).brain.spec if records else spec),
+        "records": records,
+        "steps": steps,
+        "finished_episodes": episodes,
+        "interrupted_episodes": interrupted,
+        "reward_sum": _number(reward_sum),
+        "cut_short": file.is_cut_short(records),
+    }
+
+
+def _recordings(folder: Path) -> Description:
+    files = {path.name: _recording(path) for path in demo_paths(folder)}
+    rewards = [file["reward_sum"] for file in files.values()]
+    return {
+        "kind": "recordings",
+        "records": sum(file["records"] for file in files.values()),
+        "reward_sum": None if None in rewards else sum(rewards),
+        "files": files,
+    }
+
+
+def _model(path: Path) -> Description:
+    try:
+        model = onnx.ModelProto.FromString(path.read_bytes())
+        graph, constants = model.graph, _constants(model.graph)
+    except (DecodeError, TypeError, ValueError) as error:
+        raise _no_model(path) from error
+    if not graph.output:
+        raise _no_model(path)
+    stored = {tensor.name for tensor in graph.initializer}
+    return {
+        "kind": "model",
+        "producer": f"{model.producer_name} {model.producer_version}".strip(),
+        "opset": max(
+            (entry.version for entry in model.opset_import if not entry.domain), default=0
+        ),
+        "inputs": {port.name: _shape(port) for port in graph.input if port.name not in stored},
+        "outputs": {port.name: _shape(port) for port in graph.output if port.name not in constants},
+        "constants": constants,
+        "weights": sum(math.prod(tensor.dims) for tensor in graph.initializer),
+        "operators": sorted({node.op_type for node in graph.node}),
+    }
+
+
+def _no_model(path: Path) -> UserError:
+    return UserError(f"{path} is no ONNX model, or is damaged. Copy or export it again.")
+
+
+def _constants(graph: onnx.GraphProto) -> dict[str, list]:
+    """Those that Unity reads. Each is a weight, a Constant, or the Identity of either."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            tensors.update(zip(node.output, (value.t for value in node.attribute), strict=False))
+        elif node.op_type == "Identity" and all(name in tensors for name in node.input):
+            tensors.update(zip(node.output, (tensors[name] for name in node.input), strict=False))
+    return {
+        name: [*map(_number, onnx.numpy_helper.to_array(tensors[name]).ravel().tolist())]
+        for name in _MODEL_CONSTANTS
+        if name in tensors and not onnx.external_data_helper.uses_external_data(tensors[name])
+    }
+
+
+def _shape(port: onnx.ValueInfoProto) -> list[int | str]:
+    return [axis.dim_param or axis.dim_value for axis in port.type.tensor_type.shape.dim]
+
+
+def _checkpoint(path: Path) -> Description:
+    checkpoint = Checkpoint.load(path)
+    return {"kind": "checkpoint", **_progress(checkpoint), "settings": checkpoint.settings}
+
+
+def _run(path: Path) -> Description:
+    behaviors = {}
+    for latest in sorted(path.glob(f"*/{LATEST}")):
+        folder = BehaviorFolder(path, unquote(latest.parent.name))
+        if newest := folder.load_newest():
+            behaviors[folder.behavior] = _progress(newest[0]) | {
+                "checkpoints": folder.saved_steps(),
+                "model": str(folder.model) if folder.model.exists() else None,
+            }
+    if not behaviors:
+        raise UserError(
+            f"The run in {path} has no checkpoint of brainforge. If mlagents-learn made it, "
+            "inspect one of its .onnx files."
+        )
+    return {"kind": "run", "behaviors": behaviors}
+
+
+def _progress(checkpoint: Checkpoint) -> Description:
+    return {
+        "behavior": checkpoint.brain.name,
+        "trainer_type": checkpoint.settings["trainer_type"],
+        "step": checkpoint.step,
+        "max_steps": checkpoint.settings["max_steps"],
+        "package_version": checkpoint.brain.package_version,
+        **_spec(checkpoint.brain.spec),
+    }
+
+
+def _spec(spec: BehaviorSpec) -> Description:
+    continuous, branches = spec.action_spec
+    return {
+        "sensors": [
+            {"name": sensor.name, "shape": list(sensor.shape)} for sensor in spec.observation_specs
+        ],
+        "continuous_actions": continuous,
+        "discrete_branches": list(branches),
+    }
+
+
+def _number(value: float) -> float | None:
+    """JSON has no NaN."""
+    return value if math.isfinite(value) else None
