@@ -84,6 +84,8 @@ class FixedNormalizer(Normalizer):
 class GameScaleHead(ClippedHead):
     """Its samples are the game's actions. It starts to explore as widely as a `ClippedHead`."""
 
+    scale = 1.0
+
     def __init__(
         self,
         layers: Layers,

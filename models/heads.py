@@ -17,6 +17,7 @@ class ClippedHead(Network):
     """On-policy actions: clipped to three deviations of a new policy, which become -1 to 1."""
 
     samples_in_game = True
+    scale = 1 / SAMPLE_RANGE  # of an action in the game, against its sample
 
     def __init__(
         self,
@@ -48,15 +49,23 @@ class ClippedHead(Network):
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value(sample, -SAMPLE_RANGE, SAMPLE_RANGE) / SAMPLE_RANGE
 
+    def unclipped(self, sample: tf.Tensor) -> tf.Tensor:
+        """`for_game` without its clip, which has no gradient."""
+        return sample * self.scale
+
 
 class SquashedHead(ClippedHead):
     """SAC's actions: the tanh of a sample whose deviation depends on the state."""
+
+    scale = 1.0
 
     def __init__(self, layers: Layers, size: int, use_bias: bool) -> None:
         super().__init__(layers, size, use_bias, deviation="state")
 
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.tanh(sample)
+
+    unclipped = for_game
 
 
 class DeterministicHead(Network):
@@ -74,3 +83,6 @@ class DeterministicHead(Network):
 
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value(sample, -1.0, 1.0)
+
+    def unclipped(self, sample: tf.Tensor) -> tf.Tensor:
+        return sample
