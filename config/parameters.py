@@ -125,8 +125,8 @@ class CompletionCriteria(Section):
     tolerates_unknown_keys = True
 
     behavior: str = Field(description="The behaviour whose results count.")
-    measure: Literal["reward", "progress"] = Field(
-        default="reward", description="The mean return, or the share of max_steps done."
+    measure: Literal["reward", "group_reward", "progress", "elo"] = Field(
+        default="reward", description="A mean return, the share of the run done, or the rating."
     )
     threshold: float = Field(default=0.0, description="The lesson ends above this measure.")
     min_lesson_length: Integer = Field(default=0, ge=0, description="Episodes to finish first.")

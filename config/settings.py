@@ -1,9 +1,9 @@
 """The whole configuration of a run. Every section's class can be imported from here."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from brainforge.config.behavior import BehaviorSettings, CloningSettings, SelfPlaySettings
 from brainforge.config.errors import UserError
@@ -33,11 +33,12 @@ from brainforge.config.parameters import (
 from brainforge.config.reward_signals import (
     CuriositySettings,
     GAILSettings,
+    LearnedSignalSettings,
     RewardSignalSettings,
     RNDSettings,
 )
 from brainforge.config.run import CheckpointSettings, EngineSettings, EnvSettings, TorchSettings
-from brainforge.config.section import Section
+from brainforge.config.section import Section, SettingError
 
 __all__ = [
     "BehaviorSettings",
@@ -54,6 +55,7 @@ __all__ = [
     "GAILSettings",
     "GaussianSampler",
     "Hyperparameters",
+    "LearnedSignalSettings",
     "Lesson",
     "MemorySettings",
     "MultiRangeSampler",
@@ -71,7 +73,7 @@ __all__ = [
     "SelfPlaySettings",
     "TorchSettings",
     "UniformSampler",
-]  # fmt: skip
+]
 
 DEFAULT_BRAIN = "default"
 """The section of a flat trainer_config.yaml that unlisted brains get."""
@@ -125,6 +127,29 @@ class RunSettings(Section):
         """Every setting as plain data, in the shape of ML-Agents' configuration.yaml."""
         data = self.model_dump(mode="json")
         return data | {"environment_parameters": data["environment_parameters"] or None}
+
+    @model_validator(mode="after")
+    def _check_lessons_can_end(self) -> Self:
+        for name, parameter in self.environment_parameters.items():
+            for index, lesson in enumerate(parameter.curriculum[:-1]):
+                criteria = lesson.completion_criteria
+                assert criteria
+                path = ("environment_parameters", name, "curriculum", index, "completion_criteria")
+                try:
+                    behavior = self.for_behavior(criteria.behavior)
+                except UserError:
+                    raise SettingError(
+                        f"{criteria.behavior!r} is not under 'behaviors', so the lesson would "
+                        f"never end. Use one of {', '.join(map(repr, self.behaviors))}.",
+                        *(*path, "behavior"),
+                    ) from None
+                if criteria.measure == "elo" and not behavior.self_play:
+                    raise SettingError(
+                        f"{criteria.behavior!r} has no self_play, and so no rating. "
+                        "Add that, or use another measure.",
+                        *(*path, "measure"),
+                    )
+        return self
 
     @field_validator("behaviors", mode="before")
     @classmethod

@@ -40,7 +40,7 @@ def _updated_document(model: ImportedModel, actor: Actor) -> dict[str, Any]:
 
 
 def _new_document(model: LearningModel, actor: Actor) -> dict[str, Any]:
-    actions, scalers = model.spec.action_spec, actor.body.senses.scalers
+    actions, scalers = model.spec.action_spec, actor.body.encoder.senses.scalers
     heads = model.settings.heads or plain_heads(actions)
     layers = _layers(actor, output_rows(heads, actions, "in the YAML"), SAMPLE_RANGE)
     width = sum(sensor.shape[0] for sensor in model.spec.observation_specs)
@@ -67,7 +67,7 @@ def _layers(actor: Actor, rows: OutputRows, divisor: float) -> list[dict[str, np
         parts.append((own_rows, logits))
     order = np.argsort([row for own_rows, _ in parts for row in own_rows])
     last = np.concatenate([matrix for _, matrix in parts])[order]
-    hidden = map(_affine, _links([*actor.body.encoders, actor.body.dense]))
+    hidden = map(_affine, _links([*actor.body.encoder.encoders, actor.body.dense]))
     return [{"weight": m[:, :-1].ravel(), "bias": m[:, -1]} for m in (*hidden, last)]
 
 

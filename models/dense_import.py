@@ -18,7 +18,7 @@ from brainforge.models.heads import SAMPLE_RANGE, ClippedHead, Deviation
 from brainforge.models.inputs import Inputs, Normalizer, Senses
 from brainforge.models.layers import Chain, Layers, Network
 from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor, Body
+from brainforge.models.networks import Actor, Body, Encoder
 
 
 class ImportedModel(LearningModel):
@@ -41,7 +41,7 @@ class ImportedModel(LearningModel):
         stack = body_layers.stack([len(layer.bias) for layer in hidden], "tanh")
         for dense, layer in zip(stack.links, hidden, strict=True):
             _fill(dense, layer, range(len(layer.bias)))
-        encoders = [Chain([]) for _ in self.spec.observation_specs]
+        encoders = {index: Chain([]) for index in range(len(self.spec.observation_specs))}
 
         means = None
         if continuous:
@@ -53,7 +53,7 @@ class ImportedModel(LearningModel):
             _fill(logits, last, own_rows)
             branches.append(logits if len(own_rows) == size else BernoulliLogits(logits))
 
-        body = Body(body_layers, self._actor_senses, encoders, stack)
+        body = Body(body_layers, Encoder(self._actor_senses, encoders), stack)
         actor = Actor(body, means, branches, sizes)
         actor.distribution(self._example_features(body), tf.ones([1, sum(sizes)]))
         return actor

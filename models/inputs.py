@@ -81,7 +81,7 @@ class Senses(keras.Layer):
 
     def prepare(self, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         return [
-            tf.cast(column, tf.float32) / 255.0 if column.dtype == tf.uint8 else scaler(column)
+            scaler(in_floats(column))
             for scaler, column in zip(self.scalers, observations, strict=True)
         ]
 
@@ -111,8 +111,15 @@ class Senses(keras.Layer):
                 column = scaler.mean.numpy() + (4 * column - 2) * scaler.deviation.numpy()
             elif isinstance(scaler, OneHot):
                 column = np.floor(column * scaler.values)
+            elif len(sensor.shape) == 2:  # Buffers are empty, partly filled or full.
+                filled = np.arange(count)[:, np.newaxis] * sensor.shape[0] // max(1, count - 1)
+                column[np.arange(sensor.shape[0]) >= filled] = 0
             columns.append(column.astype(np.float32))
         return tuple(columns)
+
+
+def in_floats(column: tf.Tensor) -> tf.Tensor:
+    return tf.cast(column, tf.float32) / 255.0 if column.dtype == tf.uint8 else column
 
 
 def _scaler(sensor: ObservationSpec, settings: NetworkSettings, name: str) -> keras.Layer:

@@ -18,21 +18,31 @@ from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationTyp
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
+from brainforge.models.attention import EntityEncoder
+from brainforge.models.discriminator import Discriminator, Evidence
 from brainforge.models.encoders import convolutions, image_encoder, leaky_relu
+from brainforge.models.group_critic import GroupCritic, Members
 from brainforge.models.heads import ClippedHead
+from brainforge.models.hypernetwork import HyperDense
 from brainforge.models.inputs import Inputs, Senses
 from brainforge.models.layers import Chain, Layers, Network
 from brainforge.models.memory import Memory
-from brainforge.models.networks import ActionCritic, Actor, Body, Critic, Curvature
+from brainforge.models.networks import ActionCritic, Actor, Body, Critic, Curvature, Encoder
 
 
 class LearningModel:
     """Every network that it returns has its weights, and is ready to be compiled."""
 
-    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, seed: int) -> None:
-        _check_spec(spec, settings)
+    def __init__(
+        self, spec: BehaviorSpec, settings: NetworkSettings, seed: int, prefix: str = ""
+    ) -> None:
+        _check_spec(spec)
         self.spec, self.settings = spec, settings
-        self.senses = Senses(spec, settings)
+        self.senses = Senses(spec, settings, f"{prefix}senses")
+        self.action_width = spec.action_spec.continuous_size + sum(
+            spec.action_spec.discrete_branches
+        )
+        self._prefix = prefix
         self.recurrent_bodies: list[Body] = []
         """Their memories move on at every decision, so that training can start from any row."""
         self._seeds = random.Random(seed)
@@ -45,6 +55,20 @@ class LearningModel:
         )
         if self._is_classic:
             self._activation = "swish" if self.has_one_stream else "tanh"
+
+        self._goals = [
+            index
+            for index, sensor in enumerate(spec.observation_specs)
+            if sensor.observation_type == ObservationType.GOAL_SIGNAL and len(sensor.shape) != 2
+        ]
+        if settings.goal_conditioning_type == "none" or self._is_classic:
+            self._goals = []
+
+    def beside(self, name: str, settings: NetworkSettings) -> "LearningModel":
+        """A builder for the networks of a reward signal, which have no memory."""
+        discrete = self.settings.discrete_observations | settings.discrete_observations
+        settings = settings.model_copy(update={"memory": None, "discrete_observations": discrete})
+        return LearningModel(self.spec, settings, self._seeds.randrange(2**31), f"{name}.")
 
     @property
     def has_images(self) -> bool:
@@ -79,8 +103,8 @@ class LearningModel:
     def action_critic(self, name: str, signals: Sequence[str]) -> ActionCritic:
         layers, sizes = self._layers(name), self.settings.layer_sizes
         continuous, branches = self.spec.action_spec
-        if self.settings.memory or self._is_classic:
-            # The memory must not depend on the action in question, which gets one layer after it.
+        if self.settings.memory or self._goals or self._is_classic:
+            # These bodies have no place for the action, which gets one layer after them.
             body, sizes = self._body(layers), sizes[-1:] if continuous else ()
         else:
             body = self._body(layers, dense=False)
@@ -94,31 +118,75 @@ class LearningModel:
         curvature(self._example_features(body))
         return curvature
 
+    def group_critic(self, signals: Sequence[str]) -> GroupCritic:
+        layers, memory, sizes = (
+            self._layers("critic"),
+            self.settings.memory,
+            self.settings.layer_sizes,
+        )
+        lstm = Memory(memory.memory_size, layers.within("lstm")) if memory else None
+        dense = layers.stack(sizes, self._activation)
+        critic = GroupCritic(layers, self._encoder(layers), dense, sizes[0], lstm, signals)
+        pair = [seen[tf.newaxis] for seen in self._example_tensors(2).observations]
+        memories = (tf.zeros([1, lstm.size]),) * 2 if lstm else ()
+        members = Members(tuple(pair), None, tf.ones([1, 2]), memories)
+        critic.estimates(members, tf.zeros([1, 2, self.action_width]))
+        return critic
+
+    def discriminator(self, action_width: int, has_bottleneck: bool) -> Discriminator:
+        layers = self._layers("discriminator")
+        dense = layers.stack(self.settings.layer_sizes, self._activation)
+        discriminator = Discriminator(layers, self._encoder(layers), dense, has_bottleneck)
+        discriminator(Evidence(self._example_tensors().observations, tf.zeros([1, action_width])))
+        return discriminator
+
+    def body(self, name: str) -> Body:
+        """One with no heads."""
+        body = self._body(self._layers(name))
+        self._example_features(body)
+        return body
+
+    def perceptron(self, name: str, inputs: int, hidden: Sequence[int], outputs: int) -> Chain:
+        layers = self._layers(name)
+        perceptron = Chain([layers.stack(hidden, "swish"), layers.dense("out", outputs)])
+        perceptron(tf.zeros([1, inputs]))
+        return perceptron
+
     def _layers(self, name: str) -> Layers:
-        return Layers(name, self._seeds)
+        return Layers(self._prefix + name, self._seeds)
 
     def _body(self, owner: Layers, dense: bool = True) -> Body:
         settings, layers = self.settings, owner.within("body")
-        encoder = self._classic_encoder if self._is_classic else self._encoder
-        encoders = [
-            encoder(sensor, layers.within(f"obs_{index}"))
-            for index, sensor in enumerate(self.spec.observation_specs)
-        ]
+        encoder = self._encoder(layers)
         sizes = settings.layer_sizes if dense and not self._is_classic else ()
+        conditioned = None
+        if self._goals:
+            conditioned = HyperDense(layers.within("hyper"), sizes[-1], self._activation)
+            sizes = sizes[:-1]
         stack = layers.stack(sizes, self._activation)
         if not settings.memory:
-            return Body(layers, self.senses, encoders, stack)
+            return Body(layers, encoder, stack, conditioned)
 
-        continuous, branches = self.spec.action_spec
         sees_action = settings.memory.previous_action or self.has_one_stream
         lstm = Memory(settings.memory.memory_size, layers.within("lstm"))
-        body = Body(
-            layers, self.senses, encoders, stack, lstm, sees_action * (continuous + sum(branches))
-        )
+        body = Body(layers, encoder, stack, conditioned, lstm, sees_action * self.action_width)
         self.recurrent_bodies.append(body)
         return body
 
-    def _encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
+    def _encoder(self, layers: Layers) -> Encoder:
+        sensors = self.spec.observation_specs
+        make = self._classic_encoder if self._is_classic else self._standard_encoder
+        encoders = {
+            index: make(sensor, layers.within(f"obs_{index}"))
+            for index, sensor in enumerate(sensors)
+            if len(sensor.shape) != 2
+        }
+        entities = None
+        if buffers := len(sensors) - len(encoders):
+            entities = EntityEncoder(layers.within("entities"), buffers, bool(encoders))
+        return Encoder(self.senses, encoders, entities, self._goals)
+
+    def _standard_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
         if len(sensor.shape) == 1:
             return Chain([])
         settings = self.settings
@@ -145,26 +213,17 @@ class LearningModel:
         }
         return Inputs(self.senses.examples(count, generator), allowed, memories)
 
+    def _example_tensors(self, count: int = 1) -> Inputs:
+        return tf.nest.map_structure(tf.constant, self.example_inputs(count))
+
     def _example_features(self, body: Body) -> tf.Tensor:
-        return body.features(tf.nest.map_structure(tf.constant, self.example_inputs(1)))
+        return body.features(self._example_tensors())
 
 
-def _check_spec(spec: BehaviorSpec, settings: NetworkSettings) -> None:
+def _check_spec(spec: BehaviorSpec) -> None:
     continuous, branches = spec.action_spec
     if not spec.observation_specs or not (continuous or branches) or 0 in branches:
         raise UserError(
             f"The behaviour has {describe_spec(spec)}, so there is nothing to learn. "
             "In Behavior Parameters give it observations and actions, and no branch of size 0."
         )
-    for sensor in spec.observation_specs:
-        if len(sensor.shape) == 2:
-            raise UserError(
-                f"The sensor {sensor.name!r} is a buffer sensor, which brainforge cannot train "
-                "with yet. Send its values as a vector."
-            )
-        is_goal = sensor.observation_type == ObservationType.GOAL_SIGNAL
-        if is_goal and settings.goal_conditioning_type == "hyper":
-            raise UserError(
-                f"The sensor {sensor.name!r} is a goal signal, and brainforge has no "
-                "goal_conditioning_type: hyper yet. Set that to none."
-            )

@@ -6,14 +6,43 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from brainforge.models.attention import EntityEncoder
 from brainforge.models.distributions import ActionDistribution, Categorical, Choices
+from brainforge.models.hypernetwork import HyperDense
 from brainforge.models.inputs import Inputs, Senses, one_hot
 from brainforge.models.layers import Layers, Network
 from brainforge.models.memory import Memory
 
 
+class Encoder(Network):
+    """Encodes each sensor, and joins the results."""
+
+    def __init__(
+        self,
+        senses: Senses,
+        encoders: dict[int, keras.Layer],
+        entities: EntityEncoder | None = None,
+        goals: Sequence[int] = (),
+    ) -> None:
+        """`encoders` and `goals` go by the sensors' indices. All other sensors are buffers."""
+        super().__init__()
+        self.senses, self.entities, self.goals = senses, entities, tuple(goals)
+        self.indices, self.encoders = tuple(encoders), list(encoders.values())
+
+    def __call__(self, observations: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """All encodings joined, and those of the goals apart."""
+        seen = dict(enumerate(self.senses.prepare(observations)))
+        encoded = {
+            i: encode(seen.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
+        }
+        parts = list(encoded.values())
+        if self.entities:
+            parts.append(self.entities(list(seen.values()), parts))
+        return tf.concat(parts, axis=1), [encoded[index] for index in self.goals]
+
+
 class Body(Network):
-    """An encoder for each sensor, dense layers over their joined outputs, and perhaps an LSTM.
+    """An encoder, dense layers of which the last may depend on a goal, and perhaps an LSTM.
 
     An agent's memory is the LSTM's state and then, if the LSTM sees it, the previous action.
     """
@@ -21,14 +50,14 @@ class Body(Network):
     def __init__(
         self,
         layers: Layers,
-        senses: Senses,
-        encoders: list[keras.Layer],
+        encoder: Encoder,
         dense: keras.Layer,
+        conditioned: HyperDense | None = None,
         lstm: Memory | None = None,
         action_width: int = 0,
     ) -> None:
         super().__init__(layers.prefix)
-        self.senses, self.encoders, self.dense, self.lstm = senses, encoders, dense, lstm
+        self.encoder, self.dense, self.conditioned, self.lstm = encoder, dense, conditioned, lstm
         self.action_width = action_width
         self.memory_size = lstm.size + action_width if lstm else 0
 
@@ -37,9 +66,10 @@ class Body(Network):
         return self.features_and_state(inputs, length)[0]
 
     def features_and_state(self, inputs: Inputs, length: int = 1) -> tuple[tf.Tensor, Any]:
-        observations = self.senses.prepare(inputs.observations)
-        encoded = [encode(seen) for encode, seen in zip(self.encoders, observations, strict=True)]
-        features = self.dense(tf.concat(encoded, axis=1))
+        encoded, goals = self.encoder(inputs.observations)
+        features = self.dense(encoded)
+        if self.conditioned:
+            features = self.conditioned(features, tf.concat(goals, axis=1))
         if self.lstm is None:
             return features, None
         state = inputs.memories[self.name]

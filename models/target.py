@@ -1,22 +1,16 @@
-"""A copy of a network's weights that follows them slowly."""
+"""Copies of a network's weights, which the network can compute with in place of its own."""
 
 import keras
 import tensorflow as tf
 
 
-class Target(keras.Layer):
-    """
-    target = Target("target", critic)
-    with target.weights_in_place():
-        values = critic.values(critic.body.features(inputs))
-    target.follow(tau=0.005)
-    """
-
-    def __init__(self, name: str, *networks: keras.Layer) -> None:
+class WeightCopies(keras.Layer):
+    def __init__(self, name: str, originals: list[keras.Variable]) -> None:
         super().__init__(name=name)
-        originals = trainable_weights(*networks)
         copies = [
-            self.add_weight(w.shape, w.numpy(), trainable=False, name=w.path.replace("/", "."))
+            self.add_weight(
+                w.shape, w.numpy(), w.dtype, trainable=False, name=w.path.replace("/", ".")
+            )
             for w in originals
         ]
         # A function, because Keras would count weights in an attribute as this layer's own.
@@ -24,6 +18,26 @@ class Target(keras.Layer):
 
     def weights_in_place(self) -> keras.StatelessScope:
         return keras.StatelessScope([(weight, copy.value) for weight, copy in self._pairs()])
+
+
+class Frozen(WeightCopies):
+    """All of a network, its normalisers too, as it once was."""
+
+    def __init__(self, network: keras.Layer) -> None:
+        super().__init__("frozen", network.variables)
+
+
+class Target(WeightCopies):
+    """Follows what networks learn, slowly.
+
+    target = Target("target", critic)
+    with target.weights_in_place():
+        values = critic.values(critic.body.features(inputs))
+    target.follow(tau=0.005)
+    """
+
+    def __init__(self, name: str, *networks: keras.Layer) -> None:
+        super().__init__(name, trainable_weights(*networks))
 
     def follow(self, tau: float | tf.Tensor) -> None:
         for weight, copy in self._pairs():

@@ -20,6 +20,7 @@ class BehaviorFolder:
         self._name = _UNSAFE_IN_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", behavior) or "%"
         self.path = run / self._name
         self.latest = self.path / LATEST
+        self.replay = self.path / f"last_replay_buffer{SUFFIX}"
         self.model = run / f"{self._name}.onnx"
 
     def numbered(self, step: int, suffix: str = SUFFIX) -> Path:

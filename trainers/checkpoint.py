@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +23,12 @@ from brainforge.unity_envs.steps import Brain
 FORMAT_VERSION = 1
 SUFFIX = ".npz"
 
+_SHAPING_KEYS = (
+    *("shared_critic", "use_critic", "deviation", "normalize_rewards", "twin_critics"),
+    *("use_actions", "use_vail"),
+)
+_SAME_ACTORS = {"poca": "ppo", "td3": "ddpg", "naf": "ddpg"}
+
 
 class DamagedCheckpoint(UserError):
     pass
@@ -34,6 +40,7 @@ class Checkpoint:
     settings: dict[str, Any]  # the behaviour's, resolved
     step: int
     arrays: dict[str, np.ndarray]
+    state: dict[str, Any] = field(default_factory=dict)  # episodes, lessons, self-play
 
     def save(self, path: Path) -> None:
         continuous, branches = self.brain.spec.action_spec
@@ -45,6 +52,7 @@ class Checkpoint:
             "actions": {"continuous": continuous, "branches": branches},
             "settings": self.settings,
             "step": self.step,
+            "state": self.state,
         }
         with replacing(path) as file:
             np.savez(file, allow_pickle=False, header=json.dumps(header), **self.arrays)
@@ -72,7 +80,7 @@ class Checkpoint:
             )
             spec = BehaviorSpec([_sensor_from_json(s) for s in header["sensors"]], actions)
             brain = Brain(header["behavior"], 0, spec, header["package_version"])
-            return cls(brain, header["settings"], header["step"], arrays)
+            return cls(brain, header["settings"], header["step"], arrays, header["state"])
         except (UserError, MemoryError, PermissionError):
             raise
         except Exception as error:  # zipfile, NumPy and json have a dozen ways to say so
@@ -80,14 +88,16 @@ class Checkpoint:
                 f"{path} is damaged ({error}). Use another checkpoint."
             ) from error
 
-    def check_fits(self, brain: Brain, settings: dict[str, Any], source: Path) -> None:
-        """Refuses another game or network, so that nothing is ever re-initialised in silence."""
+    def check_fits(
+        self, brain: Brain, settings: dict[str, Any], source: Path, whole: bool = True
+    ) -> None:
+        """Refuses another game, another actor or, if `whole`, any other network."""
         if not self.brain.is_shaped_like(brain):
             raise UserError(
                 f"{source} was trained with {describe_spec(self.brain.spec)}, but the game now has "
                 f"{describe_spec(brain.spec)}. Change the game back, or start a new run."
             )
-        then, now = _shaping_settings(self.settings), _shaping_settings(settings)
+        then, now = _shaping_settings(self.settings, whole), _shaping_settings(settings, whole)
         for key in then:
             if key in now and then[key] != now[key]:
                 raise UserError(
@@ -95,26 +105,42 @@ class Checkpoint:
                     f"{json.dumps(now[key])}. Change it back, or start a new run."
                 )
 
+    def holds(self, variable: Any) -> bool:
+        stored = self.arrays.get(variable.path)
+        return stored is not None and stored.shape == tuple(variable.shape)
+
     def restore(self, variables: Sequence[Any], source: Path) -> None:
         for variable in variables:
-            stored = self.arrays.get(variable.path)
-            if stored is None or stored.shape != tuple(variable.shape):
+            if not self.holds(variable):
                 raise UserError(
                     f"{source} has no {variable.path} of shape {list(variable.shape)}, so it is "
                     "from another network. Use its settings, or start a new run."
                 )
-            variable.assign(stored)
+            variable.assign(self.arrays[variable.path])
 
 
-def _shaping_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def _shaping_settings(settings: dict[str, Any], whole: bool) -> dict[str, Any]:
     """Those that decide which weights there are and what they mean."""
-    network = dict(settings["network_settings"])
-    del network["deterministic"]
-    network["memory"] = network["memory"] and {"memory_size": network["memory"]["memory_size"]}
-    return {
-        "trainer_type": settings["trainer_type"],
-        "shared_critic": settings["hyperparameters"].get("shared_critic", False),
-        **network,
+    kind, hyperparameters = settings["trainer_type"], settings["hyperparameters"]
+    shaping = {"trainer_type": kind if whole else _SAME_ACTORS.get(kind, kind)}
+    shaping |= _shaping_network(settings["network_settings"])
+    if not whole:
+        return shaping
+    shaping |= {key: hyperparameters[key] for key in _SHAPING_KEYS if key in hyperparameters}
+    shaping["reward_signals"] = sorted(settings["reward_signals"])
+    for name, signal in settings["reward_signals"].items():
+        own = _shaping_network(signal["network_settings"]) if name != "extrinsic" else {}
+        own |= {key: signal[key] for key in _SHAPING_KEYS if key in signal}
+        shaping |= {f"reward_signals.{name}.{key}": value for key, value in own.items()}
+    return shaping
+
+
+def _shaping_network(network: dict[str, Any]) -> dict[str, Any]:
+    memory = network["memory"] and {
+        key: value for key, value in network["memory"].items() if key != "sequence_length"
+    }
+    return {key: value for key, value in network.items() if key != "deterministic"} | {
+        "memory": memory
     }
 
 

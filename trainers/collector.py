@@ -1,14 +1,13 @@
 """Plays each brain's policy in a pool of players, and records what happens."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from brainforge.trainers.experience import take
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.quarantine import Quarantine
-from brainforge.trainers.recorder import Recorder
+from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.stats import Stats
 from brainforge.unity_envs.pool import EnvPool
 from brainforge.unity_envs.side_channels import GameStat
@@ -16,25 +15,45 @@ from brainforge.unity_envs.steps import Brain
 
 
 class Seat(NamedTuple):
-    """Who plays a brain, and where its steps and scores go."""
+    """Who plays a brain, and where its steps and figures go."""
 
     policy: Policy
     recorder: Recorder
-    stats: Stats
+    stats: Stats | None
+
+
+class Host(Protocol):
+    """Decides who plays each brain."""
+
+    def meet(self, brain: Brain) -> None:
+        """Called once for each brain, before any other call in the turn that brings it."""
+
+    def seat(self, brain: Brain) -> Seat: ...
+
+    def score(self, brain: Brain, episodes: Episodes) -> None: ...
 
 
 class Collector:
-    def __init__(self, pool: EnvPool, find_seat: Callable[[Brain], Seat]) -> None:
-        self._pool, self._find_seat = pool, find_seat
-        self._seats: dict[Brain, Seat] = {}
+    def __init__(self, pool: EnvPool, host: Host) -> None:
+        self._pool, self._host = pool, host
+        self._brains: set[Brain] = set()
+        self._seats: set[Seat] = set()
         self._quarantine = Quarantine()
+        self._turns = 0
 
     def play_turn(self) -> list[GameStat]:
         """Serves the players that are ready, and returns the statistics that they sent."""
         turn = self._pool.wait()
+        self._turns += 1
+        for steps in turn.steps:
+            if steps.brain not in self._brains:
+                self._brains.add(steps.brain)
+                self._host.meet(steps.brain)
+
         actions, played = {}, []
         for steps in turn.steps:
-            seat = self._seats.get(steps.brain) or self._seat(steps.brain)
+            seat = self._host.seat(steps.brain)
+            self._seats.add(seat)
             steps, spoiled = self._quarantine.screen(steps)
             if steps.done:
                 decisions, entropy = seat.policy.finish(steps), None
@@ -49,20 +68,16 @@ class Collector:
                 seat.recorder.spoil(steps.take(np.flatnonzero(spoiled)))
                 sound = np.flatnonzero(~spoiled)
                 steps, decisions = steps.take(sound), take(decisions, sound)
-            if entropy is not None:
+            if seat.stats and entropy is not None:
                 seat.stats.add("Policy/Entropy", entropy)
-            if episodes := seat.recorder.add(steps, decisions):
-                seat.stats.add_episodes(episodes)
+            if episodes := seat.recorder.add(steps, decisions, self._turns):
+                self._host.score(steps.brain, episodes)
         for round_ in turn.abandoned:
-            for seat in self._seats.values():
+            for seat in self._seats:
                 seat.policy.abandon(round_)
                 seat.recorder.abandon(round_)
         if turn.vanished:
-            for seat in self._seats.values():
+            for seat in self._seats:
                 seat.policy.forget(np.array(turn.vanished))
                 seat.recorder.forget(np.array(turn.vanished))
         return turn.stats
-
-    def _seat(self, brain: Brain) -> Seat:
-        self._seats[brain] = self._find_seat(brain)
-        return self._seats[brain]

@@ -11,6 +11,7 @@ from rich import progress
 from rich.console import Console as Terminal
 
 from brainforge.config.text import printable
+from brainforge.trainers.stats import GROUP_REWARD, REWARD
 
 logger = logging.getLogger(__name__)
 
@@ -51,15 +52,26 @@ class Console:
         with suppress(OSError):  # A closed terminal must not cost the run.
             self._bars.refresh()
 
-    def summarize(self, name: str, step: int, rewards: np.ndarray | None, learning: bool) -> None:
+    def summarize(
+        self,
+        name: str,
+        step: int,
+        samples: dict[str, np.ndarray],
+        learning: bool,
+        elo: float | None,
+    ) -> None:
         """The line that ML-Agents prints, which users' scripts read."""
-        score = "No episode was completed since last summary."
-        if rewards is not None:
+        if (rewards := samples.get(REWARD)) is None:
+            score = "No episode was completed since last summary."
+        elif (shared := samples.get(GROUP_REWARD)) is None:
             score = f"Mean Reward: {rewards.mean():.3f}. Std of Reward: {rewards.std():.3f}."
+        else:
+            score = f"Mean Reward: {rewards.mean():.3f}. Mean Group Reward: {shared.mean():.3f}."
         logger.info(
-            "%s. Step: %d. Time Elapsed: %.3f s. %s %s.",
+            "%s. Step: %d. Time Elapsed: %.3f s. %s %s.%s",
             *(name, step, time.monotonic() - self._started, score),
             "Training" if learning else "Not Training",
+            "" if elo is None else f" ELO: {elo:.3f}.",
         )
 
     def __enter__(self) -> Self:

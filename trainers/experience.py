@@ -24,8 +24,12 @@ class Experience(NamedTuple):
     choices: Choices
     log_probs: np.ndarray  # [rows, action parts], under the policy that chose
     rewards: np.ndarray  # what the choice earned, group reward included
+    group_rewards: np.ndarray
     next_row: np.ndarray
-    terminal: np.ndarray  # nothing can follow this observation; a time limit is not terminal
+    done: np.ndarray  # the last row of an episode
+    terminal: np.ndarray  # and nothing could have followed: a time limit is not terminal
+    groups: np.ndarray  # an agent that is in none has one of its own
+    turns: np.ndarray  # rows that arrived together have the same
     ages: np.ndarray  # how many decisions of the episode came before
     carried_from: np.ndarray
     """The first rows repeat those at which the previous block stopped: these rows of it."""

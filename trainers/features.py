@@ -7,13 +7,6 @@ from brainforge.config.settings import BehaviorSettings, RunSettings
 def check_run(settings: RunSettings) -> None:
     """Refuses what is sure to matter. One file often serves several games, so a behaviour's
     keys wait until it appears, unless no behaviour at all could be trained."""
-    _refuse(
-        [
-            f"environment_parameters.{name}.curriculum"
-            for name, parameter in settings.environment_parameters.items()
-            if len(parameter.curriculum) > 1
-        ]
-    )
     sections = {"default_settings": settings.default_settings, **settings.behaviors}
     missing = [_missing_keys(name, section) for name, section in sections.items() if section]
     if all(missing):
@@ -25,10 +18,7 @@ def check_behavior(name: str, settings: BehaviorSettings) -> None:
 
 
 def _missing_keys(name: str, settings: BehaviorSettings) -> list[str]:
-    keys = [f"reward_signals.{key}" for key in settings.reward_signals if key != "extrinsic"]
-    keys += [key for key in ("self_play", "behavioral_cloning") if getattr(settings, key)]
-    if settings.trainer_type == "poca":
-        keys.append(f"trainer_type: {settings.trainer_type}")
+    keys = ["behavioral_cloning"] if settings.behavioral_cloning else []
     return [f"{name}.{key}" for key in keys]
 
 

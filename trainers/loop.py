@@ -7,52 +7,86 @@ from threading import Event
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.collector import Collector, Seat
 from brainforge.trainers.console import Console
+from brainforge.trainers.curriculum import Curriculum
+from brainforge.trainers.recorder import Episodes
 from brainforge.trainers.run_folder import RunFolder
-from brainforge.trainers.trainer import Trainer
+from brainforge.trainers.teams import Teams
+from brainforge.trainers.trainer import Run, Trainer
 from brainforge.unity_envs.pool import EnvPool
 from brainforge.unity_envs.steps import Brain
 
 _REDRAW_SECONDS = 0.25
 
 
-def run_loop(settings: RunSettings, pool: EnvPool, folder: RunFolder, stop: Event) -> None:
-    """Returns when all behaviours are trained, the game closes or `stop` is set.
+class Loop:
+    def __init__(self, settings: RunSettings, pool: EnvPool, folder: RunFolder) -> None:
+        self._pool, self._collector = pool, Collector(pool, self)
+        curriculum = Curriculum(settings, folder.lessons)
+        self._run = Run(settings, folder, Console(), curriculum, Teams(folder.learning_team))
+        self._trainers: dict[str, Trainer] = {}
+        self._newcomers: list[Trainer] = []
+        self._awaited_until = time.monotonic() + settings.env_settings.timeout_wait
+        pool.set_parameters(curriculum.samplers())
 
-    However it ends, every behaviour is saved and exported.
-    """
-    trainers: dict[str, Trainer] = {}
-    newcomers: list[Trainer] = []
-    # A resumed run waits a while for its late behaviours, even if the others are finished.
-    awaited = folder.resumable_behaviors()
-    awaited_until = time.monotonic() + settings.env_settings.timeout_wait
+    def run(self, stop: Event) -> None:
+        """Returns when all behaviours are trained, the game closes or `stop` is set.
 
-    def find_seat(brain: Brain) -> Seat:
-        if brain.name not in trainers:
-            trainers[brain.name] = Trainer(brain, settings, folder, console)
-            newcomers.append(trainers[brain.name])
-            awaited.discard(folder.behavior(brain.name).path)
-        return trainers[brain.name].seat
+        However it ends, every behaviour is saved and exported.
+        """
+        drawn_at = 0.0
+        with self._run.console, ExitStack() as at_exit:
+            while not (self._pool.closed or stop.is_set() or self._is_finished()):
+                game_stats = self._collector.play_turn()
+                self._begin_newcomers(at_exit)
+                self._change_lessons()
+                for trainer in self._trainers.values():
+                    for stat in game_stats:
+                        trainer.stats.add(*stat)
+                    self._change_teams(trainer)
+                    trainer.advance()
+                if time.monotonic() - drawn_at > _REDRAW_SECONDS:
+                    drawn_at = time.monotonic()
+                    for trainer in self._trainers.values():
+                        trainer.show_progress()
 
-    def is_finished() -> bool:
-        all_came = trainers and (not awaited or time.monotonic() > awaited_until)
-        return bool(all_came) and all(trainer.is_finished for trainer in trainers.values())
+    def meet(self, brain: Brain) -> None:
+        if brain.name not in self._trainers:
+            self._trainers[brain.name] = Trainer(brain, self._run)
+            self._newcomers.append(self._trainers[brain.name])
+        if self_play := self._trainers[brain.name].self_play:
+            self._run.teams.join(brain.team, self_play)
 
-    collector, drawn_at = Collector(pool, find_seat), 0.0
-    with Console() as console, ExitStack() as at_exit:
-        while not (pool.closed or stop.is_set() or is_finished()):
-            game_stats = collector.play_turn()
-            # Only after a whole turn, so that a fault in any behaviour harms no earlier results.
-            while newcomers:
-                trainer = newcomers.pop(0)
-                folder.begin()
-                trainer.begin()
-                at_exit.callback(trainer.show_progress)
-                at_exit.callback(trainer.stop_learning)
-            for trainer in trainers.values():
-                for stat in game_stats:
-                    trainer.stats.add(*stat)
-                trainer.advance()
-            if time.monotonic() - drawn_at > _REDRAW_SECONDS:
-                drawn_at = time.monotonic()
-                for trainer in trainers.values():
-                    trainer.show_progress()
+    def seat(self, brain: Brain) -> Seat:
+        return self._trainers[brain.name].seat(brain.team)
+
+    def score(self, brain: Brain, episodes: Episodes) -> None:
+        self._trainers[brain.name].score(brain.team, episodes)
+
+    def _begin_newcomers(self, at_exit: ExitStack) -> None:
+        """Only after a whole turn, so that a fault in any behaviour harms no earlier results."""
+        while self._newcomers:
+            trainer = self._newcomers.pop(0)
+            self._run.folder.begin()
+            trainer.begin()
+            at_exit.callback(trainer.show_progress)
+            at_exit.callback(trainer.stop_learning)
+
+    def _change_lessons(self) -> None:
+        curriculum = self._run.curriculum
+        if curriculum.has_criteria and not self._run.settings.checkpoint_settings.inference:
+            standings = {name: trainer.standing for name, trainer in self._trainers.items()}
+            if change := curriculum.advance(standings):
+                self._pool.set_parameters(curriculum.samplers())
+                if change.needs_reset:
+                    self._pool.reset()
+
+    def _change_teams(self, trainer: Trainer) -> None:
+        is_due = trainer.self_play and trainer.self_play.is_done_learning(trainer.step)
+        if is_due and self._run.teams.change():
+            self._pool.reset()
+
+    def _is_finished(self) -> bool:
+        if not (self._trainers and all(t.is_finished for t in self._trainers.values())):
+            return False
+        # A resumed run waits a while for its late behaviours, even if the others are finished.
+        return not self._run.folder.awaits_behaviors or time.monotonic() > self._awaited_until

@@ -1,5 +1,6 @@
 """Acts for a behaviour's agents, and keeps the memory of each."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from brainforge.models.distributions import Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
+from brainforge.models.target import Frozen
 from brainforge.trainers.agent_table import AgentTable
 from brainforge.trainers.compiled import RowFunction
 from brainforge.unity_envs.steps import Actions, Steps
@@ -42,20 +44,27 @@ class Exploration:
 
 class Policy:
     def __init__(
-        self, model: LearningModel, actor: Actor, seed: int, exploration: Exploration | None = None
+        self,
+        model: LearningModel,
+        actor: Actor,
+        seed: int,
+        exploration: Exploration | None = None,
+        frozen: Frozen | None = None,
     ) -> None:
+        """With `frozen` weights in place of the actor's, it only plays, and nothing learns."""
+        self._weights_in_place = frozen.weights_in_place if frozen else nullcontext
         self._model, self._actor, self._exploration = model, actor, exploration
         self._continuous, self._branches = model.spec.action_spec
         self._is_greedy = model.settings.deterministic or (
             actor.head is not None and not (actor.head.samples_in_game or exploration)
         )
         self._random = np.random.default_rng(seed)
-        self._bodies = list(model.recurrent_bodies)
+        self._bodies = [body for body in model.recurrent_bodies if body is actor.body or not frozen]
         self._agents = AgentTable(
             drift=np.zeros(self._continuous, np.float32),
             **{body.name: np.zeros(body.memory_size, np.float32) for body in self._bodies},
         )
-        self._decide = RowFunction(self._decide_in_graph)
+        self._decide = RowFunction(self._decide_with_weights)
 
     def act(self, steps: Steps) -> Turnout:
         self._model.senses.check(steps.observations)
@@ -105,6 +114,10 @@ class Policy:
             self._agents["drift"][slots] = normal
             normal *= exploration.scale
         return noise
+
+    def _decide_with_weights(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
+        with self._weights_in_place():
+            return self._decide_in_graph(inputs, noise)
 
     def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
         actor = self._actor

@@ -15,21 +15,30 @@ class Episodes(NamedTuple):
     rewards: np.ndarray
     group_rewards: np.ndarray
     lengths: np.ndarray
+    last_rewards: np.ndarray  # of the last step alone, group reward included
+    interrupted: np.ndarray
+    in_group: np.ndarray
+    group_is_over: np.ndarray  # no team-mate plays on; true for an agent in no group
 
 
 class _Rows(NamedTuple):
-    """Rows as they arrive: the reward and the link still point back in time."""
+    """Rows as they arrive: the rewards and the link still point back in time."""
 
     decisions: Decisions
     rewards: np.ndarray
+    group_rewards: np.ndarray
     previous_row: np.ndarray
-    terminal: np.ndarray
+    done: np.ndarray
+    interrupted: np.ndarray
+    ids: np.ndarray
+    group_ids: np.ndarray
+    turns: np.ndarray
     ages: np.ndarray
 
 
 class Recorder:
     """
-    recorder.add(steps, decisions)      # at every turn
+    recorder.add(steps, decisions, turn)
     if recorder.pending_steps > 1000:
         experience = recorder.take_block()
     """
@@ -42,32 +51,54 @@ class Recorder:
             reward=np.float64(0),
             group_reward=np.float64(0),
             length=np.int64(0),
+            group=np.int64(0),
         )
         self._capacity = 2 * expected_steps  # Memory that is never written costs nothing.
         self._columns: list[np.ndarray] = []
         self._size = 0
         self._carried_from = np.zeros(0, np.intp)
 
-    def add(self, steps: Steps, decisions: Decisions) -> Episodes | None:
+    def add(self, steps: Steps, decisions: Decisions, turn: int) -> Episodes | None:
         """Records the agents' entries, and returns the episodes that they end."""
         agents, slots = self._agents, self._agents.slots(steps.ids)
         previous = agents["row"][slots]
         # The reward that comes with an episode's first decision was earned by no action.
         has_acted = previous != NO_ROW
-        terminal = ~steps.interrupted if steps.done else np.zeros(len(steps), bool)
         ages = agents["length"][slots] + has_acted
-        rewards = steps.rewards + steps.group_rewards
-        first = self._append(_Rows(decisions, rewards, previous, terminal, ages))
+        group_ids = agents["group"][slots] if steps.done else steps.group_ids
+        first = self._append(
+            _Rows(
+                *(decisions, steps.rewards, steps.group_rewards, previous),
+                *(np.full(len(steps), steps.done), steps.interrupted, steps.ids, group_ids),
+                *(np.full(len(steps), turn), ages),
+            )
+        )
         self.pending_steps += int(np.count_nonzero(has_acted))
         agents["row"][slots] = np.arange(first, self._size)
         agents["reward"][slots] += steps.rewards * has_acted
         agents["group_reward"][slots] += steps.group_rewards * has_acted
         agents["length"][slots] = ages
-        if not steps.done:
-            return None
-        scored = slots[has_acted & ~np.isnan(agents["reward"][slots])]
+        agents["group"][slots] = group_ids
+        return self._end_episodes(steps, slots, has_acted) if steps.done else None
+
+    def _end_episodes(self, steps: Steps, slots: np.ndarray, has_acted: np.ndarray) -> Episodes:
+        agents = self._agents
         agents.release(steps.ids)
-        return Episodes(*(agents[name][scored] for name in ("reward", "group_reward", "length")))
+        group_ids = agents["group"][slots]
+        in_group = plays_on = group_ids != 0
+        if in_group.any():
+            plays_on = in_group & np.isin(group_ids, agents["group"][agents.slots(agents.ids())])
+        episodes = Episodes(
+            agents["reward"][slots],
+            agents["group_reward"][slots],
+            agents["length"][slots],
+            last_rewards=steps.rewards + steps.group_rewards,
+            interrupted=steps.interrupted,
+            in_group=in_group,
+            group_is_over=~plays_on,
+        )
+        scored = has_acted & ~np.isnan(episodes.rewards)
+        return episodes if scored.all() else take(episodes, np.flatnonzero(scored))
 
     def spoil(self, steps: Steps) -> None:
         """Cuts these agents' episodes in place of recording them, and leaves them unscored."""
@@ -88,9 +119,21 @@ class Recorder:
         rows = self._layout.unflatten([column[: self._size] for column in self._columns])
         assert isinstance(rows, _Rows)
         next_row = invert_links(rows.previous_row)
-        rewards = np.where(next_row == NO_ROW, np.float32(0), rows.rewards[next_row])
+        own, shared = (
+            np.where(next_row == NO_ROW, np.float32(0), rewards[next_row])
+            for rewards in (rows.rewards, rows.group_rewards)
+        )
         block = Experience(
-            *rows.decisions, rewards, next_row, rows.terminal, rows.ages, self._carried_from
+            *rows.decisions,
+            rewards=own + shared,
+            group_rewards=shared,
+            next_row=next_row,
+            done=rows.done,
+            terminal=rows.done & ~rows.interrupted,
+            groups=np.where(rows.group_ids, rows.group_ids, ~rows.ids),
+            turns=rows.turns,
+            ages=rows.ages,
+            carried_from=self._carried_from,
         )
 
         slots = self._agents.slots(self._agents.ids())

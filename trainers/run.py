@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.settings import RunSettings
 from brainforge.trainers.features import check_run
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
@@ -25,11 +25,10 @@ def train(settings: RunSettings, scene: str | None = None) -> None:
         RunFolder(settings) as folder,
         EnvPool(settings, command, folder.logs) as pool,
     ):
-        pool.set_parameters(_seeded_parameters(settings))
         load_tensorflow(settings)
-        from brainforge.trainers.loop import run_loop
+        from brainforge.trainers.loop import Loop
 
-        run_loop(settings, pool, folder, stop)
+        Loop(settings, pool, folder).run(stop)
 
 
 def _player_command(build: str | None, scene: str | None) -> list[str] | None:
@@ -46,15 +45,6 @@ def _with_seed(settings: RunSettings) -> RunSettings:
     if settings.env_settings.seed == -1:
         settings.env_settings.seed = random.randrange(10_000)
     return settings
-
-
-def _seeded_parameters(settings: RunSettings) -> dict[str, Sampler]:
-    samplers = {}
-    for index, (name, parameter) in enumerate(settings.environment_parameters.items()):
-        sampler = parameter.curriculum[0].value
-        seed = (settings.env_settings.seed + index) % 2**31 if sampler.seed == -1 else sampler.seed
-        samplers[name] = sampler.model_copy(update={"seed": seed})
-    return samplers
 
 
 @contextmanager

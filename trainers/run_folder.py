@@ -2,14 +2,15 @@
 
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 import yaml
 from filelock import FileLock, Timeout
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.behavior_folder import LATEST, BehaviorFolder
-from brainforge.trainers.checkpoint import SUFFIX
+from brainforge.trainers.behavior_folder import BehaviorFolder
+from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.run_logs import Status, Timers
 
@@ -29,6 +30,11 @@ class RunFolder:
 
         self.lessons = dict.fromkeys(settings.environment_parameters, 0)
         """The lesson that each parameter is in."""
+        self.learning_team: int | None = None
+        """The team that was learning when a resumed run was saved."""
+        self._resumed: dict[str, tuple[Checkpoint, Path]] = {}
+        if self.resumes:
+            self._read_checkpoints()
         self.status, self.timers = Status(self.logs, self.lessons), Timers(self.logs)
         self._lock = FileLock(self.logs / "lock")
         self._has_begun = False
@@ -82,9 +88,26 @@ class RunFolder:
     def behavior(self, name: str) -> BehaviorFolder:
         return BehaviorFolder(self.path, name)
 
-    def resumable_behaviors(self) -> set[Path]:
-        """The folders of the behaviours that this run has saved before."""
-        return {file.parent for file in self.path.glob(f"*/{LATEST}") if self.resumes}
+    def take_resumed(self, name: str) -> tuple[Checkpoint, Path] | None:
+        """The checkpoint that a behaviour resumes from, and its file."""
+        return self._resumed.pop(name, None)
+
+    @property
+    def awaits_behaviors(self) -> bool:
+        """Whether some that the run has saved before have not appeared again."""
+        return bool(self._resumed)
+
+    def _read_checkpoints(self) -> None:
+        """Before any player is answered, because its first lessons are in them."""
+        folders = [path for path in self.path.iterdir() if not (path / "run_logs").exists()]
+        newest = (self.behavior(unquote(path.name)).load_newest() for path in folders)
+        for checkpoint, source in sorted(filter(None, newest), key=lambda x: x[1].stat().st_mtime):
+            self._resumed[checkpoint.brain.name] = checkpoint, source
+            self.learning_team = checkpoint.state.get("learning_team")
+            for name, lesson in checkpoint.state.get("lessons", {}).items():
+                if parameter := self._settings.environment_parameters.get(name):
+                    lesson = min(lesson, len(parameter.curriculum) - 1)
+                    self.lessons[name] = max(self.lessons[name], lesson)
 
     def starting_point(self, name: str, init_path: str | None) -> Path | None:
         """The file that `init_path` or --initialize-from gives a behaviour to start from."""

@@ -10,6 +10,7 @@ from typing import Any
 from mlagents_envs.timers import TimerStack, hierarchical_timer
 
 from brainforge.trainers.behavior_folder import BehaviorFolder
+from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.files import write_atomically
 
 
@@ -24,7 +25,10 @@ class Status:
         with suppress(FileNotFoundError, ValueError):
             self._entries = json.loads(self._path.read_bytes())
 
-    def note_checkpoint(self, folder: BehaviorFolder, step: int, reward: float | None) -> None:
+    def note_checkpoint(
+        self, folder: BehaviorFolder, checkpoint: Checkpoint, reward: float | None
+    ) -> None:
+        step = checkpoint.step
         entry = {
             "steps": step,
             "file_path": str(folder.numbered(step, ".onnx")),
@@ -37,6 +41,8 @@ class Status:
         kept = [old for old in behavior.get("checkpoints", []) if old["steps"] in others]
         behavior["checkpoints"] = [*kept, entry]
         behavior["final_checkpoint"] = entry | {"file_path": str(folder.model)}
+        if self_play := checkpoint.state.get("self_play"):
+            behavior["elo"] = self_play["elo"]
         self.write()
 
     def write(self) -> None:

@@ -15,13 +15,13 @@ from brainforge.trainers.recorder import Episodes
 from brainforge.unity_envs.side_channels import Aggregation
 
 REWARD = "Environment/Cumulative Reward"
+GROUP_REWARD = "Environment/Group Cumulative Reward"
 _HISTOGRAM_BINS = 30
 _RECENT_EPISODES = 100
 
 
 class Stats:
     def __init__(self) -> None:
-        self.episodes = 0
         self.recent_rewards: deque[float] = deque(maxlen=_RECENT_EPISODES)
         self._totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])  # sum and count
         self._samples: dict[str, list[float]] = defaultdict(list)
@@ -39,11 +39,12 @@ class Stats:
             self._samples[tag] += values.ravel().tolist()
 
     def add_episodes(self, episodes: Episodes) -> None:
-        self.episodes += len(episodes.rewards)
         self.recent_rewards.extend(episodes.rewards.tolist())
         self.add(REWARD, episodes.rewards, Aggregation.HISTOGRAM)
         self.add("Policy/Extrinsic Reward", episodes.rewards + episodes.group_rewards)
         self.add("Environment/Episode Length", episodes.lengths - 1)  # as ML-Agents counts
+        if (whole := episodes.in_group & episodes.group_is_over).any():
+            self.add(GROUP_REWARD, episodes.group_rewards[whole], Aggregation.HISTOGRAM)
 
     @property
     def recent_reward(self) -> float | None:

@@ -36,7 +36,7 @@ def kernels(network):
 )
 def test_image_encoders_have_the_official_shapes(kind, expected):
     actor = make_model([sensor(84, 84, 3)], vis_encode_type=kind).actor()
-    assert kernels(actor.body.encoders[0]) == expected
+    assert kernels(actor.body.encoder.encoders[0]) == expected
 
 
 @pytest.mark.parametrize("kind", ["simple", "nature_cnn", "resnet", "match3"])
@@ -126,4 +126,4 @@ def test_classic_control_decides_the_streams(actions, activation, streams):
     network = {"architecture": "classic", "memory": {"sequence_length": 4}}
     bodies = Learner(make_behavior(network=network), actions).model.recurrent_bodies
     assert len(bodies) == streams
-    assert bodies[0].encoders[0].links[1].links[0].activation.__name__ == activation
+    assert bodies[0].encoder.encoders[0].links[1].links[0].activation.__name__ == activation

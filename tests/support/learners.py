@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from brainforge.models.distributions import Choices
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms import ALGORITHMS
+from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
+from brainforge.trainers.demonstrations import Demonstrations
+from brainforge.trainers.experience import NO_ROW
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.recorder import Recorder
 from support.specs import HYBRID, make_brain, make_steps
@@ -14,9 +17,9 @@ class Learner:
     def __init__(self, behavior, actions=HYBRID, sensors=None):
         self.brain = make_brain(sensors, actions)
         self.model = LearningModel(self.brain.spec, behavior.network_settings, seed=0)
-        self.algorithm = ALGORITHMS[behavior.trainer_type](self.model, behavior, 0)
+        self.algorithm = make_algorithm(self.model, behavior, 0, lambda path: self.demonstrations())
         self.policy = Policy(self.model, self.algorithm.actor, 0, self.algorithm.exploration)
-        self.step = 0
+        self.step = self.turn = 0
         self.recorder = Recorder(100)
         self._random = np.random.default_rng(0)
 
@@ -32,8 +35,20 @@ class Learner:
                 done = age == length
                 steps = make_steps(self.brain, range(agents), seen, rewards, done, interrupted)
                 decisions = self.policy.finish(steps) if done else self.policy.act(steps).decisions
-                self.recorder.add(steps, decisions)
+                self.turn += not done
+                self.recorder.add(steps, decisions, self.turn + done)
         return self.recorder.take_block()
+
+    def demonstrations(self, count=50):
+        """One long episode of an expert who sees numbers near 3, sends 0.5 and picks choice 1."""
+        inputs = self.model.example_inputs(count)._replace(memories={})
+        inputs = inputs._replace(observations=tuple(seen + 3 for seen in inputs.observations))
+        continuous, branches = self.brain.spec.action_spec
+        choices = Choices(
+            np.full((count, continuous), 0.5, "f4"), np.ones((count, len(branches)), "i4")
+        )
+        links = np.array([*range(1, count), NO_ROW])
+        return Demonstrations(inputs, choices, np.zeros(count, "f4"), links, np.zeros(count, bool))
 
     def learn(self, block=None, progress=0.0):
         block = block or self.play()

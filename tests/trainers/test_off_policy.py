@@ -17,7 +17,6 @@ from brainforge.trainers.algorithms.sac import (
     soft_value,
     squashed_log_prob,
 )
-from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.policy import Policy
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
 from support.learners import Learner
@@ -36,7 +35,7 @@ def with_batch(trainer_type, actions=CONTINUOUS, play=None, **options):
         lambda column: column[0], tensors(replay.gather(replay.draw((1, 16 // length), random)))
     )
     noise = tf.constant(random.normal(size=(16, actions.continuous_size)), tf.float32)
-    return learner.algorithm, Batch(transitions, noise, length, Signals(behavior.reward_signals))
+    return learner.algorithm, Batch(transitions, noise, length, learner.algorithm.signals)
 
 
 def make_constant(algorithm, **biases):

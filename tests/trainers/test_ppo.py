@@ -65,7 +65,7 @@ def test_loss_gradients_agree_with_finite_differences():
 def estimates_of(learner, block, value):
     rollouts = learner.algorithm.rollouts
     values = None if value is None else np.full((len(block.rewards), 1), value, np.float32)
-    return take(rollouts.estimate(block, rollouts.take_in(block), values), block.steps)
+    return take(rollouts.estimate(block, rollouts.take_in(block)[0], values), block.steps)
 
 
 def moved_away(**options):
@@ -142,7 +142,9 @@ def test_normalized_rewards_are_divided_by_the_deviation_of_their_sums():
     learner = Learner(make_behavior(normalize_rewards=True, top=HALF))
     block = learner.play(episodes=1, length=2, agents=1, reward=8)
     # The sums are 8 and 8 / 2 + 8, whose deviation is 2; then comes the strength, 2.
-    np.testing.assert_allclose(learner.algorithm.rollouts.take_in(block)[block.steps], [[8], [8]])
+    np.testing.assert_allclose(
+        learner.algorithm.rollouts.take_in(block)[0][block.steps], [[8], [8]]
+    )
 
 
 def test_an_update_makes_the_official_number_of_steps_with_scheduled_settings():

@@ -17,7 +17,7 @@ def record(recorder, seen, dtype=np.float32, **options):
     steps = make_steps(BRAIN, list(seen), [column], **options)
     action = 10 * column.astype(np.float32)
     choices = Choices(action, np.zeros((len(seen), 0), np.int32))
-    return recorder.add(steps, Decisions(Inputs((column,), steps.allowed, {}), choices, action))
+    return recorder.add(steps, Decisions(Inputs((column,), steps.allowed, {}), choices, action), 0)
 
 
 def transitions(block):

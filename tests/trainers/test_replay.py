@@ -20,7 +20,7 @@ def filled(replay, turns, episode_length=10):
         done = turn % (episode_length + 1) == episode_length
         steps = make_steps(BRAIN, [0, 1], [seen], seen[:, 0] - 1, done)
         choices = Choices(seen, np.zeros((2, 0), np.int32))
-        recorder.add(steps, Decisions(Inputs((seen,), steps.allowed, {}), choices, seen))
+        recorder.add(steps, Decisions(Inputs((seen,), steps.allowed, {}), choices, seen), turn)
         if turn % 3 == 2:
             replay.add(recorder.take_block())
     return replay

@@ -4,16 +4,35 @@ from collections.abc import Callable
 
 from brainforge.config.settings import BehaviorSettings
 from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Algorithm
 from brainforge.trainers.algorithms.ddpg import DDPG
 from brainforge.trainers.algorithms.naf import NAF
+from brainforge.trainers.algorithms.poca import POCA
 from brainforge.trainers.algorithms.ppo import PPO
 from brainforge.trainers.algorithms.sac import SAC
+from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.demonstrations import Demonstrations
 
-ALGORITHMS: dict[str, Callable[[LearningModel, BehaviorSettings, int], Algorithm]] = {
+ALGORITHMS: dict[
+    str, Callable[[LearningModel, BehaviorSettings, Actor, Signals, int], Algorithm]
+] = {
     "ppo": PPO,
+    "poca": POCA,
     "sac": SAC,
     "ddpg": DDPG,
     "td3": DDPG,
     "naf": NAF,
 }
+
+
+def make_algorithm(
+    model: LearningModel,
+    behavior: BehaviorSettings,
+    seed: int,
+    load_demos: Callable[[str], Demonstrations],
+) -> Algorithm:
+    actor = actor_for(model, behavior.hyperparameters)
+    signals = Signals(model, actor, behavior.reward_signals, seed, load_demos)
+    return ALGORITHMS[behavior.trainer_type](model, behavior, actor, signals, seed)

@@ -25,8 +25,12 @@ class Algorithm(Protocol):
     """`update` is due when more steps than this have been gathered."""
     variables: list[keras.Variable]
     """All that a checkpoint must hold."""
-    exploration: Exploration | None
-    replay: Replay | None
+
+    @property
+    def exploration(self) -> Exploration | None: ...
+
+    @property
+    def replay(self) -> Replay | None: ...
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         """Learns from a block that ends at `moment`."""

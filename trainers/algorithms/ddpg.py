@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, DDPGSettings
 from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import (
     Batch,
@@ -24,13 +24,19 @@ def smoothed(action: tf.Tensor, noise: tf.Tensor, deviation: float, limit: float
 
 
 class DDPG:
-    def __init__(self, model: LearningModel, behavior: BehaviorSettings, seed: int) -> None:
+    def __init__(
+        self,
+        model: LearningModel,
+        behavior: BehaviorSettings,
+        actor: Actor,
+        signals: Signals,
+        seed: int,
+    ) -> None:
         assert isinstance(behavior.hyperparameters, DDPGSettings)
         self._settings = settings = behavior.hyperparameters
         self.exploration = start_exploring(model, behavior)
-        signals = Signals(behavior.reward_signals)
 
-        self.actor = actor_for(model, settings)
+        self.actor, self.signals = actor, signals
         names = ["q1", "q2"] if settings.twin_critics else ["q1"]
         self.critics = [model.action_critic(name, signals.names) for name in names]
         self.target = Target("target", self.actor, *self.critics)
@@ -39,6 +45,7 @@ class DDPG:
         self.variables = variables_of(
             self.actor, *self.critics, self.target, self._actor_optimizer, self._critic_optimizer
         )
+        self.variables += signals.variables
         self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
         self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
 

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, ExploringSettings
 from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import (
     Batch,
@@ -27,19 +27,26 @@ def quadratic_advantage(action: tf.Tensor, best: tf.Tensor, lower: tf.Tensor) ->
 class NAF:
     """One body has all three heads. With several reward signals, each has a V and all share A."""
 
-    def __init__(self, model: LearningModel, behavior: BehaviorSettings, seed: int) -> None:
+    def __init__(
+        self,
+        model: LearningModel,
+        behavior: BehaviorSettings,
+        actor: Actor,
+        signals: Signals,
+        seed: int,
+    ) -> None:
         assert isinstance(behavior.hyperparameters, ExploringSettings)
         self._settings = settings = behavior.hyperparameters
         self.exploration = start_exploring(model, behavior)
-        signals = Signals(behavior.reward_signals)
 
-        self.actor = actor_for(model, settings)
+        self.actor, self.signals = actor, signals
         self.critic = model.critic(signals.names, self.actor.body)
         self.curvature = model.curvature(self.actor.body)
         self.target = Target("target", self.critic)
         networks = [self.actor, self.critic, self.curvature]
         self._optimizer = Optimizer("adam", networks, settings.max_grad_norm)
         self.variables = variables_of(*networks, self.target, self._optimizer)
+        self.variables += signals.variables
         self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
         self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
 

@@ -1,6 +1,7 @@
 """What off-policy algorithms share: replay, the pace of updates, and exploration."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
 from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
 from brainforge.trainers.algorithms.schedules import scheduled
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.signals import Outcomes, Signals
 from brainforge.trainers.compiled import GradientSteps
 from brainforge.trainers.experience import Experience
 from brainforge.trainers.policy import Exploration
@@ -22,6 +23,17 @@ from brainforge.trainers.replay import Replay, Transitions
 
 _UPDATES_TOGETHER = 32
 _FEWEST_STEPS_TOGETHER = 256
+
+
+def outcomes_of(transitions: Transitions) -> Outcomes:
+    """For the tensors of one minibatch, or the arrays of several."""
+    *minibatches, size = transitions.rewards.shape
+    every_minibatch = [slice(None)] * len(minibatches)
+    before, after = (
+        tf.nest.map_structure(itemgetter((*every_minibatch, rows)), transitions.inputs)
+        for rows in (slice(size), slice(-size, None))
+    )
+    return Outcomes(before, transitions.choices, after, *transitions[2:])
 
 
 class Batch(NamedTuple):
@@ -34,25 +46,27 @@ class Batch(NamedTuple):
 
     @property
     def inputs(self) -> Inputs:
-        return self._rows(slice(self._size))
+        return outcomes_of(self.transitions).before
 
     def features(self, body: Body) -> tf.Tensor:
         return body.features(self.inputs, self.length)
 
     def next_features(self, body: Body) -> tf.Tensor:
-        after = slice(self._size // self.length, None)
-        if body.memory_size:  # It must have seen the steps before.
-            return body.features(self.transitions.inputs, self.length + 1)[after]
-        return body.features(self._rows(after))
+        if not body.memory_size:
+            return body.features(outcomes_of(self.transitions).after)
+        # The memory must have seen the steps before.
+        features = body.features(self.transitions.inputs, self.length + 1)
+        return features[-self.noise.shape[0] :]
 
     def backup(self, next_values: tf.Tensor) -> tf.Tensor:
         """r + gamma V(s'), where only a true end, never a time limit, makes V(s') zero.
 
         Shapes: [B, signals] -> [B, signals].
         """
-        rewards = self.transitions.rewards[:, tf.newaxis] * self.signals.strengths
-        future = tf.where(self.transitions.terminal[:, tf.newaxis], 0.0, next_values)
-        return tf.stop_gradient(rewards + self.signals.gammas * future)
+        outcomes, signals = outcomes_of(self.transitions), self.signals
+        rewards = signals.rewards(outcomes) * signals.strengths
+        future = tf.where(outcomes.terminal[:, tf.newaxis] & ~signals.endless, 0.0, next_values)
+        return tf.stop_gradient(rewards + signals.gammas * future)
 
     def mean(self, per_row: tf.Tensor) -> tf.Tensor:
         return mean_over_steps(per_row, self.transitions.is_step)
@@ -61,13 +75,6 @@ class Batch(NamedTuple):
         return dict(
             zip(self.signals.tags("Value"), map(self.mean, tf.unstack(values, axis=1)), strict=True)
         )
-
-    @property
-    def _size(self) -> int:
-        return self.transitions.rewards.shape[0]
-
-    def _rows(self, rows: slice) -> Inputs:
-        return tf.nest.map_structure(lambda column: column[rows], self.transitions.inputs)
 
 
 class ReplayUpdates:
@@ -83,35 +90,49 @@ class ReplayUpdates:
     ) -> None:
         assert isinstance(behavior.hyperparameters, OffPolicySettings)
         self._settings = settings = behavior.hyperparameters
-        self._model, self._random = model, np.random.default_rng(seed)
+        self._model, self._signals, self._random = model, signals, np.random.default_rng(seed)
         length = model.sequence_length
         self.replay = Replay(settings.buffer_size, length)
         together = max(_FEWEST_STEPS_TOGETHER, _UPDATES_TOGETHER * settings.steps_per_update)
         self.block_steps = int(min(together, settings.buffer_size // 4))
         self._steps = GradientSteps(
-            lambda minibatch, rate: step(Batch(*minibatch, length, signals), rate),
+            lambda minibatch, rate: step(Batch(minibatch[0], minibatch[1], length, signals), rate),
             most=int(1.25 * self.block_steps / settings.steps_per_update) + 1,
             looped=not model.has_images,
         )
         self._first_step: int | None = None
-        self._updates = 0
+        self._done = {"steps_per_update": 0, "reward_signal_steps_per_update": 0}
 
     def run(self, experience: Experience, moment: Moment) -> Figures:
         settings, steps = self._settings, experience.steps
         if self._first_step is None:
             self._first_step = self._warm_up_until(moment.step - len(steps))
         self._model.senses.update(experience.inputs.observations, steps)
+        figures = self._signals.take_in(experience)[1]
         self.replay.add(experience)
 
-        due = int((moment.step - self._first_step) / settings.steps_per_update) - self._updates
+        paced_steps = moment.step - self._first_step
+        if (starts := self._draw_due("steps_per_update", paced_steps)) is not None:
+            rate = scheduled(settings, "learning_rate", moment.progress)
+            figures |= self._steps(self._gather, starts, rate) | {"Policy/Learning Rate": rate}
+        if self._signals.has_networks:
+            starts = self._draw_due("reward_signal_steps_per_update", paced_steps)
+            if starts is not None:
+                figures |= self._signals.learn(
+                    lambda at: outcomes_of(self.replay.gather(at)), starts
+                )
+        return figures
+
+    def _draw_due(self, pace: str, steps: int) -> np.ndarray | None:
+        """The first rows of a minibatch for each update that the setting `pace` has made due."""
+        settings = self._settings
+        due = int(steps / getattr(settings, pace)) - self._done[pace]
         if due <= 0 or len(self.replay) < settings.batch_size:
-            return {}
+            return None
         width = settings.batch_size // self._model.sequence_length
-        if (starts := self.replay.draw((due, width), self._random)) is None:
-            return {}
-        self._updates += due
-        rate = scheduled(settings, "learning_rate", moment.progress)
-        return self._steps(self._gather, starts, rate) | {"Policy/Learning Rate": rate}
+        starts = self.replay.draw((due, width), self._random)
+        self._done[pace] += 0 if starts is None else due
+        return starts
 
     def _warm_up_until(self, start: int) -> int:
         """A resumed run owes no updates, and first refills a lost buffer to keep its skill."""

@@ -12,8 +12,8 @@ from brainforge.config.settings import BehaviorSettings, PPOSettings
 from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor, Critic
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import (
     Figures,
     Moment,
@@ -25,7 +25,7 @@ from brainforge.trainers.algorithms.optimizer import Optimizer
 from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled
 from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.compiled import GradientSteps
-from brainforge.trainers.experience import Experience
+from brainforge.trainers.experience import Experience, take
 
 
 class Batch(NamedTuple):
@@ -91,15 +91,22 @@ def adapted_kl_coefficient(coefficient: float, kl: float, target: float) -> floa
 class PPO:
     exploration = replay = None
 
-    def __init__(self, model: LearningModel, behavior: BehaviorSettings, seed: int) -> None:
+    def __init__(
+        self,
+        model: LearningModel,
+        behavior: BehaviorSettings,
+        actor: Actor,
+        signals: Signals,
+        seed: int,
+    ) -> None:
         assert isinstance(behavior.hyperparameters, PPOSettings)
         self._settings = settings = behavior.hyperparameters
         self._length = model.sequence_length
         self.block_steps = settings.buffer_size
-        signals = Signals(behavior.reward_signals)
 
-        self.actor = actor_for(model, settings)
-        self.critic = self._target = None
+        self.actor, self.signals = actor, signals
+        self.critic: Critic | None = None
+        self._target: Target | None = None
         if settings.use_critic:
             is_shared = settings.shared_critic or model.has_one_stream
             self.critic = model.critic(signals.names, self.actor.body if is_shared else None)
@@ -119,13 +126,13 @@ class PPO:
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         settings, inputs, steps = self._settings, experience.inputs, experience.steps
-        rewards = self.rollouts.take_in(experience)
+        rewards, figures = self.rollouts.take_in(experience)
         estimates = self.rollouts.estimate(
             experience, rewards, self._values(inputs) if self.critic else None
         )
         old_policy = self._policy(inputs) if settings.kl_coefficient else None
         batch = Batch(inputs, experience.choices, experience.log_probs, estimates, old_policy)
-        figures = self.rollouts.learn(experience, batch, estimates, moment)
+        figures |= self.rollouts.learn(experience, partial(take, batch), estimates, moment)
 
         if old_policy:
             coefficient = float(self._kl_coefficient.numpy())
@@ -139,8 +146,8 @@ class PPO:
         with tf.GradientTape() as tape:
             loss, figures = self.loss(*minibatch, now)
         self._optimizer.minimize(loss, tape, now.learning_rate)
-        if self._target:
-            self._target.follow(self._settings.target_critic_tau)
+        if self._target and (tau := self._settings.target_critic_tau):
+            self._target.follow(tau)
         if self._settings.target_kl:
             figures[GradientSteps.STOP] = (
                 figures["Policy/Approximate KL"] - self._settings.target_kl

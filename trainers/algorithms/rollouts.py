@@ -1,6 +1,7 @@
 """What on-policy algorithms make of a block: advantages, and minibatches of sequences."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from brainforge.models.inputs import Normalizer
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
 from brainforge.trainers.algorithms.schedules import scheduled
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.signals import Outcomes, Signals
 from brainforge.trainers.compiled import GradientSteps, RowFunction
 from brainforge.trainers.experience import (
     NO_ROW,
@@ -19,7 +20,6 @@ from brainforge.trainers.experience import (
     follow_links,
     invert_links,
     sum_along_links,
-    take,
 )
 
 _SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
@@ -57,29 +57,29 @@ class Rollouts:
         self._reward_scale = None
         if settings.normalize_rewards:
             self._reward_scale = Normalizer(len(signals.names), "reward_scale")
-        self.variables = variables_of(self._reward_scale)
+        self.variables = variables_of(self._reward_scale, signals)
 
     def compile(self, function: Callable[..., Any]) -> RowFunction:
         """For a pass over a whole block, in pieces that need no more memory than a minibatch."""
         longest = min(self._settings.batch_size, 256) if self._model.has_images else 1024
         return RowFunction(function, longest)
 
-    def take_in(self, experience: Experience) -> np.ndarray:
+    def take_in(self, experience: Experience) -> tuple[np.ndarray, Figures]:
         """Updates the normalisers, and returns the rewards [rows, signals]."""
         self._model.senses.update(experience.inputs.observations, experience.steps)
-        rewards = np.repeat(experience.rewards[:, np.newaxis], len(self._signals.names), axis=1)
+        rewards, figures = self._signals.take_in(experience)
         if scale := self._reward_scale:
             earlier = invert_links(experience.next_row)
             scale.update(sum_along_links(rewards, self._signals.gammas, earlier)[experience.steps])
             rewards = rewards / np.maximum(scale.deviation.numpy(), _SMALLEST_REWARD_SCALE)
-        return rewards * self._signals.strengths
+        return rewards * self._signals.strengths, figures
 
     def estimate(
         self, experience: Experience, rewards: np.ndarray, values: np.ndarray | None
     ) -> Estimates:
         """Without `values`, the returns are plain discounted sums."""
         steps, gammas = experience.steps, self._signals.gammas
-        goes_on = ~experience.terminal[experience.next_row, np.newaxis]
+        goes_on = ~experience.terminal[experience.next_row, np.newaxis] | self._signals.endless
         lambd, horizon = self._settings.lambd, self._time_horizon
         if values is None:
             # An episode that is cut short is not dead: it is worth what the average state is.
@@ -92,9 +92,13 @@ class Rollouts:
         return Estimates(standardized(advantages, steps), values, advantages + values)
 
     def learn(
-        self, experience: Experience, batch: Any, estimates: Estimates, moment: Moment
+        self,
+        experience: Experience,
+        gather: Callable[[np.ndarray], Any],
+        estimates: Estimates,
+        moment: Moment,
     ) -> Figures:
-        """Runs the epochs over `batch`, a nest of columns with the block's rows."""
+        """Runs the epochs on what `gather` gives for the block's rows."""
         settings, steps = self._settings, experience.steps
         rows = shuffled_minibatches(
             steps,
@@ -106,8 +110,9 @@ class Rollouts:
         )
         now = Scheduled(*(scheduled(settings, key, moment.progress) for key in Scheduled._fields))
         figures = self._steps(
-            lambda rows: (take(batch, rows), (rows != NO_ROW).astype(np.float32)), rows, now
+            lambda rows: (gather(rows), (rows != NO_ROW).astype(np.float32)), rows, now
         )
+        figures |= self._signals.learn(partial(Outcomes.of, experience), rows)
         values, returns = estimates.values[steps], estimates.returns[steps]
         unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
         return figures | {

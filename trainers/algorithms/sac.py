@@ -8,9 +8,8 @@ import tensorflow as tf
 from brainforge.config.settings import BehaviorSettings, SACSettings
 from brainforge.models.distributions import ActionDistribution, Gaussian
 from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import split_branches
+from brainforge.models.networks import Actor, split_branches
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
 from brainforge.trainers.algorithms.optimizer import Optimizer
@@ -66,13 +65,19 @@ class Coefficients(keras.Layer):
 class SAC:
     exploration = None
 
-    def __init__(self, model: LearningModel, behavior: BehaviorSettings, seed: int) -> None:
+    def __init__(
+        self,
+        model: LearningModel,
+        behavior: BehaviorSettings,
+        actor: Actor,
+        signals: Signals,
+        seed: int,
+    ) -> None:
         assert isinstance(behavior.hyperparameters, SACSettings)
         self._settings = settings = behavior.hyperparameters
-        signals = Signals(behavior.reward_signals)
         continuous, branches = model.spec.action_spec
 
-        self.actor = actor_for(model, settings)
+        self.actor, self.signals = actor, signals
         self.twins = [model.action_critic(name, signals.names) for name in ("q1", "q2")]
         self.critic = model.critic(signals.names)
         self.target = Target("target", self.critic)
@@ -84,6 +89,7 @@ class SAC:
         self.variables = variables_of(
             self.actor, *self.twins, self.critic, self.target, self.coefficients, *self._optimizers
         )
+        self.variables += signals.variables
         self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
         self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
 

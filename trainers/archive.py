@@ -1,0 +1,102 @@
+"""Saves, restores and exports one behaviour."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import BehaviorSettings
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.onnx_check import checked_onnx
+from brainforge.trainers.algorithms.base import Algorithm
+from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.files import write_atomically
+from brainforge.trainers.run_folder import RunFolder
+from brainforge.unity_envs.steps import Brain
+
+logger = logging.getLogger(__name__)
+
+
+class Archive:
+    def __init__(
+        self,
+        run: RunFolder,
+        brain: Brain,
+        settings: BehaviorSettings,
+        model: LearningModel,
+        algorithm: Algorithm,
+    ) -> None:
+        self._run, self._brain, self._settings = run, brain, settings
+        self._model, self._algorithm = model, algorithm
+        self.folder = run.behavior(brain.name)
+        self.saved_at = time.monotonic()
+
+    def resume(self, whole: bool) -> Checkpoint | None:
+        """Restores the run's own newest checkpoint, if it has one: all of it, or only the actor."""
+        if not (found := self._run.take_resumed(self._brain.name)):
+            return None
+        checkpoint, source = found
+        algorithm = self._algorithm
+        checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, whole)
+        checkpoint.restore(algorithm.variables if whole else algorithm.actor.variables, source)
+        logger.info("%s: starting at step %d from %s", self._brain.name, checkpoint.step, source)
+        if whole and self._saves_replay and algorithm.replay is not None:
+            path = self.folder.replay
+            if not algorithm.replay.load(path, self._model.example_inputs(1)):
+                logger.warning("%s is missing or damaged, so the buffer fills anew.", path)
+        return checkpoint
+
+    def initialize(self, source: Path) -> None:
+        """Takes another run's actor, and as much of the rest as fits."""
+        checkpoint, name = Checkpoint.load(source), self._brain.name
+        checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, False)
+        checkpoint.restore(self._algorithm.actor.variables, source)
+        variables = self._algorithm.variables
+        checkpoint.restore(list(filter(checkpoint.holds, variables)), source)
+        logger.info("%s: starting at step 0 from %s", name, source)
+        if new := {
+            v.path.split("/")[0].split(".")[0] for v in variables if not checkpoint.holds(v)
+        }:
+            logger.info(
+                "%s: these are not all in it, and start afresh: %s", name, ", ".join(sorted(new))
+            )
+
+    def checkpoint(
+        self, step: int, state: dict[str, Any], extra: dict[str, np.ndarray]
+    ) -> Checkpoint:
+        arrays = {variable.path: variable.numpy() for variable in self._algorithm.variables}
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise UserError(
+                f"The weights of {self._brain.name!r} have overflowed, and are not saved. Lower "
+                "learning_rate or the scale of the rewards, then go on with --resume."
+            )
+        settings = self._settings.model_dump(mode="json")
+        return Checkpoint(self._brain, settings, step, arrays | extra, state)
+
+    def save_latest(self, checkpoint: Checkpoint) -> None:
+        checkpoint.save(self.folder.latest)
+        self.saved_at = time.monotonic()
+
+    def save(self, checkpoint: Checkpoint, reward: float | None) -> None:
+        """A numbered checkpoint with its model, which also becomes the behaviour's model."""
+        folder, step = self.folder, checkpoint.step
+        self.save_latest(checkpoint)  # first, so that it is never older than a numbered one
+        checkpoint.save(folder.numbered(step))
+        model = self.export()
+        write_atomically(folder.numbered(step, ".onnx"), model)
+        write_atomically(folder.model, model)
+        folder.prune(self._settings.keep_checkpoints, step)
+        self._run.status.note_checkpoint(folder, checkpoint, reward)
+        if self._saves_replay and self._algorithm.replay is not None:
+            self._algorithm.replay.save(folder.replay)
+
+    def export(self) -> bytes:
+        with self._run.timers.measure("export"):
+            return checked_onnx(self._model, self._algorithm.actor, self._brain.package_version)
+
+    @property
+    def _saves_replay(self) -> bool:
+        return getattr(self._settings.hyperparameters, "save_replay_buffer", False)
