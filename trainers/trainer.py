@@ -113,8 +113,10 @@ class Trainer:
             self._archive.save_latest(self._checkpoint())
         elif self.is_finished:
             write_atomically(folder.model, self._archive.export())  # A kill may have prevented it.
+            unit = self._spent_budget()
             logger.info(
-                "%s has had its %s. To train on, raise that.", self.name, self._spent_budget()
+                "%s has had its %d %s. To train on, raise max_%s.",
+                *(self.name, getattr(self.settings, f"max_{unit}"), unit, unit),
             )
         goal = None if self._inference else self.settings.max_steps
         self._run.console.add_behavior(self.name, self.step, goal)
@@ -165,12 +167,9 @@ class Trainer:
             self._board = None
 
     def _spent_budget(self) -> str | None:
-        max_steps, max_episodes = self.settings.max_steps, self.settings.max_episodes
-        if self.step > max_steps:
-            return f"max_steps, {max_steps}"
-        return (
-            f"max_episodes, {max_episodes}" if self._episodes >= (max_episodes or np.inf) else None
-        )
+        if self.step > self.settings.max_steps:
+            return "steps"
+        return "episodes" if self._episodes >= (self.settings.max_episodes or np.inf) else None
 
     def _update(self) -> None:
         moment = Moment(self.step, self.standing.progress)
