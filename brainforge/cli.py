@@ -17,7 +17,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.settings import RunSettings
 from brainforge.config.text import printable
-from brainforge.flags import add_training_flags, overrides_from
+from brainforge.flags import add_export_flags, add_training_flags, overrides_from
 
 logger = logging.getLogger("brainforge")
 
@@ -67,6 +67,9 @@ def _parser() -> argparse.ArgumentParser:
             "--scene", choices=sorted(PRESETS), help="A built-in scene, with its preset."
         )
         add_training_flags(configured)
+    export = command("export", "Write a run's policy as ONNX or JSON.", "results/ppo -o ball.json")
+    export.set_defaults(run=_export)
+    add_export_flags(export)
     return parser
 
 
@@ -101,6 +104,12 @@ def _inspect(options: argparse.Namespace) -> None:
     found = describe(options.path.expanduser())
     as_yaml = yaml.dump(found, sort_keys=False, default_flow_style=None, allow_unicode=True)
     print(json.dumps(found, indent=2) if options.json else as_yaml.rstrip())
+
+
+def _export(options: argparse.Namespace) -> None:
+    from brainforge.trainers.export import export
+
+    export(**{key: value for key, value in vars(options).items() if key != "run"})
 
 
 class _ConsoleHandler(logging.Handler):

@@ -3,6 +3,7 @@
 import argparse
 import logging
 from itertools import chain
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -63,6 +64,17 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
             )
     for name in _REMOVED:
         parser.add_argument(f"--{name}", action="store_true", help=argparse.SUPPRESS)
+
+
+def add_export_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("target", type=Path, metavar="RUN", help="A run's folder or id, or a checkpoint.")
+    add("--behavior", metavar="NAME", help="Which one, if the run has several.")
+    add("--step", type=int, metavar="N", help="Which checkpoint. Default: the latest.")
+    add("-o", "--output", type=Path, metavar="FILE", help="Default: <Behavior>-<step>.<format>.")
+    add("--format", choices=("onnx", "json"), help="Default: the output's suffix, or onnx.")
+    add("--package", metavar="VERSION", help="The ML-Agents package. Default: the game's.")
+    add("--deterministic", action="store_true", help="Always give the most likely actions.")
 
 
 def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:

@@ -65,6 +65,11 @@ class DensePolicy(_Part):
     heads: list[Head] | None = Field(default=None, min_length=1, fail_fast=True)
     rl: Metadata = Field(default_factory=Metadata)
 
+    @field_validator("input_dim", mode="before")
+    @classmethod
+    def _allow_a_decimal_point(cls, value: Any) -> Any:
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
     @field_validator("rl", mode="before")
     @classmethod
     def _allow_any_metadata(cls, value: Any) -> Any:

@@ -36,14 +36,14 @@ def act(policy: dict, observation: list[float]) -> dict[str, list]:
     means, logits = {}, {}
     action = branch = 0
     for head in policy.get("heads") or [{"type": "continuous", "size": len(values)}]:
-        size = head.get("size", 1)
+        size = int(head.get("size", 1))
         own, values = values[:size], values[size:]
         if head["type"] == "continuous":
-            action = head.get("index", action)
+            action = int(head.get("index", action))
             means.update(enumerate(own, action))
             action += size
         else:
-            branch = head.get("index", branch)
+            branch = int(head.get("index", branch))
             logits[branch] = [0.0, *own] if head["type"] == "bernoulli" else own
             branch += 1
     branches = [logits[index] for index in sorted(logits)]

@@ -13,6 +13,7 @@ import tensorflow as tf
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.dense_policy import DenseLayer, DensePolicy, PolicyFile
+from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 from brainforge.models.heads import SAMPLE_RANGE, ClippedHead, Deviation
 from brainforge.models.inputs import Inputs, Normalizer, Senses
@@ -32,7 +33,11 @@ class ImportedModel(LearningModel):
         self._actor_senses = _fixed_senses(spec, file.policy)
 
     def actor(self, head: Callable[..., Network] = ClippedHead, **head_options: Any) -> Actor:
-        assert head is ClippedHead, "The settings let only PPO start from a JSON policy."
+        if head is not ClippedHead:
+            raise UserError(
+                f"The actor in {self.file.source} is a JSON policy, whose actions do not go "
+                "through the tanh that this algorithm needs. Set trainer_type: ppo."
+            )
         policy, rows, layers = self.file.policy, self.rows, self._layers("actor")
         continuous, sizes = self.spec.action_spec
         *hidden, last = policy.layers

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from brainforge.config.dense_policy import is_policy_path
 from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings
+from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_check import checked_onnx
 from brainforge.trainers.algorithms.base import Algorithm
@@ -51,7 +53,11 @@ class Archive:
 
     def initialize(self, source: Path) -> None:
         """Takes another run's actor, and as much of the rest as fits."""
-        checkpoint, name = Checkpoint.load(source), self._brain.name
+        name = self._brain.name
+        if is_policy_path(source):  # The actor was built from it.
+            logger.info("%s: starting from %s, which decides the actor's layers", name, source)
+            return
+        checkpoint = Checkpoint.load(source)
         checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, False)
         checkpoint.restore(self._algorithm.actor.variables, source)
         variables = self._algorithm.variables
@@ -74,7 +80,8 @@ class Archive:
                 "learning_rate or the scale of the rewards, then go on with --resume."
             )
         settings = self._settings.model_dump(mode="json")
-        return Checkpoint(self._brain, settings, step, arrays | extra, state)
+        policy = self._model.file if isinstance(self._model, ImportedModel) else None
+        return Checkpoint(self._brain, settings, step, arrays | extra, state, policy)
 
     def save_latest(self, checkpoint: Checkpoint) -> None:
         checkpoint.save(self.folder.latest)

@@ -15,6 +15,7 @@ from mlagents_envs.base_env import (
     ObservationType,
 )
 
+from brainforge.config.dense_policy import PolicyFile
 from brainforge.config.errors import UserError
 from brainforge.config.text import describe_spec
 from brainforge.trainers.files import replacing
@@ -41,6 +42,7 @@ class Checkpoint:
     step: int
     arrays: dict[str, np.ndarray]
     state: dict[str, Any] = field(default_factory=dict)  # episodes, lessons, self-play
+    policy: PolicyFile | None = None  # the JSON policy that the actor was made from
 
     def save(self, path: Path) -> None:
         continuous, branches = self.brain.spec.action_spec
@@ -54,8 +56,9 @@ class Checkpoint:
             "step": self.step,
             "state": self.state,
         }
+        policy = {"policy": np.frombuffer(self.policy.content, np.uint8)} if self.policy else {}
         with replacing(path) as file:
-            np.savez(file, allow_pickle=False, header=json.dumps(header), **self.arrays)
+            np.savez(file, allow_pickle=False, header=json.dumps(header), **policy, **self.arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -80,7 +83,9 @@ class Checkpoint:
             )
             spec = BehaviorSpec([_sensor_from_json(s) for s in header["sensors"]], actions)
             brain = Brain(header["behavior"], 0, spec, header["package_version"])
-            return cls(brain, header["settings"], header["step"], arrays, header["state"])
+            kept = arrays.pop("policy", None)
+            policy = None if kept is None else PolicyFile.parse(kept.tobytes(), path)
+            return cls(brain, header["settings"], header["step"], arrays, header["state"], policy)
         except (UserError, MemoryError, PermissionError):
             raise
         except Exception as error:  # zipfile, NumPy and json have a dozen ways to say so

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import yaml
 from filelock import FileLock, Timeout
 
+from brainforge.config.dense_policy import PolicyFile, is_policy_path
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.behavior_folder import BehaviorFolder
@@ -35,6 +36,8 @@ class RunFolder:
         self._resumed: dict[str, tuple[Checkpoint, Path]] = {}
         if self.resumes:
             self._read_checkpoints()
+        else:
+            self._check_policies()
         self.status, self.timers = Status(self.logs, self.lessons), Timers(self.logs)
         self._lock = FileLock(self.logs / "lock")
         self._has_begun = False
@@ -62,6 +65,13 @@ class RunFolder:
                 f"There is no run to initialize from in {self._origin}. "
                 "Check --initialize-from and --results-dir."
             )
+
+    def _check_policies(self) -> None:
+        """Refuses a malformed one before any player starts. A missing one may be another game's."""
+        for section in (self._settings.default_settings, *self._settings.behaviors.values()):
+            path = Path((section and section.init_path) or "").expanduser()
+            if is_policy_path(path) and path.is_file():
+                PolicyFile.read(path)
 
     def __enter__(self) -> Self:
         try:
@@ -128,6 +138,14 @@ class RunFolder:
             f"There is no checkpoint of {name!r} in {origin.path}. Check "
             "--initialize-from, or give init_path to only the behaviours that have one."
         )
+
+    def starting_policy(self, name: str, init_path: str | None) -> PolicyFile | None:
+        """The JSON policy that decides a behaviour's actor: a file, or a checkpoint's copy."""
+        if name in self._resumed:
+            return self._resumed[name][0].policy
+        if not (path := self.starting_point(name, init_path)):
+            return None
+        return PolicyFile.read(path) if is_policy_path(path) else Checkpoint.load(path).policy
 
     def begin(self) -> None:
         """Takes the folder over, once the first behaviours are known to work."""

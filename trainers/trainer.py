@@ -11,7 +11,6 @@ import numpy as np
 import yaml
 
 from brainforge.config.settings import RewardSignalSettings, RunSettings
-from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.archive import Archive
@@ -23,6 +22,7 @@ from brainforge.trainers.demonstrations import load_demonstrations
 from brainforge.trainers.features import check_behavior
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.policy import Policy
+from brainforge.trainers.rebuild import make_model
 from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.self_play import SelfPlay
@@ -60,7 +60,8 @@ class Trainer:
         entropy = [run.settings.env_settings.seed, zlib.crc32(brain.name.encode())]
         seeds = np.random.SeedSequence(entropy).generate_state(4).tolist()
 
-        self.model = LearningModel(brain.spec, settings.network_settings, seeds[0])
+        imported = run.folder.starting_policy(brain.name, settings.init_path)
+        self.model = make_model(brain.spec, settings.network_settings, seeds[0], imported)
         load_demos = partial(
             load_demonstrations,
             spec=brain.spec,

@@ -12,8 +12,8 @@ from brainforge.models.dense_export import export_json
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.heads import DeterministicHead, SquashedHead
 from brainforge.models.inputs import Inputs
+from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
-from brainforge.trainers.algorithms.ppo import PPO
 from support.learners import Learner
 from support.policies import READERS, as_file, make_policy, read_with
 from support.specs import (
@@ -44,6 +44,7 @@ FOREIGN = {
     "unclipped": make_policy(5, 16, 9, 7, heads=PLAIN),
     "shuffled": make_policy(5, 8, 6, heads=SHUFFLED, inputClip=2.5, rl={"actionClip": 0.5}),
     "linear": make_policy(5, 7, heads=PLAIN, rl="by hand", inputClip=None),
+    "all floats": json.loads(json.dumps(make_policy(5, 4, 6, heads=SHUFFLED)), parse_int=float),
 }
 ORDINARY = {
     "normalized": (SENSORS, HYBRID, {"activation": "tanh", "normalize": True}),
@@ -132,6 +133,11 @@ def test_a_policy_survives_import_and_export_unchanged(kind):
     assert json.dumps(json.loads(exported(model, model.actor()))) == json.dumps(document)
 
 
+def test_an_algorithm_with_another_head_cannot_take_over_a_policy():
+    with pytest.raises(UserError, match="Set trainer_type: ppo"):
+        imported(FOREIGN["linear"]).actor(SquashedHead)
+
+
 def test_exploration_starts_as_wide_as_for_a_new_actor():
     model = imported(FOREIGN["unclipped"])
     gaussian, _ = distribution(model, model.actor(initial_deviation=0.6), SEEN)
@@ -144,7 +150,7 @@ def test_training_moves_the_weights_but_not_the_scale_and_the_critic_keeps_its_s
     model = ImportedModel(
         BehaviorSpec(SENSORS, HYBRID), behavior.network_settings, 0, as_file(document)
     )
-    ppo = PPO(model, behavior, 0)
+    ppo = make_algorithm(model, behavior, 0, None)
     ppo.update(Learner(behavior, HYBRID, SENSORS).play(), Moment(72, 0.0))
 
     content = exported(model, ppo.actor)
@@ -155,7 +161,7 @@ def test_training_moves_the_weights_but_not_the_scale_and_the_critic_keeps_its_s
     assert_reader_agrees("python", content, model, ppo.actor, tmp_path)
     critic = ppo.critic.body
     assert [(d.units, d.activation.__name__) for d in critic.dense.links] == [(8, "silu")] * 2
-    assert critic.senses.scalers[0].mean.numpy().all()
+    assert critic.encoder.senses.scalers[0].mean.numpy().all()
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,8 @@ def test_training_moves_the_weights_but_not_the_scale_and_the_critic_keeps_its_s
         ({"activation": "relu"}, "its layers are relu: set activation: tanh"),
         ({"memory": {"memory_size": 4}}, "take memory out"),
         ({"sensors": [sensor(5, 5, 1)], "vis_encode_type": "fully_connected"}, "('5x5x1')"),
+        ({"sensors": [sensor(3), sensor(4, 2)]}, "('4x2')"),
+        ({"sensors": [sensor(3, goal=True)]}, "set goal_conditioning_type: none"),
         ({"discrete_observations": {"3": 4}}, "take discrete_observations out"),
         ({"architecture": "classic", "sensors": SENSORS}, "set architecture: standard"),
         ({"architecture": "classic", "actions": DISCRETE}, "set architecture: standard"),

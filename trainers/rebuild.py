@@ -1,0 +1,39 @@
+"""Builds networks again from what a run has saved."""
+
+from pathlib import Path
+
+from mlagents_envs.base_env import BehaviorSpec
+from pydantic import ValidationError
+
+from brainforge.config.dense_policy import PolicyFile
+from brainforge.config.errors import UserError
+from brainforge.config.settings import BehaviorSettings, NetworkSettings
+from brainforge.models.dense_import import ImportedModel
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+from brainforge.trainers.algorithms.actors import actor_for
+from brainforge.trainers.checkpoint import Checkpoint
+
+
+def make_model(
+    spec: BehaviorSpec, settings: NetworkSettings, seed: int, policy: PolicyFile | None
+) -> LearningModel:
+    if policy:
+        return ImportedModel(spec, settings, seed, policy)
+    return LearningModel(spec, settings, seed)
+
+
+def rebuild_actor(checkpoint: Checkpoint, source: Path) -> tuple[LearningModel, Actor]:
+    """The trained actor of any algorithm, with no need of a game, a YAML or another file."""
+    try:
+        settings = BehaviorSettings.model_validate(checkpoint.settings)
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise UserError(
+            f"{source} has settings that this brainforge cannot read ({key or 'at the top'}). "
+            "Use the version that wrote it, or a later one."
+        ) from error
+    model = make_model(checkpoint.brain.spec, settings.network_settings, 0, checkpoint.policy)
+    actor = actor_for(model, settings.hyperparameters)
+    checkpoint.restore(actor.variables, source)
+    return model, actor
