@@ -13,7 +13,7 @@ behaviors:
     checkpoint_interval: 12000
     keep_checkpoints: 2
   OfAnotherGame:
-    trainer_type: poca
+    behavioral_cloning: {demo_path: absent.demo}
 environment_parameters:
   gravity: 9.5
 """

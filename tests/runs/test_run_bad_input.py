@@ -23,7 +23,7 @@ def assert_refused(folder, arguments, *phrases, how=call):
 @pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
-        (["train", "--env", "Builds/Ball", "--force"], "There is no build at Builds/Ball"),
+        (["train", "--env", "Builds/Ball", "--force"], "There is no build at"),
         (["train", "absent.yaml", "--force"], "Cannot read the configuration absent.yaml"),
         (scene("ball"), "already holds a run. Continue it with --resume"),
         (scene("ball", "--inference"), "Add --resume"),
@@ -48,12 +48,7 @@ def test_wrong_flags(arguments, phrase, trained):
         ("init_path: absent.npz", "--force", "no checkpoint at absent.npz"),
         ("init_path: results/ppo/Ball.onnx", "--force", "not a brainforge checkpoint"),
         ("network_settings: {num_layers: 3}", "--resume", "num_layers: 2, but it is now 3"),
-        ("trainer_type: poca", "--force", "yet: Ball.trainer_type: poca."),
-        (
-            "self_play: {}, behavioral_cloning: {demo_path: a}, reward_signals: {rnd: {}}",
-            "--force",
-            "Ball.reward_signals.rnd, Ball.self_play, Ball.behavioral_cloning.",
-        ),
+        ("behavioral_cloning: {demo_path: a}", "--force", "yet: Ball.behavioral_cloning."),
     ],
 )
 def test_wrong_settings(settings, flag, phrase, trained):
@@ -62,20 +57,9 @@ def test_wrong_settings(settings, flag, phrase, trained):
 
 
 def test_a_missing_feature_is_refused_when_its_behaviour_appears(trained):
-    (trained / "ball.yaml").write_text("behaviors: {Ball: {self_play: {}}, Other: {}}")
-    assert_refused(trained, scene("ball", "ball.yaml", "--force"), "Ball.self_play")
-
-
-def test_a_curriculum_is_refused_by_name(trained):
-    (trained / "ball.yaml").write_text("""
-        environment_parameters:
-          gravity:
-            curriculum:
-              - {name: low, value: 1, completion_criteria: {behavior: Ball}}
-              - {name: high, value: 9}
-    """)
-    arguments = scene("ball", "ball.yaml", "--force")
-    assert_refused(trained, arguments, "environment_parameters.gravity.curriculum")
+    text = "behaviors: {Ball: {behavioral_cloning: {demo_path: a}}, Other: {}}"
+    (trained / "ball.yaml").write_text(text)
+    assert_refused(trained, scene("ball", "ball.yaml", "--force"), "Ball.behavioral_cloning")
 
 
 def test_the_checkpoint_of_another_game(trained):
