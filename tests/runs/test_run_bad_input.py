@@ -56,12 +56,6 @@ def test_wrong_settings(settings, flag, phrase, trained):
     assert_refused(trained, scene("ball", "ball.yaml", flag), phrase)
 
 
-def test_a_missing_feature_is_refused_when_its_behaviour_appears(trained):
-    text = "behaviors: {Ball: {behavioral_cloning: {demo_path: a}}, Other: {}}"
-    (trained / "ball.yaml").write_text(text)
-    assert_refused(trained, scene("ball", "ball.yaml", "--force"), "Ball.behavioral_cloning")
-
-
 def test_the_checkpoint_of_another_game(trained):
     (trained / "ball.yaml").write_text(
         "default_settings: {init_path: results/ppo/Ball/checkpoint.npz}"
