@@ -10,6 +10,7 @@ import numpy as np
 from brainforge.config.dense_policy import is_policy_path
 from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings
+from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_check import checked_onnx
@@ -99,6 +100,16 @@ class Archive:
         self._run.status.note_checkpoint(folder, checkpoint, reward)
         if self._saves_replay and self._algorithm.replay is not None:
             self._algorithm.replay.save(folder.replay)
+
+    def try_export(self) -> None:
+        """Better to fail now than after days of training."""
+        self.export()
+        if (1,) <= release(self._brain.package_version) < (2,) and self._model.settings.memory:
+            logger.warning(
+                "%s has memory, and package %s cannot play such a model. Its file is written for "
+                "package 2.0 or later: upgrade the game's, or take 'memory' out.",
+                *(self._brain.name, self._brain.package_version),
+            )
 
     def export(self) -> bytes:
         with self._run.timers.measure("export"):

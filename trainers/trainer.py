@@ -84,7 +84,7 @@ class Trainer:
         self._step_before = self.step
         self.is_learning = not (self._inference or self._spent_budget())
         if self.is_learning:
-            self._archive.export()  # Better to fail now than after days of training.
+            self._archive.try_export()
 
     @property
     def step(self) -> int:
