@@ -13,11 +13,14 @@ from pathlib import Path
 import numpy as np
 import psutil
 import yaml
-from workloads import Plan
+from contenders import Contender
+from expert import record_expert
+from plan import DEMO, Plan
+from workloads import WORKLOADS
 
 PLAYER = Path(__file__).resolve().with_name("mimic.py")
 SECONDS_BETWEEN_SAMPLES = 0.5
-REWARD_STEPS = 5000  # The first and the final reward are means over this many agent steps.
+REWARD_STEPS = 2000  # The first and the final reward are means over this many agent steps.
 
 
 @dataclass(frozen=True)
@@ -27,43 +30,48 @@ class Measurement:
     final_reward: float
     seconds_to_first_step: float
     peak_bytes: int
+    updates: int
 
 
-def measure(trainer: list[str], plan: Plan, seed: int) -> Measurement:
+def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurement:
+    behavior = WORKLOADS[plan.workload].behavior
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         config, trace, log = folder / "config.yaml", folder / "trace.npz", folder / "trainer.log"
         config.write_text(yaml.safe_dump(plan.document), encoding="utf-8")
+        if plan.needs_demo:
+            record_expert(behavior, folder / DEMO)
         command = [
-            *(*trainer, str(config), "--env", str(_write_launcher(folder))),
+            *(*trainer.command, str(config), "--env", str(_write_launcher(folder))),
             *("--run-id", plan.workload, "--results-dir", str(folder / "results")),
             *("--base-port", str(_free_port()), "--seed", str(seed)),
-            *("--env-args", "--workload", plan.workload, "--behavior", plan.behavior),
-            *("--trace", str(trace)),
+            *("--env-args", "--workload", plan.workload, "--trace", str(trace)),
+            *(["--grpcio"] if grpcio else []),
         ]
         launched = time.time()
         with (
             log.open("wb") as output,
-            subprocess.Popen(command, stdout=output, stderr=output) as process,
+            subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process,
         ):
             peak_bytes = _watch_memory(process)
         if process.returncode or not trace.exists():
             ending = log.read_text(encoding="utf-8", errors="replace")[-2000:]
-            raise SystemExit(f"{shlex.join(trainer)} did not finish {plan.workload}:\n{ending}")
+            raise SystemExit(f"{trainer.name} did not finish {plan.workload}:\n{ending}")
+        updates = trainer.count_updates(folder / "results" / plan.workload / behavior.name)
         with np.load(trace) as saved:
             return summarize(
-                saved["times"] - launched, saved["rewards"], plan.timed_steps, peak_bytes
+                saved["times"] - launched, saved["rewards"], plan.timed_steps, peak_bytes, updates
             )
 
 
 def summarize(
-    seconds: np.ndarray, rewards: np.ndarray, timed_steps: range, peak_bytes: int
+    seconds: np.ndarray, rewards: np.ndarray, timed_steps: range, peak_bytes: int, updates: int
 ) -> Measurement:
     """Shapes: seconds since launch [exchanges], rewards [exchanges, agents]."""
     agents = rewards.shape[1]
     if rewards.size < timed_steps.stop:
         raise SystemExit(f"The trainer stopped after {rewards.size} of {timed_steps.stop} steps.")
-    first, last = timed_steps.start // agents - 1, timed_steps.stop // agents - 1
+    first, last = max(timed_steps.start // agents - 1, 0), timed_steps.stop // agents - 1
     step_rewards = rewards.ravel()[: timed_steps.stop]
     return Measurement(
         steps_per_second=(last - first) * agents / (seconds[last] - seconds[first]),
@@ -71,6 +79,7 @@ def summarize(
         final_reward=step_rewards[-REWARD_STEPS:].mean(),
         seconds_to_first_step=seconds[0],
         peak_bytes=peak_bytes,
+        updates=updates,
     )
 
 

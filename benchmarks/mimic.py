@@ -2,93 +2,93 @@
 
 import argparse
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
+from client import Client
+from quiz import Quiz
 from workloads import WORKLOADS, Workload
 
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.player import Player, unity_arguments
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene
+from brainforge.unity_envs.scenes.groups import GroupScene
+from brainforge.unity_envs.scenes.player import METHOD, Player, unity_arguments
+from brainforge.unity_envs.scenes.scene import Actions, Scene
 
 POOL_SIZE = 4096
-UNTRAINED_ERROR = 0.455  # The mean distance from a right value to a standard normal divided by 3.
 
-Trace = list[tuple[float, np.ndarray]]  # For each exchange: when it was answered, and the rewards.
+Trace = list[tuple[float, np.ndarray]]  # For each exchange: when it was answered, and the grades.
 
 
 class Mimic(Scene):
-    """Shows random observations, and pays for actions close to a fixed function of them.
-
-    A step pays 0 on average to an untrained policy, and 1 to a perfect one. Observations and right
-    answers are drawn once, so that a step only slices and compares.
-    """
+    """Pays each agent the grade of its action, whatever its team."""
 
     step_limit = 50
 
-    def __init__(self, academy: Academy, workload: Workload, name: str, trace: Trace) -> None:
-        self.behavior = Behavior(
-            name, workload.sensors, workload.continuous_size, workload.branch_sizes
-        )
+    def __init__(self, academy: Academy, workload: Workload, trace: Trace) -> None:
+        self.behavior = workload.behavior
         super().__init__(academy, workload.agents)
+        self._quiz = Quiz(self.behavior, POOL_SIZE + self.agents, self.random)
         self._trace = trace
         self._nobody = np.zeros(self.agents, bool)
         self._rows = slice(0, self.agents)
 
-        pool_size = POOL_SIZE + self.agents
-        self._pool = [
-            self.random.standard_normal((pool_size, *sensor.shape), np.float32)
-            for sensor in workload.sensors
-        ]
-        cues = self._pool[0].reshape(pool_size, -1)
-        self._right_values = 0.7 * np.tanh(self._mix(cues, workload.continuous_size))
-        self._right_choices = np.zeros((pool_size, len(workload.branch_sizes)), np.int32)
-        for branch, size in enumerate(workload.branch_sizes):
-            self._right_choices[:, branch] = self._mix(cues, size).argmax(axis=1)
-
-        untrained_errors = [UNTRAINED_ERROR] * workload.continuous_size
-        untrained_errors += [1 - 1 / size for size in workload.branch_sizes]
-        self._error_costs = 1 / np.array(untrained_errors, np.float32) / len(untrained_errors)
-
-    def _mix(self, cues: np.ndarray, size: int) -> np.ndarray:
-        weights = self.random.standard_normal((cues.shape[1], size), np.float32)
-        return cues @ (weights / np.linalg.norm(weights, axis=0))
-
     def restart(self, ids: np.ndarray) -> None:
         if len(ids) == self.agents:
-            # Episodes end at different moments in a game, so spread the first ones out.
-            self.ages[:] = self.ids * self.step_limit // self.agents
+            # Matches end at different moments in a game, so spread the first ones out.
+            team_size = self.agents // len(self.behavior.teams)
+            first_of_group = self.ids - self.ids % max(self.behavior.group_size, 1)
+            self.ages[:] = first_of_group % team_size * self.step_limit // team_size
 
     def observe(self) -> list[np.ndarray]:
-        return [observations[self._rows] for observations in self._pool]
+        return [observations[self._rows] for observations in self._quiz.observations]
 
     def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
-        errors = np.concatenate(
-            [
-                np.abs(actions.continuous - self._right_values[self._rows]),
-                actions.discrete != self._right_choices[self._rows],
-            ],
-            axis=1,
-        )
-        rewards = 1 - errors @ self._error_costs
-        self._trace.append((time.time(), rewards))
-
+        grades = self._quiz.grade(actions, self._rows)
+        self._trace.append((time.time(), grades))
         start = (self._rows.stop + 1) % POOL_SIZE
         self._rows = slice(start, start + self.agents)
-        return rewards, self._nobody
+        return grades, self._nobody
+
+
+class GroupMimic(Mimic, GroupScene):
+    """Pays only the group: the mean grade of its members."""
+
+    def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
+        self._grades, ended = super().act(actions)
+        return np.zeros(self.agents), ended
+
+    def group_rewards(self) -> np.ndarray:
+        return self.by_group(self._grades).sum(axis=1) / self.behavior.group_size
+
+
+def learners_grades(grades: np.ndarray, teams: int) -> np.ndarray:
+    """Those of the best team: a trainer does not say which one it trains, and counts only that.
+
+    Shapes: [exchanges, agents] -> [exchanges, agents / teams].
+    """
+    return max(np.hsplit(grades, teams), key=np.sum)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, parents=[unity_arguments()])
     parser.add_argument("--workload", required=True, choices=WORKLOADS)
-    parser.add_argument("--behavior", required=True)
     parser.add_argument("--trace", required=True, type=Path, help="where to save times and rewards")
+    parser.add_argument("--grpcio", action="store_true", help="connect with grpcio's client")
     arguments = parser.parse_args()
 
     workload = WORKLOADS[arguments.workload]
+    scene = GroupMimic if workload.behavior.group_size else Mimic
     trace: Trace = []
-    Player(lambda academy: Mimic(academy, workload, arguments.behavior, trace)).play(arguments.port)
-    times, rewards = zip(*trace, strict=True)
+    player = Player(lambda academy: scene(academy, workload, trace))
+    if arguments.grpcio:
+        player.play(arguments.port)
+    else:
+        # A trainer may hang up in place of saying goodbye.
+        with suppress(ConnectionError), closing(Client(arguments.port, METHOD)) as client:
+            player.play_over(client.call)
+    times, grades = map(np.array, zip(*trace, strict=True))
+    rewards = learners_grades(grades, len(workload.behavior.teams))
     np.savez(arguments.trace, times=times, rewards=rewards)
 
 

@@ -1,24 +1,27 @@
 """Times brainforge and the official trainer on the same YAML and player. For Linux and macOS.
 
 Speed is agent steps per second, as the player sees them, over the second half of a run. Reward is
-per step: 0 untrained, 1 at best. Memory leaves the player out.
+per step: 0 untrained, 1 at best. Memory leaves the player out. Under self-play, only the learning
+team counts. Algorithms that the official trainer lacks are compared with its SAC.
 """
 
 import argparse
+import math
 import shutil
-import sys
 from pathlib import Path
 
+from contenders import Contender, brainforge, official
 from measure import Measurement, measure
-from workloads import WORKLOADS, make_plan
+from plan import make_plan
+from workloads import WORKLOADS
 
 CONFIGS = Path(__file__).resolve().parents[2] / "shared" / "samples" / "configs" / "official"
-BRAINFORGE = [str(Path(sys.executable).with_name("brainforge")), "train"]
 HEADINGS = [
     "Workload",
     "Trainer",
     "Steps/s",
     "Ratio",
+    "Updates",
     "First reward",
     "Final reward",
     "First step",
@@ -28,17 +31,21 @@ HEADINGS = [
 
 def main() -> None:
     arguments = parse_arguments()
-    trainers = {"official": [arguments.official]} if arguments.official else {}
-    trainers["brainforge"] = BRAINFORGE
+    official_results: dict[str, Measurement] = {}
+
+    def run(trainer: Contender, workload: str, baseline: Measurement | None) -> Measurement:
+        plan = make_plan(workload, arguments.configs, arguments.scale)
+        result = measure(trainer, plan, arguments.seed, arguments.grpcio)
+        print_row([workload, trainer.name, *figures(result, baseline)])
+        return result
 
     print_row(HEADINGS)
     print_row(["---"] * len(HEADINGS))
     for workload in arguments.workloads:
-        plan = make_plan(workload, arguments.configs, arguments.scale)
-        results: dict[str, Measurement] = {}
-        for trainer, command in trainers.items():
-            result = results[trainer] = measure(command, plan, arguments.seed)
-            print_row([workload, trainer, *figures(result, results.get("official"))])
+        compared = WORKLOADS[workload].stand_in or workload
+        if arguments.official and compared not in official_results:
+            official_results[compared] = run(official(arguments.official), compared, None)
+        run(brainforge(), workload, official_results.get(compared))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,28 +53,36 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "workloads", nargs="*", default=list(WORKLOADS), help=f"of: {', '.join(WORKLOADS)}"
     )
-    parser.add_argument("--official", help="path of mlagents-learn; without it, only ours runs")
+    parser.add_argument(
+        "--official", type=Path, help="path of mlagents-learn; without it, only ours runs"
+    )
     parser.add_argument("--configs", type=Path, default=CONFIGS, help="the official config folder")
-    parser.add_argument("--scale", type=int, default=1, help="run this many times as long")
+    parser.add_argument("--scale", type=float, default=1, help="run this many times as long")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--grpcio", action="store_true", help="give the player grpcio's client, which costs more"
+    )
     arguments = parser.parse_args()
 
-    if arguments.official and not shutil.which(arguments.official):
+    if arguments.official and not shutil.which(arguments.official.absolute()):
         parser.error(f"{arguments.official} is not a program. Give the path of mlagents-learn.")
-    if arguments.scale < 1:
-        parser.error(f"--scale is {arguments.scale}, but must be at least 1.")
+    if not 0 < arguments.scale < math.inf:
+        parser.error(f"--scale is {arguments.scale}, but must be above 0.")
     for name in arguments.workloads:
         if name not in WORKLOADS:
             parser.error(f"There is no workload {name}. Choose from {', '.join(WORKLOADS)}.")
-        if not (config := arguments.configs / WORKLOADS[name].config).is_file():
-            parser.error(f"{config} is missing. Point --configs at ML-Agents' config folder.")
+        workload = WORKLOADS[name]
+        for file in (workload.config, (workload.borrowed or workload).config):
+            if not (config := arguments.configs / file).is_file():
+                parser.error(f"{config} is missing. Point --configs at ML-Agents' config folder.")
     return arguments
 
 
-def figures(result: Measurement, official: Measurement | None) -> list[str]:
+def figures(result: Measurement, baseline: Measurement | None) -> list[str]:
     return [
         f"{result.steps_per_second:,.0f}",
-        f"{result.steps_per_second / official.steps_per_second:.1f}x" if official else "",
+        f"{result.steps_per_second / baseline.steps_per_second:.1f}x" if baseline else "",
+        f"{result.updates:,}",
         f"{result.first_reward:.3f}",
         f"{result.final_reward:.3f}",
         f"{result.seconds_to_first_step:.1f} s",
@@ -77,9 +92,8 @@ def figures(result: Measurement, official: Measurement | None) -> list[str]:
 
 def print_row(cells: list[str]) -> None:
     """A line of a Markdown table, shown as soon as it is known."""
-    padded = (
-        cell.ljust(max(len(heading), 10)) for cell, heading in zip(cells, HEADINGS, strict=True)
-    )
+    widths = [max(map(len, WORKLOADS)), *(max(len(heading), 10) for heading in HEADINGS[1:])]
+    padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
     print("|", " | ".join(padded), "|", flush=True)
 
 

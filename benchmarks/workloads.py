@@ -1,60 +1,108 @@
 """What the benchmark trains on: shapes for the player, and official settings for the trainers."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
+from brainforge.unity_envs.scenes.scene import Behavior, Sensor
 
-from brainforge.unity_envs.scenes.scene import Sensor
+
+class Borrowed(NamedTuple):
+    """Keys of another official config, with dots between the levels."""
+
+    config: str
+    keys: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Workload:
     config: str  # A file among the official configs.
+    behavior: Behavior  # Named as in that file.
     agents: int
-    sensors: tuple[Sensor, ...]
-    updates: int  # The length of a run. Even, so that its second half holds whole updates.
-    continuous_size: int = 0
-    branch_sizes: tuple[int, ...] = ()
-    overrides: dict[str, Any] = field(default_factory=dict)  # Under `hyperparameters`.
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One run of a workload, the same for both trainers."""
-
-    workload: str
-    behavior: str
-    document: dict[str, Any]
-    timed_steps: range
+    steps: int  # About how long a run is. Chosen to take the official trainer half a minute.
+    overrides: dict[str, Any] = field(default_factory=dict)  # By dotted key. None removes it.
+    borrowed: Borrowed | None = None
+    stand_in: str | None = None  # The row to compare with, if the official trainer lacks this one.
 
 
 def vectors(*sizes: int) -> tuple[Sensor, ...]:
     return tuple(Sensor(f"Vector{index}", (size,)) for index, size in enumerate(sizes))
 
 
-BALL = Workload("ppo/3DBall.yaml", agents=12, sensors=vectors(8), continuous_size=2, updates=12)
+def buffer_of(steps: int) -> dict[str, Any]:
+    """A shorter buffer leaves the work per step as it is, and fits more updates into a run."""
+    return {"hyperparameters.buffer_size": steps}
+
+
+def like_sac(trainer_type: str) -> Workload:
+    overrides = {"trainer_type": trainer_type, "hyperparameters.init_entcoef": None}
+    return replace(SAC, overrides=overrides, stand_in="sac")
+
+
+def ball_with(steps: int, **shapes: Any) -> Workload:
+    return replace(BALL, steps=steps, behavior=replace(BALL.behavior, **shapes))
+
+
+BALL = Workload(
+    "ppo/3DBall.yaml", Behavior("3DBall", vectors(8), continuous_size=2), agents=12, steps=48_000
+)
+SAC = replace(BALL, config="sac/3DBall.yaml", steps=12_000)
+SELF_PLAY = Borrowed("poca/SoccerTwos.yaml", ("self_play",))
+IMITATION = Borrowed("imitation/PushBlock.yaml", ("reward_signals.gail", "behavioral_cloning"))
+CURIOSITY = Borrowed("ppo/Pyramids.yaml", ("reward_signals.curiosity",))
+TILES = Sensor("Buffer", (20, 23))
 
 WORKLOADS = {
     "ball": BALL,
     "crowd": replace(
-        BALL, agents=256, updates=20, overrides={"batch_size": 1024, "buffer_size": 20480}
+        BALL,
+        agents=256,
+        steps=81_920,
+        overrides={"hyperparameters.batch_size": 1024} | buffer_of(20480),
+    ),
+    "sac": SAC,
+    "ddpg": like_sac("ddpg"),
+    "td3": like_sac("td3"),
+    "naf": like_sac("naf"),
+    "poca": replace(
+        ball_with(32_768, group_size=3), overrides={"trainer_type": "poca"} | buffer_of(2048)
+    ),
+    "poca-large": Workload(
+        "poca/DungeonEscape.yaml",
+        Behavior("DungeonEscape", vectors(120, 1), branch_sizes=(7,), group_size=3),
+        agents=36,
+        steps=20_480,
+        overrides=buffer_of(2048),
+    ),
+    "self-play": replace(ball_with(48_000, rivals=("3DBall",)), agents=24, borrowed=SELF_PLAY),
+    "self-play-large": Workload(
+        BALL.config,
+        Behavior("3DBall", vectors(264, 72), branch_sizes=(3, 3, 3), rivals=("3DBall",)),
+        agents=32,
+        steps=24_000,
+        borrowed=SELF_PLAY,
+    ),
+    "gail": replace(BALL, steps=48_000, borrowed=IMITATION),
+    "gail-large": Workload(
+        IMITATION.config,
+        Behavior("PushBlock", vectors(105, 105), branch_sizes=(7,)),
+        agents=32,
+        steps=40_960,
+    ),
+    "curiosity": replace(BALL, steps=32_768, overrides=buffer_of(2048), borrowed=CURIOSITY),
+    "curiosity-large": Workload(
+        CURIOSITY.config,
+        Behavior("Pyramids", vectors(56, 56, 56, 4), branch_sizes=(5,)),
+        agents=16,
+        steps=16_384,
+    ),
+    "attention": replace(
+        ball_with(12_288, sensors=(TILES, *vectors(8))), overrides=buffer_of(2048)
+    ),
+    "attention-large": Workload(
+        "ppo/Sorter_curriculum.yaml",
+        Behavior("Sorter", (TILES, *vectors(10, 8)), branch_sizes=(3, 3, 3)),
+        agents=16,
+        steps=12_288,
+        overrides=buffer_of(2048),
     ),
 }
-
-
-def make_plan(name: str, configs: Path, scale: int = 1) -> Plan:
-    """Reads the official YAML, and changes only `max_steps` and the workload's overrides."""
-    workload = WORKLOADS[name]
-    document = yaml.safe_load((configs / workload.config).read_text(encoding="utf-8"))
-    ((behavior, settings),) = document["behaviors"].items()
-    settings["hyperparameters"] |= workload.overrides
-
-    # The official trainer counts a step only when its episode ends, so its updates come late.
-    # With the run and the timed half both ending well between two updates, no trainer gains or
-    # loses one by that.
-    buffer_size = settings["hyperparameters"]["buffer_size"]
-    updates = workload.updates * scale
-    max_steps = settings["max_steps"] = int((updates + 0.75) * buffer_size)
-    return Plan(name, behavior, document, range(max_steps - updates // 2 * buffer_size, max_steps))

@@ -49,8 +49,8 @@ class Escape(GroupScene):
     def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
         self.position = (self.position + MOVES[actions.discrete[:, 0]]).clip(0, SIDE - 1)
         trapped = self._stands_on(self.trap) & ~self.is_open
-        self.has_escaped = self._in_whole_group(self._stands_on(self.door) & self.is_open)
-        self.is_open |= self._in_whole_group(trapped)
+        self.has_escaped = self.any_in_group(self._stands_on(self.door) & self.is_open)
+        self.is_open |= self.any_in_group(trapped)
         return np.zeros(self.agents), trapped | self.has_escaped
 
     def group_rewards(self) -> np.ndarray:
@@ -58,6 +58,3 @@ class Escape(GroupScene):
 
     def _stands_on(self, cells: np.ndarray) -> np.ndarray:
         return self.playing & (self.position == cells).all(axis=1)
-
-    def _in_whole_group(self, flags: np.ndarray) -> np.ndarray:
-        return self.for_members(self.by_group(flags).any(axis=1))

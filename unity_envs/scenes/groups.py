@@ -30,6 +30,10 @@ class GroupScene(Scene):
         """A column [groups, ...] as one [agents, ...]."""
         return column.repeat(self.behavior.group_size, axis=0)
 
+    def any_in_group(self, flags: np.ndarray) -> np.ndarray:
+        """For each agent, whether the flag of any member of its group is set."""
+        return self.for_members(self.by_group(flags).sum(axis=1) > 0)
+
     def step(self, actions: Actions) -> list[Entries]:
         rewards, ended = self.act(Actions(*map(self._for_everyone, actions)))
         shared = self.for_members(self.group_rewards())
@@ -41,9 +45,8 @@ class GroupScene(Scene):
             terminals.append(last._replace(group_rewards=shared[is_over]))
             self.playing &= ~is_over
             rewards, shared = rewards * self.playing, shared * self.playing
-            is_empty = ~self.by_group(self.playing).any(axis=1)
-            if is_empty.any():
-                self._begin_episodes(self.ids[self.for_members(is_empty)])
+            if len(returning := self.ids[~self.any_in_group(self.playing)]):
+                self._begin_episodes(returning)
         return [*terminals, self._decisions(rewards)._replace(group_rewards=shared[self.playing])]
 
     def _for_everyone(self, column: np.ndarray) -> np.ndarray:

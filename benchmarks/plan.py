@@ -1,0 +1,71 @@
+"""From a workload and the official configs to the one YAML file that both trainers get."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+import yaml
+from workloads import WORKLOADS
+
+DEMO = "expert.demo"  # In the folder that the trainer runs in.
+
+
+@dataclass(frozen=True)
+class Plan:
+    workload: str
+    document: dict[str, Any]
+    timed_steps: range
+    needs_demo: bool
+
+
+def make_plan(name: str, configs: Path, scale: float = 1) -> Plan:
+    """Changes only `max_steps`, the demonstration's path, and what the workload states."""
+    workload = WORKLOADS[name]
+    document, settings = _read(configs / workload.config)
+    changes = dict(workload.overrides)
+    if workload.borrowed:
+        _, source = _read(configs / workload.borrowed.config)
+        changes |= {key: _get(source, key.split(".")) for key in workload.borrowed.keys}
+    for key, value in changes.items():
+        _put(settings, key, value)
+    if needs_demo := "behavioral_cloning" in settings:
+        _put(settings, "behavioral_cloning.demo_path", DEMO)
+        _put(settings, "reward_signals.gail.demo_path", DEMO)
+
+    timed_steps = _timed_steps(settings, round(workload.steps * scale))
+    settings["max_steps"] = timed_steps.stop
+    return Plan(name, document, timed_steps, needs_demo)
+
+
+def _timed_steps(settings: dict[str, Any], steps: int) -> range:
+    """The second half of the run."""
+    if settings["trainer_type"] not in ("ppo", "poca"):
+        return range(steps // 2, steps)
+    # The official trainer counts a step only when its episode ends, so its updates come late.
+    # With the run and the timed half both ending well between two updates, no trainer gains or
+    # loses one by that.
+    buffer_size = settings["hyperparameters"]["buffer_size"]
+    timed_updates = max(round(steps / buffer_size / 2), 1)
+    end = int((2 * timed_updates + 0.75) * buffer_size)
+    return range(end - timed_updates * buffer_size, end)
+
+
+def _read(config: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The whole file, and the section of its only behaviour."""
+    document = yaml.safe_load(config.read_text(encoding="utf-8"))
+    (settings,) = document["behaviors"].values()
+    return document, settings
+
+
+def _get(settings: dict[str, Any], path: list[str]) -> Any:
+    return reduce(getitem, path, settings)
+
+
+def _put(settings: dict[str, Any], dotted_key: str, value: Any) -> None:
+    *path, key = dotted_key.split(".")
+    if value is None:
+        del _get(settings, path)[key]
+    else:
+        _get(settings, path)[key] = value
