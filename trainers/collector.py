@@ -9,7 +9,7 @@ from brainforge.trainers.policy import Policy
 from brainforge.trainers.quarantine import Quarantine
 from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.stats import Stats
-from brainforge.unity_envs.pool import EnvPool
+from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.side_channels import GameStat
 from brainforge.unity_envs.steps import Brain
 
@@ -34,7 +34,7 @@ class Host(Protocol):
 
 
 class Collector:
-    def __init__(self, pool: EnvPool, host: Host) -> None:
+    def __init__(self, pool: Pool, host: Host) -> None:
         self._pool, self._host = pool, host
         self._brains: set[Brain] = set()
         self._seats: set[Seat] = set()

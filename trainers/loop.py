@@ -12,14 +12,14 @@ from brainforge.trainers.recorder import Episodes
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.teams import Teams
 from brainforge.trainers.trainer import Run, Trainer
-from brainforge.unity_envs.pool import EnvPool
+from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.steps import Brain
 
 _REDRAW_SECONDS = 0.25
 
 
 class Loop:
-    def __init__(self, settings: RunSettings, pool: EnvPool, folder: RunFolder) -> None:
+    def __init__(self, settings: RunSettings, pool: Pool, folder: RunFolder) -> None:
         self._pool, self._collector = pool, Collector(pool, self)
         curriculum = Curriculum(settings, folder.lessons)
         self._run = Run(settings, folder, Console(), curriculum, Teams(folder.learning_team))

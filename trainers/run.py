@@ -6,37 +6,27 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.features import check_run
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
-from brainforge.unity_envs.launch import find_build, scene_command
-from brainforge.unity_envs.pool import EnvPool
+from brainforge.unity_envs.games import find_game
 
 
 def train(settings: RunSettings, scene: str | None = None) -> None:
-    """Trains in the built-in `scene`, the build of `env_path`, or else the Editor."""
+    """Trains in the built-in `scene`, the game of `env_settings`, or else the Editor."""
     check_run(settings)
     settings = _with_seed(settings)
-    command = _player_command(settings.env_settings.env_path, scene)
+    open_game = find_game(settings, scene)
     with (
         _stop_on_signals() as stop,
         RunFolder(settings) as folder,
-        EnvPool(settings, command, folder.logs) as pool,
+        open_game(folder.logs) as pool,
     ):
         load_tensorflow(settings)
         from brainforge.trainers.loop import Loop
 
         Loop(settings, pool, folder).run(stop)
-
-
-def _player_command(build: str | None, scene: str | None) -> list[str] | None:
-    if build and scene:
-        raise UserError(f"Both the build {build} and the scene {scene} are given. Keep one.")
-    if scene:
-        return scene_command(scene)
-    return [str(find_build(build))] if build else None
 
 
 def _with_seed(settings: RunSettings) -> RunSettings:

@@ -8,6 +8,7 @@ with EnvPool(settings, command, logs) as pool:
 
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,12 +44,42 @@ class Turn:
     """Single agents that have left in mid-episode, with no terminal step."""
 
 
-class EnvPool:
+class Pool(ABC):
+    """Any source of steps. Each `wait` is followed by one `reply`."""
+
+    closed = False
+    """Whether the game was closed by its user."""
+
+    @abstractmethod
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        """Changes these parameters in every player, and leaves the others as they are."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Has every player abandon its episodes at its next request."""
+
+    @abstractmethod
+    def wait(self) -> Turn:
+        """Returns as soon as a player is ready, or empty-handed after a moment."""
+
+    @abstractmethod
+    def reply(self, actions: Mapping[Brain, Actions]) -> None:
+        """Takes the actions for the last turn's decisions, and lets their players go on."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class EnvPool(Pool):
     """Starts `command` once for each player or, without one, waits for the Editor."""
 
     def __init__(self, settings: RunSettings, command: Sequence[str] | None, logs: Path) -> None:
-        self.closed = False
-        """Whether the game was closed by its user."""
         self._server = Server()
         self._players: list[Player] = []
         self._player_at: dict[int, Player] = {}  # by port
@@ -92,17 +123,14 @@ class EnvPool:
         return list(self._player_at)
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
-        """Changes these parameters in every player, and leaves the others as they are."""
         for player in self._players:
             player.set_parameters(samplers)
 
     def reset(self) -> None:
-        """Has every player abandon its episodes at its next request."""
         for player in self._players:
             player.request_reset()
 
     def wait(self) -> Turn:
-        """Returns as soon as a player is ready, or empty-handed after a moment."""
         turn = Turn()
         parts: dict[tuple[bool, Brain], list[Steps]] = defaultdict(list)
         for heard in range(len(self._players)):
@@ -116,7 +144,6 @@ class EnvPool:
         return turn
 
     def reply(self, actions: Mapping[Brain, Actions]) -> None:
-        """Takes the actions for the last turn's decisions, and lets their players go on."""
         offsets = dict.fromkeys(actions, 0)
         for player, shares in self._waiting:
             own = {}
@@ -207,9 +234,3 @@ class EnvPool:
             if player.process:
                 player.process.kill()
         self._server.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
