@@ -16,6 +16,7 @@ setup(
     python_requires=">=3.11,<3.14",
     packages=[
         "brainforge",
+        "brainforge.commands",
         *(f"brainforge.{part}" for part in PARTS),
         *(f"brainforge.{part}.{name}" for part in PARTS for name in find_packages(part)),
     ],

@@ -2,13 +2,14 @@
 
 import argparse
 import logging
+import os
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from brainforge.config.loading import EVERY_BEHAVIOR
+from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
 from brainforge.config.settings import (
     BehaviorSettings,
     CheckpointSettings,
@@ -18,6 +19,7 @@ from brainforge.config.settings import (
     RunSettings,
     TorchSettings,
 )
+from brainforge.output import show_debug_lines
 
 logger = logging.getLogger(__name__)
 
@@ -53,28 +55,45 @@ _HIDDEN = ("load_model", "train_model")
 _REMOVED = ("torch", "tensorflow")
 
 
+def add_config_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", nargs="?", type=Path, help="The YAML file.")
+
+
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags. One that is not given is None in the namespace, and overrides nothing."""
-    for title, flags in _GROUPS.items():
-        group = parser.add_argument_group(title)
-        for flag in flags:
-            spellings = _SPELLINGS.get(flag.key, [f"--{flag.key.replace('_', '-')}"])
-            group.add_argument(
-                *spellings, dest=flag.key, default=None, help=_help(flag), **_value_options(flag)
-            )
+    _add_groups(parser, "training", "results")
+    add_player_flags(parser)
     for name in _REMOVED:
         parser.add_argument(f"--{name}", action="store_true", help=argparse.SUPPRESS)
 
 
-def add_export_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("target", type=Path, metavar="RUN", help="A run's folder or id, or a checkpoint.")
-    add("--behavior", metavar="NAME", help="Which one, if the run has several.")
-    add("--step", type=int, metavar="N", help="Which checkpoint. Default: the latest.")
-    add("-o", "--output", type=Path, metavar="FILE", help="Default: <Behavior>-<step>.<format>.")
-    add("--format", choices=("onnx", "json"), help="Default: the output's suffix, or onnx.")
-    add("--package", metavar="VERSION", help="The ML-Agents package. Default: the game's.")
-    add("--deterministic", action="store_true", help="Always give the most likely actions.")
+def add_player_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that name a game and say how to run it."""
+    parser.add_argument(
+        "--scene", choices=sorted(PRESETS), help="A built-in scene, with its preset."
+    )
+    _add_groups(parser, "players", "engine")
+
+
+def add_flags(parser: argparse.ArgumentParser, *keys: str) -> None:
+    """Single flags of `train`, by the keys of their settings, such as "debug"."""
+    by_key = {flag.key: flag for flag in chain.from_iterable(_GROUPS.values())}
+    for key in keys:
+        _add_flag(parser, by_key[key])
+
+
+def settings_from(options: argparse.Namespace) -> RunSettings:
+    """The YAML file and the scene's preset, if the command has them, under the given flags."""
+    given = vars(options)
+    if given.get("debug"):
+        show_debug_lines()
+    preset = PRESETS.get(given.get("scene", ""))
+    settings = load_settings(given.get("config"), overrides_from(options), preset=preset)
+    if settings.debug:
+        show_debug_lines()
+    else:
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # We report a busy port ourselves.
+    return settings
 
 
 def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
@@ -94,6 +113,20 @@ def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
                 section = section.setdefault(name, {})
             section[flag.key] = given[flag.key]
     return overrides
+
+
+def _add_groups(parser: argparse.ArgumentParser, *titles: str) -> None:
+    for title in titles:
+        group = parser.add_argument_group(title)
+        for flag in _GROUPS[title]:
+            _add_flag(group, flag)
+
+
+def _add_flag(group: Any, flag: _Flag) -> None:
+    spellings = _SPELLINGS.get(flag.key, [f"--{flag.key.replace('_', '-')}"])
+    group.add_argument(
+        *spellings, dest=flag.key, default=None, help=_help(flag), **_value_options(flag)
+    )
 
 
 def _help(flag: _Flag) -> str:

@@ -1,0 +1,18 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from brainforge.output import add_json_flag, print_result
+
+SUMMARY = "Describe a recording, a model or a run."
+EXAMPLE = "Demos/Ball.demo"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="A .demo, .onnx or checkpoint, or a run's folder.")
+    add_json_flag(parser)
+
+
+def run(options: Namespace) -> None:
+    from brainforge.trainers.inspection import describe
+
+    print_result(options, describe(options.path.expanduser()))
