@@ -1,4 +1,4 @@
-# The mean reward stays near 0, since the rival learns too. The ELO rating shows the progress.
+# The rival learns too, so it is the ELO rating that shows the progress, not the reward.
 behaviors:
   Duel:
     trainer_type: ppo

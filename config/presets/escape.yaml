@@ -16,5 +16,5 @@ behaviors:
       extrinsic:
         gamma: 0.95
     time_horizon: 20
-    max_steps: 120000
+    max_steps: 100000
     summary_freq: 10000

@@ -21,7 +21,8 @@ def benchmarks_on_path(monkeypatch):
 def test_a_plan_changes_only_the_length_and_the_stated_overrides(tmp_path):
     (tmp_path / "ppo").mkdir()
     (tmp_path / "ppo/3DBall.yaml").write_text(
-        "behaviors: {B: {trainer_type: ppo, time_horizon: 9, hyperparameters: {beta: 0.5, buffer_size: 1}}}"
+        "behaviors: {B: {trainer_type: ppo, time_horizon: 9, "
+        "hyperparameters: {beta: 0.5, buffer_size: 1}}}"
     )
     scale = 20 * 20480 / import_module("workloads").WORKLOADS["crowd"].steps
     plan = import_module("plan").make_plan("crowd", tmp_path, scale)
