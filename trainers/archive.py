@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_check import checked_onnx
+from brainforge.trainers.algorithms import begin_handover
 from brainforge.trainers.algorithms.base import Algorithm
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.files import write_atomically
@@ -31,9 +33,11 @@ class Archive:
         settings: BehaviorSettings,
         model: LearningModel,
         algorithm: Algorithm,
+        optional: Sequence[Any],
     ) -> None:
+        """The `optional` variables are saved too, but a checkpoint may lack them."""
         self._run, self._brain, self._settings = run, brain, settings
-        self._model, self._algorithm = model, algorithm
+        self._model, self._algorithm, self._optional = model, algorithm, optional
         self.folder = run.behavior(brain.name)
         self.saved_at = time.monotonic()
 
@@ -45,6 +49,7 @@ class Archive:
         algorithm = self._algorithm
         checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, whole)
         checkpoint.restore(algorithm.variables if whole else algorithm.actor.variables, source)
+        checkpoint.restore(list(filter(checkpoint.holds, self._optional)), source)
         logger.info("%s: starting at step %d from %s", self._brain.name, checkpoint.step, source)
         if whole and self._saves_replay and algorithm.replay is not None:
             path = self.folder.replay
@@ -57,6 +62,7 @@ class Archive:
         name = self._brain.name
         if is_policy_path(source):  # The actor was built from it.
             logger.info("%s: starting from %s, which decides the actor's layers", name, source)
+            begin_handover(self._algorithm)
             return
         checkpoint = Checkpoint.load(source)
         checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, False)
@@ -74,7 +80,7 @@ class Archive:
     def checkpoint(
         self, step: int, state: dict[str, Any], extra: dict[str, np.ndarray]
     ) -> Checkpoint:
-        arrays = {variable.path: variable.numpy() for variable in self._algorithm.variables}
+        arrays = {v.path: v.numpy() for v in (*self._algorithm.variables, *self._optional)}
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UserError(
                 f"The weights of {self._brain.name!r} have overflowed, and are not saved. Lower "

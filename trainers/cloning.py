@@ -78,7 +78,7 @@ class Cloning:
         self._random = np.random.default_rng(seed)
         self.learning_rate = trainer.learning_rate * settings.strength
         model.senses.check(demonstrations.inputs.observations)
-        self._inputs, self._choices = demonstrations.inputs, _reachable(demonstrations, actor)
+        self.demonstrations, self._choices = demonstrations, _reachable(demonstrations, actor)
 
         steps, next_row = demonstrations.steps, demonstrations.next_row
         links = np.where(next_row[next_row] == NO_ROW, NO_ROW, next_row)
@@ -153,7 +153,7 @@ class Cloning:
         rows = np.moveaxis(self._rows[:, sequences], 0, -2).reshape(*sequences.shape[:-1], -1)
         choices, earlier = take(self._choices, rows), self._earlier[rows]
         return Batch(
-            take(self._inputs, rows),
+            take(self.demonstrations.inputs, rows),
             choices,
             (rows != NO_ROW).astype(np.float32),
             self._random.standard_normal(choices.continuous.shape, np.float32) * is_noisy,

@@ -14,7 +14,7 @@ from brainforge.config.text import describe_spec
 from brainforge.models.distributions import Choices
 from brainforge.models.inputs import Inputs
 from brainforge.trainers.experience import NO_ROW
-from brainforge.unity_envs.demo import Recording, RecordingReader
+from brainforge.unity_envs.demo import Recording, RecordingReader, no_steps_in
 from brainforge.unity_envs.demo_file import DemoFile, demo_paths
 from brainforge.unity_envs.steps import join_observations
 
@@ -51,13 +51,6 @@ def load_demonstrations(
     if len(parts) == 1:
         return parts[0]
     return optree.tree_map(lambda *columns: join_observations(columns), *parts)
-
-
-def no_steps_in(path: str) -> UserError:
-    return UserError(
-        f"No step is recorded in {path}, so there is nothing to imitate. Tick Record on the "
-        "agent's Demonstration Recorder, and play for a while."
-    )
 
 
 def _load_file(reader: RecordingReader, spec: BehaviorSpec, first_row: int) -> Demonstrations:

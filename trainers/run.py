@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.features import check_run
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
 from brainforge.unity_envs.games import find_game
@@ -15,11 +14,10 @@ from brainforge.unity_envs.games import find_game
 
 def train(settings: RunSettings, scene: str | None = None) -> None:
     """Trains in the built-in `scene`, the game of `env_settings`, or else the Editor."""
-    check_run(settings)
-    settings = _with_seed(settings)
+    settings = with_seed(settings)
     open_game = find_game(settings, scene)
     with (
-        _stop_on_signals() as stop,
+        stop_on_signals() as stop,
         RunFolder(settings) as folder,
         open_game(folder.logs) as pool,
     ):
@@ -29,7 +27,7 @@ def train(settings: RunSettings, scene: str | None = None) -> None:
         Loop(settings, pool, folder).run(stop)
 
 
-def _with_seed(settings: RunSettings) -> RunSettings:
+def with_seed(settings: RunSettings) -> RunSettings:
     """A drawn seed is written into the settings, so that configuration.yaml repeats the run."""
     settings = settings.model_copy(deep=True)
     if settings.env_settings.seed == -1:
@@ -38,7 +36,7 @@ def _with_seed(settings: RunSettings) -> RunSettings:
 
 
 @contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
+def stop_on_signals() -> Iterator[threading.Event]:
     """The first Ctrl-C or SIGTERM lets the run save. A second Ctrl-C does not wait."""
     stop = threading.Event()
 

@@ -12,14 +12,14 @@ import yaml
 
 from brainforge.config.settings import RewardSignalSettings, RunSettings
 from brainforge.trainers.algorithms import make_algorithm
-from brainforge.trainers.algorithms.base import Moment
+from brainforge.trainers.algorithms.base import Moment, variables_of
 from brainforge.trainers.archive import Archive
 from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.cloning import Cloning
 from brainforge.trainers.collector import Seat
 from brainforge.trainers.console import Console
 from brainforge.trainers.curriculum import Curriculum, Standing
 from brainforge.trainers.demonstrations import load_demonstrations
-from brainforge.trainers.features import check_behavior
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.rebuild import make_model
@@ -50,7 +50,6 @@ class Trainer:
     def __init__(self, brain: Brain, run: Run) -> None:
         self.name, self._run = brain.name, run
         self.settings = settings = run.settings.for_behavior(brain.name)
-        check_behavior(brain.name, settings)
         if run.settings.behaviors and brain.name not in run.settings.behaviors:
             logger.info("%s is not listed, so it gets the default settings.", brain.name)
         self._inference = run.settings.checkpoint_settings.inference
@@ -58,7 +57,7 @@ class Trainer:
             playing = {"reward_signals": {"extrinsic": RewardSignalSettings()}, "self_play": None}
             settings = settings.model_copy(update=playing)
         entropy = [run.settings.env_settings.seed, zlib.crc32(brain.name.encode())]
-        seeds = np.random.SeedSequence(entropy).generate_state(4).tolist()
+        seeds = np.random.SeedSequence(entropy).generate_state(5).tolist()
 
         imported = run.folder.starting_policy(brain.name, settings.init_path)
         self.model = make_model(brain.spec, settings.network_settings, seeds[0], imported)
@@ -72,8 +71,14 @@ class Trainer:
         actor, self.self_play = self.algorithm.actor, None
         if settings.self_play:
             self.self_play = SelfPlay(settings.self_play, self.model, actor, seeds[2])
+        self.cloning = None
+        if settings.behavioral_cloning and not self._inference:
+            recorded = load_demos(settings.behavioral_cloning.demo_path)
+            self.cloning = Cloning(self.model, actor, settings, recorded, seeds[4])
         self.stats, self._recorder = Stats(), Recorder(self.algorithm.block_steps)
-        self._archive = Archive(run.folder, brain, settings, self.model, self.algorithm)
+        self._archive = Archive(
+            run.folder, brain, settings, self.model, self.algorithm, variables_of(self.cloning)
+        )
         self._recorded_steps = self._episodes = 0
         self._load()
 
@@ -178,6 +183,8 @@ class Trainer:
         if self.is_learning:
             with self._run.folder.timers.measure("update"):
                 figures = self.algorithm.update(experience, moment)
+                if self.cloning:
+                    figures |= self.cloning.update(moment.step, len(experience.steps))
             for tag, figure in figures.items():
                 self.stats.add(tag, figure)
 

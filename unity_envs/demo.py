@@ -53,7 +53,6 @@ class RecordingReader:
 
         images = [sensor for sensor in first.agent.observations if len(sensor.shape) == 3]
         planar = [image for image in images if image.dimension_properties == CHANNELS_FIRST]
-        self.has_channels_first = bool(planar)
         self.has_unsure_order = any(not image.compressed and image.shape[0] > 1 for image in planar)
         """The order of some floats depends on the version of the package."""
         announced = wire.Behavior(
@@ -131,3 +130,10 @@ class RecordingReader:
             yield
         except UserError as error:
             raise UserError(f"In the recording {self.file.path}: {error}") from error
+
+
+def no_steps_in(path: str) -> UserError:
+    return UserError(
+        f"No step is recorded in {path}, so there is nothing to imitate. Tick Record on the "
+        "agent's Demonstration Recorder, and play for a while."
+    )

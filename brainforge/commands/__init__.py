@@ -8,4 +8,5 @@ NAMES = (
     "check",
     "inspect",
     "export",
+    "clone",
 )

@@ -48,7 +48,7 @@ def test_wrong_flags(arguments, phrase, trained):
         ("init_path: absent.npz", "--force", "no checkpoint at absent.npz"),
         ("init_path: results/ppo/Ball.onnx", "--force", "not a brainforge checkpoint"),
         ("network_settings: {num_layers: 3}", "--resume", "num_layers: 2, but it is now 3"),
-        ("behavioral_cloning: {demo_path: a}", "--force", "yet: Ball.behavioral_cloning."),
+        ("behavioral_cloning: {demo_path: a}", "--force", "There is no recording at"),
     ],
 )
 def test_wrong_settings(settings, flag, phrase, trained):

@@ -163,7 +163,7 @@ def test_poca_updates_with_a_camera_and_memory():
     before = learner.weights()
     figures = learner.learn()
     unchanged = {name for name, array in learner.weights().items() if (array == before[name]).all()}
-    assert all("acting" in name for name in unchanged)  # These agents have no mates.
+    assert all("acting" in name for name in unchanged - {"handover"})  # These agents have no mates.
     assert np.isfinite(
         [figures["Losses/Baseline Loss"], figures["Policy/Extrinsic Baseline Estimate"]]
     ).all()

@@ -36,3 +36,9 @@ def make_algorithm(
     actor = actor_for(model, behavior.hyperparameters)
     signals = Signals(model, actor, behavior.reward_signals, seed, load_demos)
     return ALGORITHMS[behavior.trainer_type](model, behavior, actor, signals, seed)
+
+
+def begin_handover(algorithm: Algorithm) -> None:
+    """For an actor that is skilled already, beside a critic that is new."""
+    if isinstance(algorithm, PPO | POCA):
+        algorithm.rollouts.handover.begin()

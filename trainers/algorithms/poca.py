@@ -62,7 +62,7 @@ class POCA:
         self.actor, self.signals = actor, signals
         self.critic = model.group_critic(self.signals.names)
         self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
-        self.rollouts = Rollouts(model, behavior, self.signals, self._step, seed)
+        self.rollouts = Rollouts(model, behavior, actor, self.signals, self._step, seed)
         self.variables = variables_of(self.actor, self.critic, self._optimizer, self.rollouts)
 
         self._estimate = self.rollouts.compile(lambda members: self.estimates(members, 1))

@@ -114,7 +114,7 @@ class PPO:
             self._target = Target("target", self.critic)
         self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
 
-        self.rollouts = Rollouts(model, behavior, signals, self._step, seed)
+        self.rollouts = Rollouts(model, behavior, actor, signals, self._step, seed)
         self._values = self.rollouts.compile(self._values_for_advantages)
         self._policy = self.rollouts.compile(self._policy_as_columns)
         self.variables = variables_of(

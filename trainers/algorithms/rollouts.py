@@ -9,7 +9,9 @@ import numpy as np
 from brainforge.config.settings import BehaviorSettings, OnPolicySettings
 from brainforge.models.inputs import Normalizer
 from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
+from brainforge.trainers.algorithms.handover import Handover
 from brainforge.trainers.algorithms.schedules import scheduled
 from brainforge.trainers.algorithms.signals import Outcomes, Signals
 from brainforge.trainers.compiled import GradientSteps, RowFunction
@@ -44,6 +46,7 @@ class Rollouts:
         self,
         model: LearningModel,
         behavior: BehaviorSettings,
+        actor: Actor,
         signals: Signals,
         step: Callable[[Any, Scheduled], Figures],
         seed: int,
@@ -53,11 +56,14 @@ class Rollouts:
         self._model, self._signals, self._time_horizon = model, signals, behavior.time_horizon
         self._random = np.random.default_rng(seed)
         minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
-        self._steps = GradientSteps(step, minibatches, looped=not model.has_images)
+        self.handover = Handover(actor)
+        self._steps = GradientSteps(
+            self.handover.restrain(step), minibatches, looped=not model.has_images
+        )
         self._reward_scale = None
         if settings.normalize_rewards:
             self._reward_scale = Normalizer(len(signals.names), "reward_scale")
-        self.variables = variables_of(self._reward_scale, signals)
+        self.variables = variables_of(self._reward_scale, signals, self.handover)
 
     def compile(self, function: Callable[..., Any]) -> RowFunction:
         """For a pass over a whole block, in pieces that need no more memory than a minibatch."""
@@ -112,6 +118,7 @@ class Rollouts:
         figures = self._steps(
             lambda rows: (gather(rows), (rows != NO_ROW).astype(np.float32)), rows, now
         )
+        self.handover.count_update()
         figures |= self._signals.learn(partial(Outcomes.of, experience), rows)
         values, returns = estimates.values[steps], estimates.returns[steps]
         unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
