@@ -5,6 +5,11 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 PARTS = ["config", "unity_envs", "models", "trainers"]
+EXTRAS = {
+    "gym": ["gymnasium>=1.1", "pettingzoo>=1.25"],
+    "sweep": ["optuna>=4.2"],
+}
+ALL = [library for libraries in EXTRAS.values() for library in libraries]
 
 setup(
     name="brainforge",
@@ -43,7 +48,10 @@ setup(
         "tf2onnx>=1.17,<2",
     ],
     extras_require={
+        **EXTRAS,
+        "all": ALL,
         "dev": [
+            *ALL,
             "grpcio-tools",
             "import-linter",
             "mypy",
