@@ -3,13 +3,16 @@
 import argparse
 import logging
 import os
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
+from brainforge.config.section import choose
 from brainforge.config.settings import (
     BehaviorSettings,
     CheckpointSettings,
@@ -96,13 +99,29 @@ def settings_from(options: argparse.Namespace) -> RunSettings:
     return settings
 
 
+def settings_for(
+    config: Path | Mapping[str, Any] | None, scene: str | None, flags: Mapping[str, object]
+) -> RunSettings:
+    """As `settings_from`, for flags that are keywords: `--run-id first` is `run_id="first"`."""
+    keys = {_keyword(flag): flag.key for flag in chain.from_iterable(_GROUPS.values())}
+    try:
+        scene = scene and choose(scene, sorted(PRESETS))
+        given = {
+            keys[choose(name, keys)]: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for name, value in flags.items()
+        }
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    return settings_from(argparse.Namespace(config=config, scene=scene, **given))
+
+
 def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
     """The given flags, for `load_settings`, which checks their values as it does a file's."""
     given = {key: value for key, value in vars(namespace).items() if value is not None}
     for name in _REMOVED:
         if given.get(name):
             logger.warning("--%s has no effect: brainforge always trains with TensorFlow.", name)
-    if "load_model" in given:
+    if given.get("load_model"):
         given["resume"] = True
 
     overrides: dict[str, Any] = {}
@@ -123,10 +142,17 @@ def _add_groups(parser: argparse.ArgumentParser, *titles: str) -> None:
 
 
 def _add_flag(group: Any, flag: _Flag) -> None:
-    spellings = _SPELLINGS.get(flag.key, [f"--{flag.key.replace('_', '-')}"])
     group.add_argument(
-        *spellings, dest=flag.key, default=None, help=_help(flag), **_value_options(flag)
+        *_spellings(flag), dest=flag.key, default=None, help=_help(flag), **_value_options(flag)
     )
+
+
+def _spellings(flag: _Flag) -> list[str]:
+    return _SPELLINGS.get(flag.key, [f"--{flag.key.replace('_', '-')}"])
+
+
+def _keyword(flag: _Flag) -> str:
+    return _spellings(flag)[0].removeprefix("--").replace("-", "_")
 
 
 def _help(flag: _Flag) -> str:

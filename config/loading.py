@@ -15,7 +15,7 @@ from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge
 from brainforge.config.settings import CheckpointSettings, RunSettings
 from brainforge.config.side_files import refuse_side_file
-from brainforge.config.yaml_file import read_yaml
+from brainforge.config.yaml_file import as_if_written, read_yaml
 
 logger = logging.getLogger(__name__)
 
@@ -27,16 +27,19 @@ EVERY_BEHAVIOR = "every_behavior"
 
 
 def load_settings(
-    path: Path | None, overrides: Mapping[str, Any] | None = None, *, preset: Path | None = None
+    source: Path | Mapping[str, Any] | None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    preset: Path | None = None,
 ) -> RunSettings:
     """The checked settings, or a `UserError` that says what to mend and where.
 
     `overrides` has the shape of a file, plus `EVERY_BEHAVIOR`:
 
-        load_settings(path, {"env_settings": {"seed": 1}, EVERY_BEHAVIOR: {"max_steps": 1000}})
+        load_settings(source, {"env_settings": {"seed": 1}, EVERY_BEHAVIOR: {"max_steps": 1000}})
     """
     overrides = overrides or {}
-    data, retired = _read(path) if path else ({}, {})
+    data, retired = _read(source) if source else ({}, {})
     if preset:
         data = _lay_over_preset(data, read_yaml(preset))
     data = _apply_overrides(data, overrides)
@@ -56,10 +59,12 @@ def load_settings(
     return settings
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    data = read_yaml(path)
-    refuse_side_file(data, path)
-    return convert_if_flat(data, path)
+def _read(source: Path | Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    if isinstance(source, Mapping):
+        return as_if_written(source), {}
+    data = read_yaml(source)
+    refuse_side_file(data, source)
+    return convert_if_flat(data, source)
 
 
 def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:

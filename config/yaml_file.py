@@ -1,6 +1,7 @@
 """Reads a YAML file into plain data whose keys remember where they were written."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,18 @@ def respelled(key: str, spelling: str) -> str:
     renamed = WrittenKey(spelling)
     renamed.origin = key.origin
     return renamed
+
+
+def as_if_written(data: Any) -> Any:
+    """A copy of a program's own data, whose keys messages will not take for flags."""
+    if isinstance(data, list):
+        return [as_if_written(item) for item in data]
+    if not isinstance(data, Mapping):
+        return str(data) if isinstance(data, Path) else data
+    written = {WrittenKey(key): as_if_written(value) for key, value in data.items()}
+    for key in written:
+        key.origin = "The configuration"
+    return written
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from threading import Event
 
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
 from brainforge.trainers.collector import Collector, Seat
 from brainforge.trainers.console import Console
 from brainforge.trainers.curriculum import Curriculum
@@ -19,16 +20,19 @@ _REDRAW_SECONDS = 0.25
 
 
 class Loop:
-    def __init__(self, settings: RunSettings, pool: Pool, folder: RunFolder) -> None:
+    def __init__(
+        self, settings: RunSettings, pool: Pool, folder: RunFolder, callbacks: Callbacks
+    ) -> None:
         self._pool, self._collector = pool, Collector(pool, self)
         curriculum = Curriculum(settings, folder.lessons)
-        self._run = Run(settings, folder, Console(), curriculum, Teams(folder.learning_team))
+        teams = Teams(folder.learning_team)
+        self._run = Run(settings, folder, Console(), curriculum, teams, callbacks)
         self._trainers: dict[str, Trainer] = {}
         self._newcomers: list[Trainer] = []
         self._awaited_until = time.monotonic() + settings.env_settings.timeout_wait
         pool.set_parameters(curriculum.samplers())
 
-    def run(self, stop: Event) -> None:
+    def run(self, stop: Event) -> TrainingResult:
         """Returns when all behaviours are trained, the game closes or `stop` is set.
 
         However it ends, every behaviour is saved and exported.
@@ -48,6 +52,9 @@ class Loop:
                     drawn_at = time.monotonic()
                     for trainer in self._trainers.values():
                         trainer.show_progress()
+            ending = self._ending()
+        results = {name: trainer.result for name, trainer in self._trainers.items()}
+        return TrainingResult(self._run.folder.path, ending, results)
 
     def meet(self, brain: Brain) -> None:
         if brain.name not in self._trainers:
@@ -84,6 +91,13 @@ class Loop:
         is_due = trainer.self_play and trainer.self_play.is_done_learning(trainer.step)
         if is_due and self._run.teams.change():
             self._pool.reset()
+
+    def _ending(self) -> Ending:
+        if self._is_finished():
+            return "finished"
+        if self._run.callbacks.have_stopped_run:
+            return "stopped"
+        return "closed" if self._pool.closed else "interrupted"
 
     def _is_finished(self) -> bool:
         if not (self._trainers and all(t.is_finished for t in self._trainers.values())):

@@ -3,19 +3,26 @@
 import random
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.callbacks import Callback, Callbacks, TrainingResult
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
+from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.games import find_game
 
 
-def train(settings: RunSettings, scene: str | None = None) -> None:
+def train(
+    settings: RunSettings,
+    scene: str | None = None,
+    callbacks: Sequence[Callback] = (),
+    side_channels: CustomChannels = (),
+) -> TrainingResult:
     """Trains in the built-in `scene`, the game of `env_settings`, or else the Editor."""
     settings = with_seed(settings)
-    open_game = find_game(settings, scene)
+    open_game = find_game(settings, scene, side_channels)
     with (
         stop_on_signals() as stop,
         RunFolder(settings) as folder,
@@ -24,7 +31,7 @@ def train(settings: RunSettings, scene: str | None = None) -> None:
         load_tensorflow(settings)
         from brainforge.trainers.loop import Loop
 
-        Loop(settings, pool, folder).run(stop)
+        return Loop(settings, pool, folder, Callbacks(callbacks, stop)).run(stop)
 
 
 def with_seed(settings: RunSettings) -> RunSettings:

@@ -5,6 +5,7 @@ import textwrap
 import time
 import zlib
 from functools import partial
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from brainforge.config.settings import RewardSignalSettings, RunSettings
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment, variables_of
 from brainforge.trainers.archive import Archive
+from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.cloning import Cloning
 from brainforge.trainers.collector import Seat
@@ -26,7 +28,7 @@ from brainforge.trainers.rebuild import make_model
 from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.self_play import SelfPlay
-from brainforge.trainers.stats import Board, Stats
+from brainforge.trainers.stats import REWARD, Board, Stats
 from brainforge.trainers.teams import Teams
 from brainforge.unity_envs.steps import Brain
 
@@ -44,6 +46,7 @@ class Run(NamedTuple):
     console: Console
     curriculum: Curriculum
     teams: Teams
+    callbacks: Callbacks = Callbacks((), Event())
 
 
 class Trainer:
@@ -105,6 +108,11 @@ class Trainer:
     def is_finished(self) -> bool:
         return not (self.is_learning or self._inference)
 
+    @property
+    def result(self) -> BehaviorResult:
+        model = None if self._inference else self._archive.folder.model
+        return BehaviorResult(self.step, self.stats.recent_reward, model)
+
     def seat(self, team: int) -> Seat:
         if self.self_play and team != self._run.teams.learning:
             return self.self_play.opponents[team].seat
@@ -139,6 +147,9 @@ class Trainer:
         self._run.curriculum.note_episodes(self.name, episodes.rewards.tolist(), whole.tolist())
         if self.self_play:
             teams.score(self.self_play, episodes, self.stats)
+        if len(episodes.rewards):
+            columns = episodes.rewards, episodes.group_rewards, episodes.lengths
+            self._run.callbacks.on_episodes(EndedEpisodes(self.name, self.step, *columns))
 
     def advance(self) -> None:
         """Does what the last turn has made due."""
@@ -155,7 +166,7 @@ class Trainer:
         if self._spent_budget():
             self.stop_learning()
         elif step // settings.checkpoint_interval > before // settings.checkpoint_interval:
-            self._archive.save(self._checkpoint(), self.stats.recent_reward)
+            self._save()
         elif time.monotonic() - self._archive.saved_at > SAVE_SECONDS:
             self._archive.save_latest(self._checkpoint())
 
@@ -166,11 +177,17 @@ class Trainer:
         """Saves and exports. The behaviour can go on acting while others learn."""
         if self.is_learning:
             self.is_learning = False
-            self._archive.save(self._checkpoint(), self.stats.recent_reward)
+            self._save()
             logger.info("%s: the model is %s", self.name, self._archive.folder.model)
         if self._board:
             self._board.close()
             self._board = None
+
+    def _save(self) -> None:
+        folder, step, reward = self._archive.folder, self.step, self.stats.recent_reward
+        self._archive.save(self._checkpoint(), reward)
+        files = folder.numbered(step), folder.numbered(step, ".onnx")
+        self._run.callbacks.on_checkpoint(Saved(self.name, step, reward, *files))
 
     def _spent_budget(self) -> str | None:
         if self.step > self.settings.max_steps:
@@ -198,6 +215,7 @@ class Trainer:
         if self._board:
             self._board.write(step, figures, samples)
         self._run.console.summarize(self.name, step, samples, self.is_learning, self.standing.elo)
+        self._run.callbacks.on_summary(Summary(self.name, step, figures.get(REWARD), figures))
 
     def _checkpoint(self) -> Checkpoint:
         record, snapshots = self.self_play.state() if self.self_play else (None, {})

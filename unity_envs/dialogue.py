@@ -8,7 +8,7 @@ from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.versions import release
 from brainforge.unity_envs.codec import AgentReader, encode_actions
 from brainforge.unity_envs.proto import exchange_pb2 as wire
-from brainforge.unity_envs.side_channels import GameStat, SideChannels
+from brainforge.unity_envs.side_channels import GameStat, Link, SideChannels
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 
 API_VERSION = "1.5.0"
@@ -45,10 +45,10 @@ class Dialogue:
 
     method = b"/communicator_objects.UnityToExternalProto/Exchange"
 
-    def __init__(self, settings: RunSettings, seed: int) -> None:
+    def __init__(self, settings: RunSettings, seed: int, custom: Link) -> None:
         self._settings = settings.env_settings
         self._seed = seed
-        self._channels = SideChannels(settings.engine_settings)
+        self._channels = SideChannels(settings.engine_settings, custom)
         self._package_version = ""
         self._announced: dict[str, wire.Behavior] = {}
         self._readers: dict[str, AgentReader] = {}

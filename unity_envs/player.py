@@ -12,6 +12,7 @@ from brainforge.unity_envs.api4.dialogue import Api4Dialogue
 from brainforge.unity_envs.dialogue import FAREWELL, Dialogue, Heard, Stranger
 from brainforge.unity_envs.launch import PlayerProcess
 from brainforge.unity_envs.server import Call
+from brainforge.unity_envs.side_channels import Link
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
 
 logger = logging.getLogger(__name__)
@@ -28,13 +29,14 @@ class Player:
         port: int,
         settings: RunSettings,
         launch: Callable[[], PlayerProcess | None],
+        link: Callable[[int], Link],
     ) -> None:
         self.index, self.port = index, port
         self.round = index
         """Differs between players, and changes whenever this one's episodes are abandoned."""
         self.has_played = False
         self._settings = settings
-        self._launch = launch
+        self._launch, self._link = launch, link
         self._parameters: dict[str, Sampler] = {}
         self._restarts: list[float] = []
         self._start()
@@ -44,6 +46,7 @@ class Player:
         self._call: Call | None = None
         self._silence = 0.0
         self.wants_reset = self._is_dismissed = False
+        self._custom = self._link(self.index)
         self.process = self._launch()
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
@@ -87,7 +90,11 @@ class Player:
     def _new_dialogue(self, method: bytes) -> Dialogue | Api4Dialogue:
         # A replacement gets a new seed, or it would play the same episodes again.
         seed = (self._settings.env_settings.seed + self.round) % 2**31
-        return (Api4Dialogue if method == Api4Dialogue.method else Dialogue)(self._settings, seed)
+        if method != Api4Dialogue.method:
+            return Dialogue(self._settings, seed, self._custom)
+        if self._custom.channels:
+            raise UserError("Games made with ML-Agents 0.4 have no side channels. Leave them out.")
+        return Api4Dialogue(self._settings, seed)
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> None:
         assert self._call and self._dialogue
@@ -95,7 +102,8 @@ class Player:
         if len(reply) > MAX_REPLY_BYTES:
             raise UserError(
                 f"The actions for one step take {len(reply):,} bytes, and Unity accepts "
-                f"{MAX_REPLY_BYTES:,}. Put fewer agents in the scene, and raise --num-envs."
+                f"{MAX_REPLY_BYTES:,}. Put fewer agents in the scene, and raise --num-envs. "
+                "Side-channel messages count too."
             )
         self._call.answer(reply)
         self._call = None

@@ -19,6 +19,7 @@ from typing import Self
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
+from brainforge.unity_envs.custom_channels import CustomChannels, linker
 from brainforge.unity_envs.launch import PlayerProcess
 from brainforge.unity_envs.player import NO_DECISIONS_CURE, Player
 from brainforge.unity_envs.server import Call, Server
@@ -79,7 +80,14 @@ class Pool(ABC):
 class EnvPool(Pool):
     """Starts `command` once for each player or, without one, waits for the Editor."""
 
-    def __init__(self, settings: RunSettings, command: Sequence[str] | None, logs: Path) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        command: Sequence[str] | None,
+        logs: Path,
+        side_channels: CustomChannels = (),
+    ) -> None:
+        self._link = linker(side_channels)
         self._server = Server()
         self._players: list[Player] = []
         self._player_at: dict[int, Player] = {}  # by port
@@ -105,11 +113,11 @@ class EnvPool(Pool):
         ports = [self._server.listen(base and base + index) for index in range(count)]
         for index, port in enumerate(ports):
             launch = partial(PlayerProcess, command, settings, index, port, logs)
-            self._players.append(Player(index, port, settings, launch))
+            self._players.append(Player(index, port, settings, launch, self._link))
             self._player_at[port] = self._players[-1]
 
     def _await_editor(self, settings: RunSettings) -> None:
-        editor = Player(0, self._server.listen(EDITOR_PORT), settings, launch=lambda: None)
+        editor = Player(0, self._server.listen(EDITOR_PORT), settings, lambda: None, self._link)
         self._players.append(editor)
         self._player_at[editor.port] = editor
         try:

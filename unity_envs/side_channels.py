@@ -5,8 +5,8 @@ import struct
 import sys
 import types
 import uuid
-from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import (
@@ -24,11 +24,13 @@ _telemetry = types.ModuleType("mlagents_envs.communicator_objects.training_analy
 vars(_telemetry)["TrainingEnvironmentInitialized"] = None
 sys.modules.setdefault(_telemetry.__name__, _telemetry)
 
-from mlagents_envs.side_channel import IncomingMessage  # noqa: E402
+from mlagents_envs.side_channel import IncomingMessage, OutgoingMessage, SideChannel  # noqa: E402
 from mlagents_envs.side_channel import engine_configuration_channel as engine  # noqa: E402
 from mlagents_envs.side_channel import environment_parameters_channel as parameters  # noqa: E402
 from mlagents_envs.side_channel import stats_side_channel as stats  # noqa: E402
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager  # noqa: E402
+
+__all__ = ["IncomingMessage", "OutgoingMessage", "SideChannel", "SideChannelManager"]
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +40,16 @@ GameStat = tuple[str, float, Aggregation]
 _FRAME_HEADER = struct.Struct("<16sI")
 
 
+class Link(NamedTuple):
+    """One player's way to and from the user's own channels."""
+
+    channels: Mapping[uuid.UUID, SideChannel]
+    take_outgoing: Callable[[], bytes]
+
+
 class SideChannels:
-    def __init__(self, settings: EngineSettings) -> None:
+    def __init__(self, settings: EngineSettings, custom: Link) -> None:
+        self._custom = custom
         self._parameters = parameters.EnvironmentParametersChannel()
         self._stats = stats.StatsSideChannel()
         self._unknown: set[uuid.UUID] = set()
@@ -63,14 +73,15 @@ class SideChannels:
                     channel.set_multirangeuniform_sampler_parameters(name, intervals, seed)
 
     def take_outgoing(self) -> bytes:
-        return bytes(self._outbox.generate_side_channel_messages())
+        return bytes(self._outbox.generate_side_channel_messages() + self._custom.take_outgoing())
 
     def receive(self, data: bytes) -> list[GameStat]:
         try:
-            for channel_id, payload in split_frames(data):
+            frames = list(split_frames(data))
+            for channel_id, payload in frames:
                 if channel_id == self._stats.channel_id:
                     self._stats.on_message_received(IncomingMessage(payload))
-                elif channel_id not in self._unknown:
+                elif channel_id not in self._unknown and channel_id not in self._custom.channels:
                     self._unknown.add(channel_id)
                     logger.warning("Ignoring the game's own side channel %s.", channel_id)
         except (struct.error, ValueError) as error:
@@ -78,6 +89,9 @@ class SideChannels:
                 f"The game sent a side-channel message that cannot be read ({error}). "
                 "Check that none of its own channels uses the id of one of Unity's."
             ) from error
+        for channel_id, payload in frames:  # Apart, because their errors are not the game's.
+            if channel_id in self._custom.channels:
+                self._custom.channels[channel_id].on_message_received(IncomingMessage(payload))
         received = self._stats.get_and_reset_stats()
         return [(key, value, how) for key, values in received.items() for value, how in values]
 

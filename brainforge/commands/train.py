@@ -13,6 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     settings = settings_from(options)
-    from brainforge.trainers.run import train
+    from brainforge.api import train
 
-    train(settings, options.scene)
+    train(settings, scene=options.scene)

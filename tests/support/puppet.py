@@ -246,11 +246,13 @@ class Stage(ExitStack):
         self._door.settimeout(PATIENCE)
         self.command = [sys.executable, "-IS", "-c", _BODY, str(self._door.getsockname()[1])]
 
-    def open(self, editor=False, sections=None, **env_settings):
+    def open(self, editor=False, sections=None, side_channels=(), **env_settings):
         self.settings = RunSettings.model_validate(
             {"env_settings": {"base_port": 0, "seed": 10} | env_settings} | (sections or {})
         )
-        self.pool = EnvPool(self.settings, None if editor else self.command, self.logs)
+        self.pool = EnvPool(
+            self.settings, None if editor else self.command, self.logs, side_channels
+        )
         return self.enter_context(self.pool)
 
     def dial(self, port, kind=Puppet, **options):

@@ -1,0 +1,98 @@
+"""What a run tells the program that started it, as it goes and at its end."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+class Summary(NamedTuple):
+    behavior: str
+    step: int
+    mean_reward: float | None  # of the episodes since the last summary, if there were any
+    figures: dict[str, float]  # by TensorBoard tag
+
+
+class EndedEpisodes(NamedTuple):
+    """Those that ended in one turn, with one entry for each agent."""
+
+    behavior: str
+    step: int
+    rewards: np.ndarray
+    group_rewards: np.ndarray
+    lengths: np.ndarray  # in decisions
+
+
+class Saved(NamedTuple):
+    behavior: str
+    step: int
+    mean_reward: float | None  # of the last 100 episodes
+    checkpoint: Path
+    model: Path
+
+
+class StopTraining(Exception):
+    """Raised by a callback. The run finishes its turn, saves, exports and returns."""
+
+
+class Callback:
+    """Override what you need. The run waits for each call."""
+
+    def on_summary(self, summary: Summary) -> None:
+        """Every `summary_freq` steps."""
+
+    def on_episodes(self, episodes: EndedEpisodes) -> None:
+        """Whenever episodes of a learning team end."""
+
+    def on_checkpoint(self, saved: Saved) -> None:
+        """Every `checkpoint_interval` steps and at the end, once the files are written."""
+
+
+class Callbacks:
+    """Passes each event to all callbacks, even after one has asked to stop."""
+
+    def __init__(self, callbacks: Sequence[Callback], stop: Event) -> None:
+        self._callbacks, self._stop = list(callbacks), stop
+        self.have_stopped_run = False
+
+    def on_summary(self, summary: Summary) -> None:
+        for callback in self._callbacks:
+            with self._heeding_stop():
+                callback.on_summary(summary)
+
+    def on_episodes(self, episodes: EndedEpisodes) -> None:
+        for callback in self._callbacks:
+            with self._heeding_stop():
+                callback.on_episodes(episodes)
+
+    def on_checkpoint(self, saved: Saved) -> None:
+        for callback in self._callbacks:
+            with self._heeding_stop():
+                callback.on_checkpoint(saved)
+
+    @contextmanager
+    def _heeding_stop(self) -> Iterator[None]:
+        try:
+            yield
+        except StopTraining:
+            self.have_stopped_run |= not self._stop.is_set()
+            self._stop.set()
+
+
+class BehaviorResult(NamedTuple):
+    step: int
+    mean_reward: float | None  # of the last 100 episodes of this call, if there were any
+    model: Path | None  # None after inference, which writes nothing
+
+
+Ending = Literal["finished", "stopped", "interrupted", "closed"]
+"""All behaviours are trained, a callback stopped the run, a signal did, or the game was closed."""
+
+
+class TrainingResult(NamedTuple):
+    folder: Path
+    ending: Ending
+    behaviors: dict[str, BehaviorResult]
