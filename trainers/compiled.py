@@ -1,6 +1,7 @@
 """Runs functions of arrays as XLA programs that compile a few times, whatever the batch sizes."""
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -44,42 +45,54 @@ class RowFunction:
 
 
 class _Program:
-    """One shape of a `RowFunction`. At every step of a game, each microsecond here counts."""
+    """One shape of a `RowFunction`. At every step of a game, each microsecond here counts.
+
+    Handing a tensor over costs more than a small layer, so all columns [B, n] go in side by side
+    as one table of floats, and all results come back as another.
+    """
 
     def __init__(
         self, function: Callable[..., Any], arrays: list[np.ndarray], layout: Any, size: int
     ) -> None:
-        self._padded = [np.zeros((size, *array.shape[1:]), array.dtype) for array in arrays]
-        # Columns of no width, such as the masks of continuous actions, stay out of the call.
-        self._fed = [index for index, array in enumerate(self._padded) if array.size]
+        widths = [array.shape[1] if array.ndim == 2 else 0 for array in arrays]
+        table = np.zeros((size, sum(widths)), np.float32)
+        self._padded = [
+            table[:, part] if array.ndim == 2 else np.zeros((size, *array.shape[1:]), array.dtype)
+            for array, part in zip(arrays, _slices(widths), strict=True)
+        ]
+        self._fed = [table, *(padded for padded in self._padded if padded.ndim != 2)]
 
-        def packed(*tensors: tf.Tensor) -> tf.Tensor:
-            fed = iter(tensors)
-            arguments = [next(fed) if array.size else tf.constant(array) for array in self._padded]
-            results, self._layout = optree.tree_flatten(function(*layout.unflatten(arguments)))
-            ends = np.cumsum([result.shape[1] for result in results])
-            self._parts = [
-                (slice(end - result.shape[1], end), result.dtype.as_numpy_dtype)
-                for result, end in zip(results, ends.tolist(), strict=True)
+        def packed(table: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+            apart = iter(others)
+            arguments = [
+                tf.cast(table[:, part], array.dtype) if array.ndim == 2 else next(apart)
+                for array, part in zip(arrays, _slices(widths), strict=True)
             ]
+            results, self._layout = optree.tree_flatten(function(*layout.unflatten(arguments)))
+            parts = _slices([result.shape[1] for result in results])
+            self._results = list(zip(parts, [r.dtype.as_numpy_dtype for r in results], strict=True))
             return tf.concat([tf.cast(result, tf.float32) for result in results], axis=1)
 
-        signature = [tf.TensorSpec.from_tensor(tf.constant(self._padded[i])) for i in self._fed]
         traced = tf.function(packed, jit_compile=True, autograph=False)
-        self._concrete = traced.get_concrete_function(*signature)
+        self._concrete = traced.get_concrete_function(*map(tf.constant, self._fed))
         self._weights = self._concrete.captured_inputs
 
     def run(self, arrays: list[np.ndarray]) -> Any:
-        count, tensors = len(arrays[0]), []
-        for index in self._fed:
-            self._padded[index][:count] = arrays[index]
-            tensors.append(tf.constant(self._padded[index]))
+        count = len(arrays[0])
+        for padded, array in zip(self._padded, arrays, strict=True):
+            padded[:count] = array
         # The flat call skips the matching of arguments, which takes as long as a small network.
-        (table,) = self._concrete.inference_fn.call_flat(*tensors, *self._weights)
+        (table,) = self._concrete.inference_fn.call_flat(
+            *map(tf.constant, self._fed), *self._weights
+        )
         table = table.numpy()
         return self._layout.unflatten(
-            [table[:count, part].astype(kind, copy=False) for part, kind in self._parts]
+            [table[:count, part].astype(kind, copy=False) for part, kind in self._results]
         )
+
+
+def _slices(widths: list[int]) -> list[slice]:
+    return [slice(*bounds) for bounds in pairwise(accumulate(widths, initial=0))]
 
 
 class GradientSteps:
