@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import textwrap
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -26,6 +27,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("There is not enough memory. Lower buffer_size, or the number of agents.")
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        cause = f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
+        return _fail(
+            f"brainforge met a fault of its own ({cause}). If it was training, what was sound is "
+            "saved for --resume. Please report it, with the traceback that --debug prints."
+        )
     return 0
 
 

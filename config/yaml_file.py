@@ -11,6 +11,8 @@ from brainforge.config.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+LARGEST_FILE = 4 << 20
+
 
 class WrittenKey(str):
     """A key from a file. It keeps its file and line through every merge, for messages."""
@@ -43,6 +45,11 @@ def as_if_written(data: Any) -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's sections. Every value but null stays text, for its setting to interpret."""
     try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise UserError(
+                f"{path} is above {LARGEST_FILE >> 20} MiB, which is too large for a "
+                "configuration. Give the path of a YAML file."
+            )
         content = path.read_bytes()
         if path.suffix.lower() == ".json":  # JSON is YAML, but for its tabs.
             content = content.replace(b"\t", b" ")

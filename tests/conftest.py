@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -27,3 +28,11 @@ def reference_player(shared):
     """The executable that runs Unity's own ML-Agents runtime. .ci/run builds it."""
     built = os.environ.get("BRAINFORGE_REFERENCE_PLAYER")
     return _require(Path(built) if built else None, "BRAINFORGE_REFERENCE_PLAYER is not set")
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    """The command line keeps our log to itself, and another test may have run it."""
+    monkeypatch.setattr(logging.getLogger("brainforge"), "propagate", True)
+    caplog.set_level(logging.INFO, "brainforge")
+    return caplog

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from brainforge.config.dense_policy import is_policy_path
-from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings
 from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
@@ -19,6 +19,7 @@ from brainforge.trainers.algorithms import begin_handover
 from brainforge.trainers.algorithms.base import Algorithm
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.files import write_atomically
+from brainforge.trainers.quarantine import Diverged
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.unity_envs.steps import Brain
 
@@ -81,14 +82,19 @@ class Archive:
         self, step: int, state: dict[str, Any], extra: dict[str, np.ndarray]
     ) -> Checkpoint:
         arrays = {v.path: v.numpy() for v in (*self._algorithm.variables, *self._optional)}
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise UserError(
-                f"The weights of {self._brain.name!r} have overflowed, and are not saved. Lower "
-                "learning_rate or the scale of the rewards, then go on with --resume."
-            )
+        if not all(np.isfinite(array).all() for array in (*arrays.values(), self._trial())):
+            raise Diverged(self._brain.name)
         settings = self._settings.model_dump(mode="json")
         policy = self._model.file if isinstance(self._model, ImportedModel) else None
         return Checkpoint(self._brain, settings, step, arrays | extra, state, policy)
+
+    def _trial(self) -> np.ndarray:
+        """The log probabilities of a few actions: finite weights can still overflow together."""
+        actor = self._algorithm.actor
+        inputs = tf.nest.map_structure(tf.constant, self._model.example_inputs(8))
+        policy = actor.distribution(actor.body.features(inputs), inputs.allowed)
+        continuous, branches = self._brain.spec.action_spec
+        return policy.log_prob(policy.sample(tf.zeros([8, continuous + sum(branches)]))).numpy()
 
     def save_latest(self, checkpoint: Checkpoint) -> None:
         checkpoint.save(self.folder.latest)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import zlib
 from pathlib import Path
 
 from brainforge.config.errors import UserError
@@ -10,14 +11,29 @@ from brainforge.trainers.checkpoint import SUFFIX, Checkpoint, DamagedCheckpoint
 logger = logging.getLogger(__name__)
 
 LATEST = f"checkpoint{SUFFIX}"
-_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=run_logs$)r', re.IGNORECASE)
+_LONGEST_NAME_BYTES = 200  # File systems allow 255, and a checkpoint adds its step.
+_UNSAFE_IN_NAMES = re.compile(
+    r"""
+    [\x00-\x1f<>:"/\\|?*%] | ^\. | [.\ ]$
+    | ^(?=(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[0-9¹²³])\ *(\.|$)).  # Windows' devices
+    | ^(?=(run_logs|configuration\.yaml)$). | \.(?=(onnx|partial)$)  # the run's own files
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def _file_name(behavior: str) -> str:
+    """The name comes from the game, and must not be able to point elsewhere."""
+    name = _UNSAFE_IN_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", behavior or "\0")
+    if len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
+        return _file_name(f"{behavior[:40]}-{zlib.crc32(name.encode(errors='replace')):08x}")
+    return name
 
 
 class BehaviorFolder:
     def __init__(self, run: Path, behavior: str) -> None:
         self.behavior = behavior
-        # The name comes from the game, and must not be able to point elsewhere.
-        self._name = _UNSAFE_IN_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", behavior) or "%"
+        self._name = _file_name(behavior)
         self.path = run / self._name
         self.latest = self.path / LATEST
         self.replay = self.path / f"last_replay_buffer{SUFFIX}"

@@ -6,12 +6,12 @@ import numpy as np
 
 from brainforge.trainers.experience import take
 from brainforge.trainers.policy import Policy
-from brainforge.trainers.quarantine import Quarantine
+from brainforge.trainers.quarantine import Quarantine, check_policy
 from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.stats import Stats
 from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.side_channels import GameStat
-from brainforge.unity_envs.steps import Brain
+from brainforge.unity_envs.steps import Brain, Steps
 
 
 class Seat(NamedTuple):
@@ -25,8 +25,8 @@ class Seat(NamedTuple):
 class Host(Protocol):
     """Decides who plays each brain."""
 
-    def meet(self, brain: Brain) -> None:
-        """Called once for each brain, before any other call in the turn that brings it."""
+    def meet(self, first: Steps) -> None:
+        """Called with each brain's first steps, before any other call in their turn."""
 
     def seat(self, brain: Brain) -> Seat: ...
 
@@ -48,7 +48,7 @@ class Collector:
         for steps in turn.steps:
             if steps.brain not in self._brains:
                 self._brains.add(steps.brain)
-                self._host.meet(steps.brain)
+                self._host.meet(steps)
 
         actions, played = {}, []
         for steps in turn.steps:
@@ -59,6 +59,7 @@ class Collector:
                 decisions, entropy = seat.policy.finish(steps), None
             else:
                 actions[steps.brain], decisions, entropy = seat.policy.act(steps)
+                check_policy(steps.brain.name, decisions.log_probs)
             played.append((seat, steps, decisions, entropy, spoiled))
         self._pool.reply(actions)
 
@@ -68,15 +69,18 @@ class Collector:
                 seat.recorder.spoil(steps.take(np.flatnonzero(spoiled)))
                 sound = np.flatnonzero(~spoiled)
                 steps, decisions = steps.take(sound), take(decisions, sound)
+                entropy = None if entropy is None else entropy[sound]
             if seat.stats and entropy is not None:
                 seat.stats.add("Policy/Entropy", entropy)
             if episodes := seat.recorder.add(steps, decisions, self._turns):
                 self._host.score(steps.brain, episodes)
         for round_ in turn.abandoned:
+            self._quarantine.abandon(round_)
             for seat in self._seats:
                 seat.policy.abandon(round_)
                 seat.recorder.abandon(round_)
         if turn.vanished:
+            self._quarantine.forget(turn.vanished)
             for seat in self._seats:
                 seat.policy.forget(np.array(turn.vanished))
                 seat.recorder.forget(np.array(turn.vanished))

@@ -5,16 +5,19 @@ from contextlib import ExitStack
 from threading import Event
 
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.buffer_budget import BufferBudget
 from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
 from brainforge.trainers.collector import Collector, Seat
 from brainforge.trainers.console import Console
 from brainforge.trainers.curriculum import Curriculum
+from brainforge.trainers.quarantine import Diverged
 from brainforge.trainers.recorder import Episodes
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.teams import Teams
 from brainforge.trainers.trainer import Run, Trainer
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.steps import Brain
+from brainforge.unity_envs.side_channels import GameStat
+from brainforge.unity_envs.steps import Brain, Steps
 
 _REDRAW_SECONDS = 0.25
 
@@ -29,18 +32,19 @@ class Loop:
         self._run = Run(settings, folder, Console(), curriculum, teams, callbacks)
         self._trainers: dict[str, Trainer] = {}
         self._newcomers: list[Trainer] = []
+        self._buffers = BufferBudget()
         self._awaited_until = time.monotonic() + settings.env_settings.timeout_wait
         pool.set_parameters(curriculum.samplers())
 
     def run(self, stop: Event) -> TrainingResult:
         """Returns when all behaviours are trained, the game closes or `stop` is set.
 
-        However it ends, every behaviour is saved and exported.
+        However it ends, every behaviour that is sound is saved and exported.
         """
         drawn_at = 0.0
         with self._run.console, ExitStack() as at_exit:
             while not (self._pool.closed or stop.is_set() or self._is_finished()):
-                game_stats = self._collector.play_turn()
+                game_stats = self._play_turn()
                 self._begin_newcomers(at_exit)
                 self._change_lessons()
                 for trainer in self._trainers.values():
@@ -56,8 +60,18 @@ class Loop:
         results = {name: trainer.result for name, trainer in self._trainers.items()}
         return TrainingResult(self._run.folder.path, ending, results)
 
-    def meet(self, brain: Brain) -> None:
+    def _play_turn(self) -> list[GameStat]:
+        try:
+            return self._collector.play_turn()
+        except Diverged as error:
+            self._trainers[error.behavior].is_learning = False  # so its last checkpoint stays
+            raise
+
+    def meet(self, first: Steps) -> None:
+        brain, settings = first.brain, self._run.settings
         if brain.name not in self._trainers:
+            if not settings.checkpoint_settings.inference:
+                self._buffers.claim(first, settings.for_behavior(brain.name))
             self._trainers[brain.name] = Trainer(brain, self._run)
             self._newcomers.append(self._trainers[brain.name])
         if self_play := self._trainers[brain.name].self_play:

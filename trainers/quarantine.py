@@ -1,4 +1,4 @@
-"""Keeps NaN and infinity that come from the game away from policies and from learning."""
+"""Keeps bad numbers from passing between the game and the policies, in either direction."""
 
 import logging
 from collections import defaultdict
@@ -11,19 +11,52 @@ from brainforge.unity_envs.steps import PLAYER_SHIFT, Steps
 
 logger = logging.getLogger(__name__)
 
-_EPISODES_TO_JUDGE = 40
-_ENTRIES_TO_JUDGE = 10_000  # for games whose episodes never end
+LARGEST = 1e12
+"""Beyond it, as with float.MaxValue, squares and their sums overflow: it is as bad as infinity."""
+_BAD_NUMBERS = "NaN, infinity or a number beyond ±1e12"
+
+# One accident can spoil every agent at once, and must not look like most of the run. So the more
+# agents are spoiled at one time, the longer the stretch that is judged.
+_FEWEST_EPISODES, _EPISODES_FOR_EACH = 40, 4
+_ENTRIES_FOR_EACH = 10_000  # for games whose episodes never end
+
+
+class Diverged(UserError):
+    """A behaviour's weights are past use."""
+
+    def __init__(self, behavior: str) -> None:
+        super().__init__(
+            f"The networks of {behavior!r} have diverged, and give NaN or infinity. They are not "
+            "saved, and the game got no such action. Lower learning_rate or the scale of the "
+            "observations and rewards, then go on from the last checkpoint with --resume."
+        )
+        self.behavior = behavior
+
+
+@dataclass
+class _Stretch:
+    """The part of a behaviour's run that will be judged next."""
+
+    episodes: int = 0
+    spoiled_episodes: int = 0
+    entries: int = 0
+    spoiled_entries: int = 0
+    most_at_once: int = 1
+
+    def spoiled_share(self) -> float | None:
+        """None while it is too short to tell."""
+        if self.episodes >= max(_FEWEST_EPISODES, _EPISODES_FOR_EACH * self.most_at_once):
+            return self.spoiled_episodes / self.episodes
+        if self.entries >= _ENTRIES_FOR_EACH * self.most_at_once:
+            return self.spoiled_entries / self.entries
+        return None
 
 
 @dataclass
 class _Record:
-    """One behaviour's recent past."""
-
     culprits: set[str] = field(default_factory=set)
-    spoiled_ids: set[int] = field(default_factory=set)
-    episodes: list[bool] = field(default_factory=list)
-    entries: int = 0
-    spoiled_entries: int = 0
+    spoiled_ids: set[int] = field(default_factory=set)  # of episodes that are under way
+    stretch: _Stretch = field(default_factory=_Stretch)
 
 
 class Quarantine:
@@ -31,52 +64,74 @@ class Quarantine:
         self._records: dict[str, _Record] = defaultdict(_Record)
 
     def screen(self, steps: Steps) -> tuple[Steps, np.ndarray | None]:
-        """The steps with zeros in place of bad numbers, and which rows had any, if some did."""
+        """The steps with zeros for bad observations, and which rows had bad numbers, if any did."""
         columns = [*steps.observations, steps.rewards, steps.group_rewards]
-        if all(column.dtype == np.uint8 or np.isfinite(column).all() for column in columns):
-            if steps.brain.name in self._records:
-                self._judge(steps, np.zeros(len(steps), bool))
+        spoiled = None if all(map(_is_surely_sound, columns)) else self._find(steps, columns)
+        if steps.brain.name in self._records:
+            self._judge(steps, [] if spoiled is None else steps.ids[spoiled].tolist())
+        if spoiled is None:
             return steps, None
+        cleaned = [np.where(abs(column) <= LARGEST, column, 0) for column in steps.observations]
+        return replace(steps, observations=cleaned), spoiled
 
+    def abandon(self, round_: int) -> None:
+        for record in self._records.values():
+            record.spoiled_ids = {i for i in record.spoiled_ids if i >> PLAYER_SHIFT != round_}
+
+    def forget(self, ids: list[int]) -> None:
+        for record in self._records.values():
+            record.spoiled_ids.difference_update(ids)
+
+    def _find(self, steps: Steps, columns: list[np.ndarray]) -> np.ndarray | None:
         names = [f"the sensor {sensor.name!r}" for sensor in steps.brain.spec.observation_specs]
         spoiled = np.zeros(len(steps), bool)
         for name, column in zip([*names, "the reward", "the group reward"], columns, strict=True):
-            bad = ~np.isfinite(column).reshape(len(steps), -1).all(axis=1)
+            bad = ~(abs(column) <= LARGEST).reshape(len(steps), -1).all(axis=1)
             if bad.any():
-                self._report(steps, name, int(steps.ids[bad][0]))
+                self._report(steps, name, steps.ids[bad][0])
                 spoiled |= bad
-        self._judge(steps, spoiled)
-        cleaned = [np.nan_to_num(column, posinf=0, neginf=0) for column in steps.observations]
-        return replace(steps, observations=cleaned), spoiled
+        return spoiled if spoiled.any() else None
 
-    def _report(self, steps: Steps, culprit: str, id_: int) -> None:
+    def _report(self, steps: Steps, culprit: str, id_: np.int64) -> None:
         culprits = self._records[steps.brain.name].culprits
         if culprit not in culprits:
             culprits.add(culprit)
             logger.warning(
-                "%s: agent %d has NaN or infinity in %s. Such steps are not learned from, and "
-                "their episodes are not scored. Look for a division by zero in the game.",
-                *(steps.brain.name, id_ % (1 << PLAYER_SHIFT), culprit),
+                "%s: agent %d has %s in %s. Such steps are not learned from, and their episodes "
+                "are not scored. Look for a division by zero in the game.",
+                *(steps.brain.name, id_.astype(np.int32), _BAD_NUMBERS, culprit),  # Unity's own id
             )
 
-    def _judge(self, steps: Steps, spoiled: np.ndarray) -> None:
+    def _judge(self, steps: Steps, spoiled_ids: list[int]) -> None:
         record = self._records[steps.brain.name]
-        record.spoiled_ids.update(steps.ids[spoiled].tolist())
-        record.entries += len(steps)
-        record.spoiled_entries += int(spoiled.sum())
+        record.spoiled_ids.update(spoiled_ids)
+        stretch = record.stretch
+        stretch.most_at_once = max(stretch.most_at_once, len(record.spoiled_ids))
+        stretch.entries += len(steps)
+        stretch.spoiled_entries += len(spoiled_ids)
         if steps.done:
-            record.episodes += [id_ in record.spoiled_ids for id_ in steps.ids.tolist()]
-            record.spoiled_ids.difference_update(steps.ids.tolist())
+            ended = record.spoiled_ids.intersection(steps.ids.tolist())
+            record.spoiled_ids -= ended
+            stretch.episodes += len(steps)
+            stretch.spoiled_episodes += len(ended)
 
-        share = 0.0
-        if len(record.episodes) >= _EPISODES_TO_JUDGE:
-            share, record.episodes = float(np.mean(record.episodes)), []
-        elif record.entries >= _ENTRIES_TO_JUDGE:
-            share = record.spoiled_entries / record.entries
-            record.entries = record.spoiled_entries = 0
+        if (share := stretch.spoiled_share()) is None:
+            return
+        record.stretch = _Stretch()
         if share > 0.5:
             raise UserError(
-                f"Most episodes of {steps.brain.name!r} have NaN or infinity in "
+                f"Most episodes of {steps.brain.name!r} have {_BAD_NUMBERS} in "
                 f"{' or '.join(sorted(record.culprits))}, so little is left to learn from. "
                 "Mend that in the game, then go on with --resume."
             )
+
+
+def check_policy(behavior: str, log_probs: np.ndarray) -> None:
+    """A bad number anywhere on the way to an action, discrete ones too, shows in its chance."""
+    if not (_is_surely_sound(log_probs) or np.isfinite(log_probs).all()):
+        raise Diverged(behavior)
+
+
+def _is_surely_sound(column: np.ndarray) -> bool:
+    """The sum of squares is the quickest test there is, and this runs at every step."""
+    return column.dtype == np.uint8 or np.vdot(column, column) < LARGEST**2

@@ -12,7 +12,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
-from brainforge.trainers.files import write_atomically
+from brainforge.trainers.files import PARTIAL, write_atomically
 from brainforge.trainers.run_logs import Status, Timers
 
 
@@ -88,10 +88,13 @@ class RunFolder:
             ) from error
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         try:
             if self._has_begun:
                 self.timers.write()
+        except UserError:
+            if not kind:  # or it would hide what ended the run
+                raise
         finally:
             self._lock.release()
 
@@ -107,9 +110,14 @@ class RunFolder:
         """Whether some that the run has saved before have not appeared again."""
         return bool(self._resumed)
 
+    def _behavior_folders(self) -> list[Path]:
+        """Not those of runs inside this one."""
+        folders = (path for path in self.path.iterdir() if path.is_dir() and path != self.logs)
+        return [path for path in folders if not (path / "run_logs").exists()]
+
     def _read_checkpoints(self) -> None:
         """Before any player is answered, because its first lessons are in them."""
-        folders = [path for path in self.path.iterdir() if not (path / "run_logs").exists()]
+        folders = self._behavior_folders()
         newest = (self.behavior(unquote(path.name)).load_newest() for path in folders)
         for checkpoint, source in sorted(filter(None, newest), key=lambda x: x[1].stat().st_mtime):
             self._resumed[checkpoint.brain.name] = checkpoint, source
@@ -154,6 +162,9 @@ class RunFolder:
         self._has_begun = True
         if self.resumes:
             self.status.read()
+            for folder in self._behavior_folders():
+                for unfinished in folder.glob(f"*{PARTIAL}"):  # left by a kill
+                    unfinished.unlink()
         else:
             self._set_aside_earlier_run()
         resolved = self._settings.resolved()
@@ -165,10 +176,10 @@ class RunFolder:
 
     def _set_aside_earlier_run(self) -> None:
         """Its curves go, as in ML-Agents. Its checkpoints stay, where --resume cannot take them."""
-        for events in self.path.glob("*/events.out.tfevents.*"):
-            events.unlink()
-        for file in [*self.path.glob(f"*/*{SUFFIX}"), *self.path.glob("*/*.onnx")]:
-            if not (file.parent / "run_logs").exists():  # or it belongs to a run inside this one
+        for folder in self._behavior_folders():
+            for events in folder.glob("events.out.tfevents.*"):
+                events.unlink()
+            for file in [*folder.glob(f"*{SUFFIX}"), *folder.glob("*.onnx")]:
                 moved = self._set_aside[file.resolve()] = file.parent / "replaced" / file.name
                 moved.parent.mkdir(exist_ok=True)
                 file.replace(moved)

@@ -1,7 +1,10 @@
 """Gathers a behaviour's figures between summaries, and writes them for TensorBoard."""
 
+import logging
+import os
 import time
 from collections import defaultdict, deque
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +12,12 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from brainforge.trainers.recorder import Episodes
 from brainforge.unity_envs.side_channels import Aggregation
+
+logger = logging.getLogger(__name__)
 
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
@@ -60,10 +65,13 @@ class Stats:
 
 
 class Board:
-    """One TensorBoard event file."""
+    """One TensorBoard event file. TensorBoard's own writer can hang on a full disk."""
 
     def __init__(self, folder: Path, first_step: int, settings_text: str) -> None:
-        self._writer = EventFileWriter(str(folder))
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._whole_bytes, self._has_warned = 0, False
+        self._add(0, file_version="brain.Event:2")
         # Tells TensorBoard to drop what a killed run logged after its last checkpoint.
         self._add(first_step + 1, session_log=SessionLog(status=SessionLog.START))
         self._add(first_step, summary=text_pb("Hyperparameters", settings_text))
@@ -76,13 +84,21 @@ class Board:
             if (finite := sample[np.isfinite(sample)]).size
         ]
         self._add(step, summary=Summary(value=values))
-        self._writer.flush()
-
-    def close(self) -> None:
-        self._writer.close()
 
     def _add(self, step: int, **content: Any) -> None:
-        self._writer.add_event(Event(wall_time=time.time(), step=step, **content))
+        event = Event(wall_time=time.time(), step=step, **content)
+        try:
+            with self._path.open("ab") as file:
+                RecordWriter(file).write(event.SerializeToString())
+            self._whole_bytes = self._path.stat().st_size
+        except OSError as error:
+            with suppress(OSError):  # Half a record would hide all that follow it.
+                os.truncate(self._path, self._whole_bytes)
+            if not self._has_warned:
+                self._has_warned = True
+                logger.warning(
+                    "Cannot write %s: %s. Its curves get a gap.", self._path, error.strerror
+                )
 
 
 def _histogram(sample: np.ndarray) -> HistogramProto:

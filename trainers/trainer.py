@@ -179,9 +179,7 @@ class Trainer:
             self.is_learning = False
             self._save()
             logger.info("%s: the model is %s", self.name, self._archive.folder.model)
-        if self._board:
-            self._board.close()
-            self._board = None
+        self._board = None
 
     def _save(self) -> None:
         folder, step, reward = self._archive.folder, self.step, self.stats.recent_reward

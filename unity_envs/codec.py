@@ -10,7 +10,7 @@ from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.proto import exchange_pb2 as wire
-from brainforge.unity_envs.sensors import SensorReader
+from brainforge.unity_envs.sensors import SensorReader, most_agents, too_many_agents
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 
 MAX_ACTION_SIZE = 1 << 16
@@ -44,8 +44,11 @@ class AgentReader:
         spec = BehaviorSpec([sensor.spec for sensor in self._sensors], actions)
         self.brain = Brain(name, int(team[1]) if team else 0, spec, package_version)
         self._choices = sum(spec.action_spec.discrete_branches)
+        self._most_agents = most_agents(spec)
 
     def read(self, entries: Sequence[wire.Agent], done: bool, id_offset: int) -> Steps:
+        if len(entries) > self._most_agents:
+            raise too_many_agents(self.brain.name, len(entries))
         observations = [entry.observations for entry in entries]
         if (counts := set(map(len, observations))) != {len(self._sensors)}:
             raise UserError(

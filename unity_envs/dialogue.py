@@ -78,7 +78,7 @@ class Dialogue:
             if entries := step.agents[key].entries[:]:
                 reader = self._readers.get(key) or self._meet(key, entries[0])
                 if terminals := [entry for entry in entries if entry.done]:
-                    heard.steps.append(reader.read(terminals, True, id_offset))
+                    heard.steps.append(reader.read(_first_of_each(terminals), True, id_offset))
                     entries = [entry for entry in entries if not entry.done]
                 if entries:
                     heard.steps.append(reader.read(entries, False, id_offset))
@@ -126,6 +126,14 @@ class Dialogue:
         )
         self._keys[reader.brain] = key
         return reader
+
+
+def _first_of_each(terminals: list[wire.Agent]) -> list[wire.Agent]:
+    """An agent that ends twice before its next decision has still had one episode."""
+    firsts: dict[int, wire.Agent] = {}
+    for entry in terminals:
+        firsts.setdefault(entry.id, entry)
+    return list(firsts.values())
 
 
 def unknown_protocol(version: str) -> UserError:

@@ -4,13 +4,18 @@ import itertools
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
+from brainforge.unity_envs.guardian import (
+    OWN_GROUP,
+    Guardian,
+    kill_with_descendants,
+    with_descendants,
+)
 
 _SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
 _LOG_TAIL_BYTES = 2000
@@ -72,7 +77,13 @@ def scene_command(name: str) -> list[str]:
 
 class PlayerProcess:
     def __init__(
-        self, command: Sequence[str], settings: RunSettings, index: int, port: int, logs: Path
+        self,
+        command: Sequence[str],
+        settings: RunSettings,
+        index: int,
+        port: int,
+        logs: Path,
+        guardian: Guardian,
     ) -> None:
         engine, extra = settings.engine_settings, settings.env_settings.env_args or []
         arguments = list(command)
@@ -93,14 +104,23 @@ class PlayerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                **OWN_GROUP,
             )
         except OSError as error:
             raise UserError(
                 f"Cannot start {command[0]}: {error.strerror}. Check that it was built for this "
                 "operating system, and that it may be executed (chmod +x)."
             ) from error
+        self._guardian = guardian
+        self._family: set[psutil.Process] = set()
+        self.note_family()
+
+    def note_family(self) -> None:
+        """A build is often started through a script, and cannot be traced once that has died."""
+        if self.exit_code is None:  # or its id may be another's by now
+            for process in with_descendants([psutil.Process(self._process.pid)]) - self._family:
+                self._family.add(process)
+                self._guardian.watch(process)
 
     @property
     def exit_code(self) -> int | None:
@@ -116,12 +136,7 @@ class PlayerProcess:
         return f"\nThe end of {self._log}:\n  " + "\n  ".join(lines) if lines else ""
 
     def kill(self) -> None:
-        """Ends its children too, since a build is often started through a script."""
-        if self.exit_code is None:
-            with suppress(psutil.Error):
-                for child in psutil.Process(self._process.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        child.kill()
+        kill_with_descendants(self._family)
         self._process.kill()
         self._process.wait()
 

@@ -11,7 +11,7 @@ from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.api4.dialogue import Api4Dialogue
 from brainforge.unity_envs.dialogue import FAREWELL, Dialogue, Heard, Stranger
 from brainforge.unity_envs.launch import PlayerProcess
-from brainforge.unity_envs.server import Call
+from brainforge.unity_envs.server import MAX_MESSAGE_BYTES, Call
 from brainforge.unity_envs.side_channels import Link
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
 
@@ -45,7 +45,7 @@ class Player:
         self._dialogue: Dialogue | Api4Dialogue | None = None
         self._call: Call | None = None
         self._silence = 0.0
-        self.wants_reset = self._is_dismissed = False
+        self.wants_reset = self._is_dismissed = self.has_lost_request = False
         self._custom = self._link(self.index)
         self.process = self._launch()
 
@@ -83,8 +83,10 @@ class Player:
         if not self._dialogue:
             self._dialogue, self._silence, self.port = dialogue, 0.0, call.port
             dialogue.set_parameters(self._parameters)
+            if self.process:
+                self.process.note_family()
         if heard.steps:
-            self.has_played, self._silence = True, 0.0
+            self.has_played, self._silence, self.has_lost_request = True, 0.0, False
         return heard
 
     def _new_dialogue(self, method: bytes) -> Dialogue | Api4Dialogue:
@@ -134,7 +136,8 @@ class Player:
         patience = self._settings.env_settings.timeout_wait
         if self.process and (code := self.process.exit_code) is not None:
             when = "in mid-run" if self.has_played else "before it played"
-            fault = f"exited with code {code} {when}. Its log may say why."
+            how = "quit" if self._is_dismissed else "exited"
+            fault = f"{how} with code {code} {when}. Its log may say why."
         elif self._silence < patience:
             return None
         elif self._dialogue is None:
@@ -157,6 +160,11 @@ class Player:
                 f"stalled: it sent no step for {patience} s. If it was paused or is only slow, "
                 "raise --timeout-wait."
             )
+        if self.has_lost_request:
+            fault += (
+                f" Its last request broke off, or was refused for exceeding "
+                f"{MAX_MESSAGE_BYTES >> 20} MiB: if so, put fewer agents in the scene."
+            )
         return f"{self.name} {fault}{self.process.log_tail() if self.process else ''}"
 
     @property
@@ -177,14 +185,17 @@ class Player:
         if not (self.process and self.has_played):
             raise UserError(trouble)
         self.process.kill()
+        if obstacle := self.obstacle_to_restart():
+            raise UserError(f"{trouble}\n{obstacle}")
+        logger.warning("%s\nStarting another.", trouble)
+        self._restarts.append(time.monotonic())
+        self._start()
+
+    def obstacle_to_restart(self) -> str | None:
         limits, now = self._settings.env_settings, time.monotonic()
         recent = [at for at in self._restarts if now - at < limits.restarts_rate_limit_period_s]
         if 0 <= limits.max_lifetime_restarts <= len(self._restarts):
-            raise UserError(f"{trouble}\nIt has no restart left; see --max-lifetime-restarts.")
+            return "It has no restart left; see --max-lifetime-restarts."
         if 0 <= limits.restarts_rate_limit_n <= len(recent):
-            raise UserError(
-                f"{trouble}\nIt fails too often to restart; see --restarts-rate-limit-n."
-            )
-        logger.warning("%s\nStarting another.", trouble)
-        self._restarts.append(now)
-        self._start()
+            return "It fails too often to restart; see --restarts-rate-limit-n."
+        return None

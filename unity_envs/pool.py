@@ -20,6 +20,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
 from brainforge.unity_envs.custom_channels import CustomChannels, linker
+from brainforge.unity_envs.guardian import Guardian
 from brainforge.unity_envs.launch import PlayerProcess
 from brainforge.unity_envs.player import NO_DECISIONS_CURE, Player
 from brainforge.unity_envs.server import Call, Server
@@ -89,6 +90,7 @@ class EnvPool(Pool):
     ) -> None:
         self._link = linker(side_channels)
         self._server = Server()
+        self._guardian: Guardian | None = None
         self._players: list[Player] = []
         self._player_at: dict[int, Player] = {}  # by port
         self._brains: dict[Brain, Brain] = {}  # each player's own to the one that all share
@@ -111,8 +113,9 @@ class EnvPool(Pool):
             self._await_editor(settings)
             return
         ports = [self._server.listen(base and base + index) for index in range(count)]
+        self._guardian = Guardian()
         for index, port in enumerate(ports):
-            launch = partial(PlayerProcess, command, settings, index, port, logs)
+            launch = partial(PlayerProcess, command, settings, index, port, logs, self._guardian)
             self._players.append(Player(index, port, settings, launch, self._link))
             self._player_at[port] = self._players[-1]
 
@@ -198,9 +201,11 @@ class EnvPool(Pool):
         del self._player_at[spare]
 
     def _on_closing(self, player: Player) -> None:
+        """One build of several is replaced once it has exited, as in ML-Agents."""
         if player.has_played:
-            logger.info("%s was closed.", player.name)
-            self.closed = True
+            if len(self._players) == 1 or player.obstacle_to_restart():
+                logger.info("%s was closed.", player.name)
+                self.closed = True
         elif not player.process:
             raise UserError(
                 "The Unity Editor left Play mode before any agent asked for a decision. "
@@ -208,7 +213,12 @@ class EnvPool(Pool):
             )
 
     def _share(self, brain: Brain) -> Brain:
-        namesakes = [known for known in self._brains.values() if known.name == brain.name]
+        namesakes = [b for b in self._brains.values() if b.name.lower() == brain.name.lower()]
+        if namesakes and brain.name != namesakes[0].name:
+            raise UserError(
+                f"The behaviours {namesakes[0].name!r} and {brain.name!r} differ only in case, so "
+                "on Windows and macOS each would overwrite the other's results. Rename one."
+            )
         if namesakes and not brain.is_shaped_like(namesakes[0]):
             raise UserError(
                 f"Agents of {brain.name!r} differ. Some have {describe_spec(namesakes[0].spec)}; "
@@ -223,6 +233,9 @@ class EnvPool(Pool):
             return
         # A long update, or a laptop's sleep, is not the players' fault.
         elapsed, self._checked_at = min(now - self._checked_at, 3 * _CHECK_SECONDS), now
+        while self._server.lost_requests:
+            if sender := self._player_at.get(self._server.lost_requests.pop()):
+                sender.has_lost_request = True
         for player in self._players:
             if trouble := player.trouble(elapsed):
                 turn.abandoned.append(player.begin_round())
@@ -230,6 +243,17 @@ class EnvPool(Pool):
 
     def close(self) -> None:
         """Tells each player to quit, and kills those that do not."""
+        try:
+            self._ask_players_to_quit()
+        finally:  # even if a second Ctrl-C cuts the wait short
+            for player in self._players:
+                if player.process:
+                    player.process.kill()
+            if self._guardian:
+                self._guardian.dismiss()
+            self._server.close()
+
+    def _ask_players_to_quit(self) -> None:
         players = self._players
         for player in players:
             player.dismiss()
@@ -238,7 +262,3 @@ class EnvPool(Pool):
         while time.monotonic() < deadline and any(player.is_playing for player in players):
             if call := self._server.receive(0.01):
                 self._player_at[call.port].dismiss(call)
-        for player in players:
-            if player.process:
-                player.process.kill()
-        self._server.close()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from mlagents_envs.base_env import DimensionProperty, ObservationSpec, ObservationType
+from mlagents_envs.base_env import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 from PIL import Image
 
 from brainforge.config.errors import UserError
@@ -15,6 +15,10 @@ from brainforge.unity_envs.steps import join_observations
 
 MAX_OBSERVATION_SIZE = 1 << 24
 """Numbers in one observation: an RGB picture of 2,364 by 2,364."""
+MAX_STEP_SIZE = 1 << 29
+"""Numbers in one step of a behaviour, which a small request can claim by compressing them."""
+MAX_PLANES = 3 << 10
+"""Colour planes in the PNG files of one observation."""
 
 CHANNELS_FIRST, CHANNELS_LAST = [1, 2, 2], [2, 2, 1]
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
@@ -66,7 +70,13 @@ class SensorReader:
         return floats.reshape(count, *self.spec.shape)
 
     def _read_pngs(self, observation: wire.Observation) -> np.ndarray:
-        channels = self.spec.shape[2]
+        height, width, channels = self.spec.shape
+        most = min(MAX_PLANES, 3 * MAX_OBSERVATION_SIZE // max(1, height * width))
+        if not 0 < (count := max(channels, len(observation.channel_mapping))) <= most:
+            raise UserError(
+                f"The sensor {self.spec.name!r} sent PNG files with {count:,} colour planes. At "
+                f"its size it may have 1 to {most:,}. Give it fewer, or no compression."
+            )
         mapping = list(observation.channel_mapping) or (
             [0, 0, 0] if channels == 1 else list(range(channels))
         )
@@ -80,13 +90,27 @@ class SensorReader:
 def sensor_spec(
     name: str, shape: Sequence[int], properties: Sequence[int], is_goal: bool = False
 ) -> ObservationSpec:
-    if not 1 <= len(shape) <= 3 or min(shape) < 0 or math.prod(shape) > MAX_OBSERVATION_SIZE:
+    has_axes = 1 <= len(shape) <= 3 and min(shape) >= 0
+    if not has_axes or math.prod(filter(None, shape)) > MAX_OBSERVATION_SIZE:
         raise UserError(
             f"The sensor {name!r} has the shape {list(shape)}. Give it one to three axes, and at "
             f"most {MAX_OBSERVATION_SIZE:,} numbers."
         )
     kind = ObservationType.GOAL_SIGNAL if is_goal else ObservationType.DEFAULT
     return ObservationSpec(tuple(shape), tuple(map(DimensionProperty, properties)), kind, name)
+
+
+def most_agents(spec: BehaviorSpec) -> int:
+    """In one step."""
+    size = sum(math.prod(sensor.shape) for sensor in spec.observation_specs)
+    return MAX_STEP_SIZE // (1 + size + sum(spec.action_spec.discrete_branches))
+
+
+def too_many_agents(behavior: str, count: int) -> UserError:
+    return UserError(
+        f"The {count:,} agents of {behavior!r} observe more than {MAX_STEP_SIZE:,} numbers in one "
+        "step. Make their sensors smaller, or put fewer in the scene and raise --num-envs."
+    )
 
 
 def wrong_size(sensor: ObservationSpec, sent: str) -> UserError:

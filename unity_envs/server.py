@@ -61,6 +61,8 @@ class Call:
 
 class Server:
     def __init__(self) -> None:
+        self.lost_requests: set[int] = set()
+        """Ports on which one broke off or was too large. gRPC does not tell which."""
         self._events = cygrpc.CompletionQueue()
         self._listeners: dict[int, Any] = {}
         self._stopping: list[Any] = []
@@ -105,6 +107,8 @@ class Server:
                 tag.request = request
                 if tag.port in self._listeners:
                     return tag
+            else:
+                self.lost_requests.add(tag.port)
         return None
 
     def _accept(self, event: Any, port: int) -> None:

@@ -1,6 +1,7 @@
 """The engine, parameter and stats channels of one player, on Unity's own Python classes."""
 
 import logging
+import math
 import struct
 import sys
 import types
@@ -53,6 +54,7 @@ class SideChannels:
         self._parameters = parameters.EnvironmentParametersChannel()
         self._stats = stats.StatsSideChannel()
         self._unknown: set[uuid.UUID] = set()
+        self._unsound: set[str] = set()
         channel = engine.EngineConfigurationChannel()
         channel.set_configuration_parameters(
             **settings.model_dump(include=set(engine.EngineConfig._fields))
@@ -93,7 +95,16 @@ class SideChannels:
             if channel_id in self._custom.channels:
                 self._custom.channels[channel_id].on_message_received(IncomingMessage(payload))
         received = self._stats.get_and_reset_stats()
-        return [(key, value, how) for key, values in received.items() for value, how in values]
+        sent = [(key, value, how) for key, values in received.items() for value, how in values]
+        return [stat for stat in sent if self._is_sound(*stat[:2])]
+
+    def _is_sound(self, key: str, value: float) -> bool:
+        if math.isfinite(value):
+            return True
+        if key not in self._unsound:
+            self._unsound.add(key)
+            logger.warning("The game's statistic %r has NaN or infinity, which is left out.", key)
+        return False
 
 
 def split_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:

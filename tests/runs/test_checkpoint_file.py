@@ -40,7 +40,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 @pytest.mark.parametrize(
     ("behavior", "folder"),
-    [("My Ball", "My Ball"), ("../Ball", "%2E.%2FBall"), ("run_logs", "%72un_logs"), ("", "%")],
+    [("My Ball", "My Ball"), ("../Ball", "%2E.%2FBall"), ("run_logs", "%72un_logs"), ("", "%00")],
 )
 def test_a_behaviour_gets_a_folder_of_its_own_inside_the_run(behavior, folder, tmp_path):
     assert BehaviorFolder(tmp_path, behavior).path == tmp_path / folder

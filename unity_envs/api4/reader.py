@@ -12,7 +12,9 @@ from brainforge.unity_envs.sensors import (
     CHANNELS_LAST,
     decode_picture,
     map_channels,
+    most_agents,
     sensor_spec,
+    too_many_agents,
     wrong_size,
 )
 from brainforge.unity_envs.steps import Brain, Steps
@@ -41,9 +43,11 @@ class EntryReader:
             name, 0, BehaviorSpec(sensors, checked_actions(name, actions)), API_VERSION
         )
         self._choices = sum(actions.discrete_branches)
+        self._most_agents = most_agents(self.brain.spec)
 
     def decisions(self, entries: Sequence[wire.Agent], rewards: list[float], offset: int) -> Steps:
-        count = len(entries)
+        if (count := len(entries)) > self._most_agents:
+            raise too_many_agents(self.brain.name, count)
         return Steps(
             self.brain,
             done=False,
@@ -79,13 +83,16 @@ class EntryReader:
 
     def _one_hot(self, states: np.ndarray) -> np.ndarray:
         matches = states[..., np.newaxis] == np.arange(self._states)
-        if len(wrong := states[~matches.any(axis=2)]):
+        is_finite = np.isfinite(states)
+        if len(wrong := states[is_finite & ~matches.any(axis=2)]):
             raise UserError(
                 f"An agent of {self.brain.name!r} observed the state {wrong[0]:g}, but its brain "
                 f"has the states 0 to {self._states - 1}. Raise the brain's Space Size, or make "
                 "its Space Type continuous."
             )
-        return matches.reshape(len(states), -1).astype(np.float32)
+        # NaN stays NaN, to be dealt with as in any other sensor.
+        one_hot = np.where(is_finite[..., np.newaxis], matches, np.float32(np.nan))
+        return one_hot.reshape(len(states), -1)
 
 
 def _read_pictures(files: list[bytes], camera: ObservationSpec) -> np.ndarray:

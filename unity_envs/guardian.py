@@ -1,0 +1,69 @@
+"""A small process that ends the players when the trainer dies without having ended them.
+
+It reads their process ids from a pipe. Every system closes that pipe when the trainer is gone,
+however it went, and that is the signal. Run as a script, this file needs nothing but psutil.
+"""
+
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
+"""Options of `Popen` that keep a process out of reach of what is sent to ours, such as Ctrl-C."""
+
+
+class Guardian:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            **OWN_GROUP,
+        )
+
+    def watch(self, process: psutil.Process) -> None:
+        assert self._process.stdin
+        with suppress(OSError):  # To lose the guardian must not cost the run.
+            self._process.stdin.write(b"%d\n" % process.pid)
+
+    def dismiss(self) -> None:
+        """For when the players have ended."""
+        with self._process:
+            self._process.kill()
+
+
+def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
+    """Of those that still run. psutil goes by creation time, so a reused id is not mistaken."""
+    found = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            found.update([process, *process.children(recursive=True)])
+    return found
+
+
+def kill_with_descendants(processes: Iterable[psutil.Process]) -> None:
+    for process in with_descendants(processes):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _keep_watch() -> None:
+    wards: list[psutil.Process] = []
+    for line in sys.stdin:
+        wards = [ward for ward in wards if ward.is_running()]
+        with suppress(psutil.Error):
+            wards.append(psutil.Process(int(line)))
+    kill_with_descendants(wards)
+
+
+if __name__ == "__main__":
+    _keep_watch()
