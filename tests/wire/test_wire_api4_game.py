@@ -5,13 +5,13 @@ import logging
 import sys
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from brainforge.cli import main
 from brainforge.trainers.collector import Collector, Seat
-from brainforge.trainers.stats import Stats
 from brainforge.unity_envs.steps import Actions
 from support.api4_player import entry, step
 from support.learners import Learner
@@ -61,12 +61,15 @@ def test_the_collector_keeps_nothing_of_agents_that_vanish(stage, monkeypatch):
     monkeypatch.setattr("brainforge.unity_envs.api4.roster.PATIENCE", 5)
     learners = []
 
-    def find_seat(brain):
+    def meet(first):
+        brain = first.brain
         behavior = make_behavior(network={"memory": {"memory_size": 4, "sequence_length": 4}})
         learners.append(Learner(behavior, brain.spec.action_spec, brain.spec.observation_specs))
-        return Seat(learners[0].policy, learners[0].recorder, Stats())
 
-    collector = Collector(stage.open(), find_seat)
+    def seat(brain):
+        return Seat(learners[0].policy, learners[0].recorder, None)
+
+    collector = Collector(stage.open(), SimpleNamespace(meet=meet, seat=seat))
     puppet = stage.next_puppet(kind=Api4Puppet).shake_hands()
     for visitor in range(100, 130):
         puppet.send(step({"Ball": [entry(1), entry(visitor)]}))
