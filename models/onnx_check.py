@@ -1,13 +1,13 @@
 """Plays an exported file beside the live actor, so that a wrong export never leaves the trainer."""
 
 import numpy as np
-import onnxruntime
 import tensorflow as tf
 
 from brainforge.config.errors import UserError
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx_export import Dialect, Ports, export_onnx
+from brainforge.models.onnx_file import run_onnx
 
 _ROWS = 8
 _TOLERANCE = 1e-3
@@ -56,12 +56,3 @@ def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect
                 f"{np.abs(exported - live).max():.3g}, so it was not written. Checkpoints are "
                 "unharmed. This is a fault in brainforge: please report it with your YAML."
             )
-
-
-def run_onnx(file: bytes, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    runtime = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-    names = [output.name for output in runtime.get_outputs()]
-    return dict(zip(names, runtime.run(names, feed), strict=True))

@@ -12,6 +12,7 @@ from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
+from brainforge.models.onnx_file import feed_for, sensor_names
 
 OPSET = 9  # The one that every Unity engine imports.
 IR_VERSION = 4
@@ -60,29 +61,9 @@ class Ports:
             for name, column in self.feed(model.example_inputs(1)).items()
         }
 
-    def _sensor_names(self) -> list[str]:
-        names, images = [], 0
-        for index, shape in enumerate(self._sensors):
-            if self._version == 3 or len(shape) == 2:
-                names.append(f"obs_{index}")
-            elif len(shape) == 1:
-                names.append("vector_observation")
-            else:
-                names.append(f"visual_observation_{images}")
-                images += 1
-        return names
-
     def feed(self, inputs: Inputs) -> dict[str, np.ndarray]:
-        """What Unity would feed the file for these arrays."""
-        feed: dict[str, np.ndarray] = {}
-        for name, column in zip(self._sensor_names(), inputs.observations, strict=True):
-            column = column.transpose(0, 3, 1, 2) if column.ndim == 4 else column
-            feed[name] = np.concatenate([feed[name], column], axis=1) if name in feed else column
-        if self._actions.discrete_branches:
-            feed["action_masks"] = inputs.allowed.astype(np.float32)
-        if self._actor.body.memory_size:
-            feed["recurrent_in"] = inputs.memories[self._actor.body.name][:, np.newaxis]
-        return feed
+        memory = inputs.memories.get(self._actor.body.name)
+        return feed_for(self._version, inputs.observations, inputs.allowed, memory)
 
     def inputs(self, fed: dict[str, tf.Tensor]) -> Inputs:
         """The reverse of `feed`, in the graph."""
@@ -90,7 +71,7 @@ class Ports:
         joined = fed.get("vector_observation")
         vectors = iter(() if joined is None else tf.split(joined, widths, axis=1))
         observations = []
-        for name in self._sensor_names():
+        for name in sensor_names(self._sensors, self._version):
             column = next(vectors) if name == "vector_observation" else fed[name]
             is_image = column.shape.rank == 4
             observations.append(tf.transpose(column, [0, 2, 3, 1]) if is_image else column)

@@ -6,10 +6,10 @@ from typing import Any
 from urllib.parse import unquote
 
 import onnx
-from google.protobuf.message import DecodeError
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
+from brainforge.models.onnx_file import no_model, read_onnx
 from brainforge.trainers.behavior_folder import LATEST, BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.unity_envs.codec import announced_actions
@@ -83,13 +83,11 @@ def _recordings(folder: Path) -> Description:
 
 
 def _model(path: Path) -> Description:
+    model = read_onnx(path)
     try:
-        model = onnx.ModelProto.FromString(path.read_bytes())
         graph, constants = model.graph, _constants(model.graph)
-    except (DecodeError, TypeError, ValueError) as error:
-        raise _no_model(path) from error
-    if not graph.output:
-        raise _no_model(path)
+    except (TypeError, ValueError) as error:
+        raise no_model(path) from error
     stored = {tensor.name for tensor in graph.initializer}
     return {
         "kind": "model",
@@ -103,10 +101,6 @@ def _model(path: Path) -> Description:
         "weights": sum(math.prod(tensor.dims) for tensor in graph.initializer),
         "operators": sorted({node.op_type for node in graph.node}),
     }
-
-
-def _no_model(path: Path) -> UserError:
-    return UserError(f"{path} is no ONNX model, or is damaged. Copy or export it again.")
 
 
 def _constants(graph: onnx.GraphProto) -> dict[str, list]:

@@ -8,13 +8,17 @@ from brainforge.trainers.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 
 
+def locate(target: Path) -> Path:
+    """A path as it is, or a run id as its folder in ./results."""
+    target = target.expanduser()
+    return "results" / target if not target.exists() and ("results" / target).is_dir() else target
+
+
 def find_checkpoint(
     target: Path, behavior: str | None = None, step: int | None = None
 ) -> tuple[Checkpoint, Path]:
     """`target` is a checkpoint, the folder of a run or a behaviour, or a run id in ./results."""
-    target = target.expanduser()
-    if not target.exists() and ("results" / target).is_dir():
-        target = "results" / target
+    target = locate(target)
     if target.is_dir():
         checkpoint, path = _load_from(_behavior_folder(target, behavior), step)
     else:

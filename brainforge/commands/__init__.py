@@ -7,6 +7,7 @@ NAMES = (
     "train",
     "check",
     "inspect",
+    "evaluate",
     "export",
     "clone",
 )

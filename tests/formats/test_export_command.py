@@ -8,7 +8,7 @@ import onnx
 import pytest
 import yaml
 
-from brainforge.models.onnx_check import run_onnx
+from brainforge.models.onnx_file import run_onnx
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.rebuild import rebuild_actor
 from brainforge.unity_envs.steps import Brain

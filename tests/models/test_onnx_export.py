@@ -4,8 +4,9 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.models.heads import DeterministicHead, SquashedHead
-from brainforge.models.onnx_check import check_onnx, checked_onnx, run_onnx
+from brainforge.models.onnx_check import check_onnx, checked_onnx
 from brainforge.models.onnx_export import Dialect, Ports
+from brainforge.models.onnx_file import run_onnx
 from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake, tensors
 
 # Imported by every engine from Barracuda 2.0 on, and safe from its constant folding.

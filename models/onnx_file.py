@@ -1,0 +1,89 @@
+"""Reads, feeds and runs ML-Agents' ONNX files, without TensorFlow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from google.protobuf.message import DecodeError
+
+from brainforge.config.errors import UserError
+
+
+def read_onnx(path: Path) -> onnx.ModelProto:
+    if not path.is_file():
+        raise UserError(f"There is no model at {path}. Check the path.")
+    try:
+        model = onnx.ModelProto.FromString(path.read_bytes())
+    except DecodeError as error:
+        raise no_model(path) from error
+    if not model.graph.output:
+        raise no_model(path)
+    return model
+
+
+def no_model(path: Path) -> UserError:
+    return UserError(f"{path} is no ONNX model, or is damaged. Copy or export it again.")
+
+
+def sensor_names(shapes: Sequence[Sequence[int]], version: int) -> list[str]:
+    """The input that takes each sensor. In version 2, all vector sensors share one."""
+    names, images = [], 0
+    for index, shape in enumerate(shapes):
+        if version == 3 or len(shape) == 2:
+            names.append(f"obs_{index}")
+        elif len(shape) == 1:
+            names.append("vector_observation")
+        else:
+            names.append(f"visual_observation_{images}")
+            images += 1
+    return names
+
+
+def feed_for(
+    version: int, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """What Unity would feed a file for these rows. Images come with their channels last."""
+    feed: dict[str, np.ndarray] = {}
+    names = sensor_names([column.shape[1:] for column in observations], version)
+    for name, column in zip(names, observations, strict=True):
+        column = column.transpose(0, 3, 1, 2) if column.ndim == 4 else column
+        feed[name] = np.concatenate([feed[name], column], axis=1) if name in feed else column
+    if allowed.shape[1]:
+        feed["action_masks"] = allowed.astype(np.float32)
+    if memory is not None:
+        feed["recurrent_in"] = memory[:, np.newaxis]
+    return feed
+
+
+def open_session(file: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # Its errors are raised as well.
+    return onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+
+
+def run_onnx(file: bytes, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    session = open_session(file)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feed), strict=True))
+
+
+def seed_chance(model: onnx.ModelProto, random: np.random.Generator) -> None:
+    """Gives each random operator a seed of its own."""
+    for node in model.graph.node:
+        if node.op_type.startswith(("Random", "Multinomial")):
+            others = [attribute for attribute in node.attribute if attribute.name != "seed"]
+            seed = onnx.helper.make_attribute("seed", float(random.integers(1, 2**24)))
+            del node.attribute[:]
+            node.attribute.extend([*others, seed])
+
+
+def remove_chance(model: onnx.ModelProto) -> None:
+    """Has the sampled outputs give the most likely actions."""
+    for node in model.graph.node:
+        if node.op_type == "Multinomial":
+            node.CopyFrom(onnx.helper.make_node("ArgMax", node.input, node.output, axis=1))
+        elif node.op_type == "RandomNormalLike":
+            node.CopyFrom(onnx.helper.make_node("Sub", [node.input[0]] * 2, node.output))
