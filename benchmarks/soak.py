@@ -1,0 +1,111 @@
+"""Trains for millions of steps while its players are killed at random, and watches for drift.
+
+python benchmarks/soak.py
+"""
+
+import argparse
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import yaml
+
+PLAYERS, AGENTS = 3, 128
+SUMMARIES = 100
+WARM_UP = 15  # summaries: past the first updates, checkpoint and export
+KILL_CHANCE = 0.25  # at each summary
+
+
+class Sample(NamedTuple):
+    step: int
+    seconds: float
+    reward: float
+    resident_bytes: int
+    compilations: int
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=5_000_000)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        samples, kills, restarts = soak(Path(folder), options.steps, options.seed)
+
+    warm, last = samples[WARM_UP - 1], samples[-1]
+    speed = (last.step - warm.step) / (last.seconds - warm.seconds)
+    memory = [f"{s.resident_bytes >> 20} MiB at {s.step:,}" for s in samples[WARM_UP - 1 :: 17]]
+    print(f"Players killed: {kills}; restarted: {restarts}")
+    print(f"Steps/s after warm-up: {speed:,.0f}")
+    print(f"Memory, from the end of warm-up: {'; '.join(memory)}")
+    later = last.compilations - warm.compilations
+    print(f"Compilations: {warm.compilations} in warm-up, {later} after it")
+    print(f"Final reward: {last.reward}")
+
+
+def soak(folder: Path, steps: int, seed: int) -> tuple[list[Sample], int, int]:
+    """A sample for each summary, the number of kills and the number of restarts."""
+    chance, samples, kills, restarts = random.Random(seed), [], 0, 0
+    with _start_trainer(folder, steps, seed) as process:
+        assert process.stdout
+        trainer = psutil.Process(process.pid)
+        for line in process.stdout:
+            restarts += line.startswith("Starting another")
+            if found := re.search(r"Step: (\d+)\..*Mean Reward: (\S+)\. ", line):
+                compilations = len(list(folder.glob("xla/*before_optimizations.txt")))
+                memory, now = trainer.memory_info().rss, time.monotonic()
+                samples.append(Sample(int(found[1]), now, float(found[2]), memory, compilations))
+                if 5 < len(samples) < SUMMARIES - 1 and chance.random() < KILL_CHANCE:
+                    kills += _kill_a_player(trainer, chance)
+            elif line.startswith("[ERROR]"):
+                print(line, end="", file=sys.stderr)
+    if process.returncode:
+        raise SystemExit(f"The trainer exited with code {process.returncode}.")
+    return samples, kills, restarts
+
+
+def _start_trainer(folder: Path, steps: int, seed: int) -> subprocess.Popen[str]:
+    settings = {
+        "hyperparameters": {"batch_size": 1024, "buffer_size": 16384, "num_epoch": 3},
+        "max_steps": steps,
+        "summary_freq": steps // SUMMARIES,
+        "checkpoint_interval": steps // 10,
+    }
+    (folder / "soak.yaml").write_text(yaml.safe_dump({"behaviors": {"Ball": settings}}))
+    command = [
+        *(sys.executable, "-m", "brainforge", "train", "soak.yaml", "--scene", "ball"),
+        *("--base-port", "0", "--seed", str(seed), "--num-envs", str(PLAYERS)),
+        *("--max-lifetime-restarts", "-1", "--restarts-rate-limit-n", "-1"),
+        *("--env-args", "--agents", str(AGENTS)),
+    ]
+    # XLA writes down each program that it compiles, so they can be counted from outside.
+    environment = os.environ | {"XLA_FLAGS": "--xla_dump_to=xla --xla_dump_hlo_as_text"}
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+
+
+def _kill_a_player(trainer: psutil.Process, chance: random.Random) -> bool:
+    """One of this trainer's own, whether it is playing or still starting."""
+    with suppress(psutil.NoSuchProcess):
+        players = [child for child in trainer.children() if "--scene" in child.cmdline()]
+        chance.choice(players).kill()
+        return True
+    return False
+
+
+if __name__ == "__main__":
+    main()
