@@ -26,7 +26,7 @@ with atheris.instrument_imports(include=["brainforge"]):
     from brainforge.unity_envs.demo import RecordingReader
     from brainforge.unity_envs.demo_file import DemoFile
     from brainforge.unity_envs.dialogue import Dialogue, Stranger
-    from brainforge.unity_envs.side_channels import SideChannels
+    from brainforge.unity_envs.side_channels import Link, SideChannels
 
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec
 from PIL import Image
@@ -34,7 +34,7 @@ from PIL import Image
 from support import api4_player, fields, puppet, recordings
 from support.policies import make_policy
 
-SETTINGS = RunSettings()
+SETTINGS, NO_CHANNELS = RunSettings(), Link({}, bytes)
 BETWEEN_REQUESTS = b"<next>"
 PIXELS = np.arange(2 * 4 * 3, dtype=np.uint8).reshape(2, 4, 3)
 STAT = puppet.frame(
@@ -107,10 +107,10 @@ def policy_samples():
 
 
 PARSERS = {
-    "wire": (lambda data: converse(Dialogue(SETTINGS, 0), data), wire_samples),
+    "wire": (lambda data: converse(Dialogue(SETTINGS, 0, NO_CHANNELS), data), wire_samples),
     "api4": (lambda data: converse(Api4Dialogue(SETTINGS, 0), data), api4_samples),
     "channels": (
-        lambda data: SideChannels(SETTINGS.engine_settings).receive(data),
+        lambda data: SideChannels(SETTINGS.engine_settings, NO_CHANNELS).receive(data),
         lambda: [STAT * 2 + puppet.frame("0" * 32, b"own")],
     ),
     "demo": (read_demo, demo_samples),

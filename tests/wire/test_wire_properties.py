@@ -9,7 +9,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.api4.dialogue import Api4Dialogue
 from brainforge.unity_envs.dialogue import Dialogue
-from brainforge.unity_envs.side_channels import SideChannels
+from brainforge.unity_envs.side_channels import Link, SideChannels
 from brainforge.unity_envs.steps import Actions, as_floats
 from support import api4_player, fields
 from support.puppet import action_spec, agent, frame, pngs, raw, text
@@ -17,6 +17,7 @@ from support.puppet import action_spec, agent, frame, pngs, raw, text
 SEEDS = range(25)
 STATS = "a1d8f7b7-cec8-50f9-b78b-d3e165a78520"
 OFFSET = 5 << 32
+NO_CHANNELS = Link({}, bytes)
 
 
 def exchange(dialogue, output):
@@ -74,7 +75,7 @@ def test_columns_and_actions_agree_with_each_agents_own(seed):
         for i in range(count)
     ]
 
-    dialogue = Dialogue(RunSettings(), 0)
+    dialogue = Dialogue(RunSettings(), 0, NO_CHANNELS)
     exchange(dialogue, {2: {2: "1.5.0", 7: "4.0.1"}})
     exchange(dialogue, None)
     announcement = {5: [action_spec(continuous, branches) | {7: "Any?team=2"}]}
@@ -136,7 +137,8 @@ def test_api4_episodes_agree_with_following_each_agent_alone(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_stats_are_found_among_other_frames_and_any_cut_is_noticed(seed):
     random = np.random.default_rng(seed)
-    channels, data, ends, sent = SideChannels(RunSettings().engine_settings), b"", {0}, []
+    channels = SideChannels(RunSettings().engine_settings, NO_CHANNELS)
+    data, ends, sent = b"", {0}, []
     for value in floats(random, 6).tolist():
         key, how = "k" * random.integers(3), int(random.integers(4))
         if random.random() < 0.3:
