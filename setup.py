@@ -6,8 +6,8 @@ from setuptools import find_packages, setup
 
 PARTS = ["config", "unity_envs", "models", "trainers"]
 EXTRAS = {
-    "gym": ["gymnasium>=1.1", "pettingzoo>=1.25"],
-    "sweep": ["optuna>=4.2"],
+    "gym": ["gymnasium>=1.4", "pettingzoo>=1.28"],
+    "sweep": ["optuna>=5.1"],
 }
 ALL = [library for libraries in EXTRAS.values() for library in libraries]
 

@@ -169,6 +169,8 @@ def _value_options(flag: _Flag) -> dict[str, Any]:
         return {"action": "store_true"}
     if flag.key == "env_args":
         return {"nargs": argparse.REMAINDER}
+    if flag.key == "gym":
+        return {"metavar": "ENV_ID"}
     if get_origin(annotation) is Literal:
         return {"metavar": "|".join(get_args(annotation))}
     return {"metavar": "N"} if annotation in (int, float) else {}

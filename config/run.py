@@ -2,10 +2,11 @@
 
 import logging
 import re
+from collections.abc import Callable
 from pathlib import PureWindowsPath
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from brainforge.config.section import Count, Float32, Int32, Integer, Section, Seed, SettingError
 
@@ -19,6 +20,9 @@ class EnvSettings(Section):
 
     env_path: str | None = Field(
         default=None, description="The Unity build. Without one, train in the Editor."
+    )
+    gym: str | Callable[[], Any] | None = Field(
+        default=None, description="The id of a Gymnasium environment, in place of a Unity game."
     )
     env_args: list[str] | None = Field(
         default=None, description="Arguments for the build. The flag takes all that follow it."
@@ -45,6 +49,17 @@ class EnvSettings(Section):
         default="auto",
         description="Order of the floats in uncompressed images; auto goes by the package version.",
     )
+
+    @field_validator("gym", mode="before")
+    @classmethod
+    def _check_gym(cls, gym: Any) -> Any:
+        if not (gym is None or isinstance(gym, str) or callable(gym)):
+            raise ValueError("give an id or, from Python, a function that makes the environment.")
+        return gym
+
+    @field_serializer("gym", when_used="json")
+    def _name_gym(self, gym: Any) -> str | None:
+        return f"<{getattr(gym, '__name__', 'function')}>" if callable(gym) else gym
 
     @model_validator(mode="after")
     def _check_ports(self) -> Self:

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from brainforge.config.errors import UserError
+from brainforge.config.extras import require
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.launch import find_build, scene_command
@@ -22,8 +23,18 @@ def find_game(
     settings: RunSettings, scene: str | None, side_channels: CustomChannels = ()
 ) -> Callable[[Path], Pool]:
     """The first half of `open_pool`: refuses a missing game before any folder is made."""
-    build = settings.env_settings.env_path
-    if build and scene:
-        raise UserError(f"Both the build {build} and the scene {scene} are given. Keep one.")
+    build, gym = settings.env_settings.env_path, settings.env_settings.gym
+    games = {"the build": build, "the scene": scene, "the environment": gym}
+    if len(given := [f"{kind} {game}" for kind, game in games.items() if game]) > 1:
+        raise UserError(f"Both {given[0]} and {given[1]} are given. Keep one.")
+    if gym:
+        if side_channels:
+            raise UserError("Only Unity games have side channels. Leave them out.")
+        require("gymnasium", "gym")
+        from brainforge.unity_envs.ecosystem.python_pool import PythonPool
+        from brainforge.unity_envs.ecosystem.registry import find_maker
+
+        make = find_maker(gym, settings.env_settings.env_args or [])
+        return lambda logs: PythonPool(settings, make)
     command = scene_command(scene) if scene else [str(find_build(build))] if build else None
     return partial(EnvPool, settings, command, side_channels=side_channels)

@@ -141,6 +141,17 @@ class EnvPool(Pool):
         for player in self._players:
             player.request_reset()
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether every player waits for actions. Several waits may go before one `reply`."""
+        return len(self._waiting) == len(self._players)
+
+    def reset_waiting(self) -> None:
+        """In place of `reply`: resets the players that wait for actions."""
+        for player, _ in self._waiting:
+            player.reset()
+        self._waiting.clear()
+
     def wait(self) -> Turn:
         turn = Turn()
         parts: dict[tuple[bool, Brain], list[Steps]] = defaultdict(list)

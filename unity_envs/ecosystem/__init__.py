@@ -1,0 +1,1 @@
+"""Gymnasium and PettingZoo games as pools, and Unity games behind those libraries."""
