@@ -42,7 +42,12 @@ def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurem
         if plan.needs_demo:
             record_expert(behavior, folder / DEMO)
         command = [
-            *(*trainer.command, str(config), "--env", str(_write_launcher(folder))),
+            *(
+                *trainer.command,
+                str(config),
+                "--env",
+                str(write_launcher(folder, [sys.executable, str(PLAYER)])),
+            ),
             *("--run-id", plan.workload, "--results-dir", str(folder / "results")),
             *("--base-port", str(_free_port()), "--seed", str(seed)),
             *("--env-args", "--workload", plan.workload, "--trace", str(trace)),
@@ -83,10 +88,10 @@ def summarize(
     )
 
 
-def _write_launcher(folder: Path) -> Path:
+def write_launcher(folder: Path, command: list[str]) -> Path:
     """Trainers start a player as one executable file."""
     launcher = folder / "player"
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, str(PLAYER)])} "$@"\n')
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     launcher.chmod(0o755)
     return launcher
 

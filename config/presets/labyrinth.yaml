@@ -4,9 +4,10 @@ behaviors:
     trainer_type: ppo
     hyperparameters:
       batch_size: 256
-      buffer_size: 2048
+      buffer_size: 1024
       learning_rate: 0.002
-      beta: 0.02
+      learning_rate_schedule: constant
+      beta: 0.01
       lambd: 0.9
       num_epoch: 4
     network_settings:
@@ -17,8 +18,8 @@ behaviors:
         gamma: 0.97
       curiosity:
         gamma: 0.9
-        strength: 0.05
-        learning_rate: 0.0003
+        strength: 0.2
+        learning_rate: 0.002
         network_settings:
           hidden_units: 64
           num_layers: 1
