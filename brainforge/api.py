@@ -18,14 +18,17 @@ from brainforge.trainers.callbacks import (
     Summary,
     TrainingResult,
 )
+from brainforge.trainers.loaded_policy import Decision, LoadedPolicy, load_policy
 from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.side_channels import IncomingMessage, OutgoingMessage, SideChannel
 
 __all__ = [
     "BehaviorResult",
     "Callback",
+    "Decision",
     "EndedEpisodes",
     "IncomingMessage",
+    "LoadedPolicy",
     "OutgoingMessage",
     "Saved",
     "SideChannel",
@@ -33,6 +36,7 @@ __all__ = [
     "Summary",
     "TrainingResult",
     "UserError",
+    "load_policy",
     "train",
 ]
 

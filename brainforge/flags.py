@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
+from brainforge.config.plugins import trusting
 from brainforge.config.section import choose
 from brainforge.config.settings import (
     BehaviorSettings,
@@ -85,13 +86,20 @@ def add_flags(parser: argparse.ArgumentParser, *keys: str) -> None:
         _add_flag(parser, by_key[key])
 
 
+def add_trust_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust-code", action="store_true", help="Import the plug-ins that the run names."
+    )
+
+
 def settings_from(options: argparse.Namespace) -> RunSettings:
     """The YAML file and the scene's preset, if the command has them, under the given flags."""
     given = vars(options)
     if given.get("debug"):
         show_debug_lines()
     preset = PRESETS.get(given.get("scene", ""))
-    settings = load_settings(given.get("config"), overrides_from(options), preset=preset)
+    with trusting():  # The user has named this file, and so the code in it.
+        settings = load_settings(given.get("config"), overrides_from(options), preset=preset)
     if settings.debug:
         show_debug_lines()
     else:

@@ -14,7 +14,12 @@ from pydantic import (
 )
 
 from brainforge.config.dense_policy import is_policy_path
-from brainforge.config.hyperparameters import TRAINER_TYPES, Hyperparameters, keys_of
+from brainforge.config.hyperparameters import (
+    TRAINER_TYPES,
+    Hyperparameters,
+    hyperparameters_of,
+    keys_of,
+)
 from brainforge.config.network import NetworkSettings
 from brainforge.config.reward_signals import RewardSignals, RewardSignalSettings
 from brainforge.config.section import (
@@ -24,7 +29,6 @@ from brainforge.config.section import (
     Section,
     SettingError,
     as_written,
-    choose,
     deep_merge,
     warn_about,
 )
@@ -80,7 +84,7 @@ class BehaviorSettings(Section):
 
     trainer_type: str = Field(default="ppo", description="The algorithm.")
     hyperparameters: SerializeAsAny[Hyperparameters] = Field(
-        default_factory=lambda earlier: TRAINER_TYPES[earlier["trainer_type"]](),
+        default_factory=lambda earlier: hyperparameters_of(earlier["trainer_type"])(),
         description="The algorithm's own settings.",
     )
     network_settings: NetworkSettings = Field(
@@ -135,14 +139,15 @@ class BehaviorSettings(Section):
     @field_validator("trainer_type", mode="before")
     @classmethod
     def _read_trainer_type(cls, value: Any) -> str:
-        return choose(value, TRAINER_TYPES)
+        hyperparameters_of(value)
+        return value.lower() if value.lower() in TRAINER_TYPES else value
 
     @field_validator("hyperparameters", mode="before")
     @classmethod
     def _read_hyperparameters(cls, data: Any, info: ValidationInfo) -> Hyperparameters:
         if "trainer_type" not in info.data:  # it was wrong, and is reported
             return Hyperparameters()
-        return TRAINER_TYPES[info.data["trainer_type"]].model_validate(data)
+        return hyperparameters_of(info.data["trainer_type"]).model_validate(data)
 
     @model_validator(mode="after")
     def _check_sequence_fits(self) -> Self:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from brainforge.config.plugins import settings_class
 from brainforge.config.section import Count, Fraction, Integer, Section, SettingError
 
 Schedule = Literal["linear", "constant", "exponential"]
@@ -166,6 +167,14 @@ TRAINER_TYPES: dict[str, type[Hyperparameters]] = {
 }
 
 
+def hyperparameters_of(trainer_type: Any) -> type[Hyperparameters]:
+    built_in = TRAINER_TYPES.get(str(trainer_type).lower())
+    return built_in or settings_class("algorithms", trainer_type, Hyperparameters, TRAINER_TYPES)
+
+
 def keys_of(trainer_type: Any) -> Set[str]:
     """The hyperparameters that a `trainer_type`, as it was written, accepts."""
-    return TRAINER_TYPES.get(str(trainer_type).lower(), Hyperparameters).model_fields.keys()
+    try:
+        return hyperparameters_of(trainer_type).model_fields.keys()
+    except ValueError:  # which is reported where it was written
+        return Hyperparameters.model_fields.keys()

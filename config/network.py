@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SerializeAsAny, ValidationError, field_validator
 
 from brainforge.config.output_heads import Head
+from brainforge.config.plugins import settings_class
 from brainforge.config.section import Count, Integer, Section
 
 
@@ -18,6 +19,15 @@ class MemorySettings(Section):
         default=128, multiple_of=2, description="Floats of memory; the LSTM has half as many units."
     )
     previous_action: bool = Field(default=False, description="The LSTM sees the last action too.")
+
+
+class EncoderSettings(Section):
+    """The base of each encoder's own settings."""
+
+    type: str = Field(description="The encoder's class, as module:Class or an entry point.")
+    sensors: list[str] | None = Field(
+        default=None, min_length=1, description="Those it encodes. By default, all but buffers."
+    )
 
 
 class NetworkSettings(Section):
@@ -44,6 +54,9 @@ class NetworkSettings(Section):
     vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = Field(
         default="simple", description="The encoder of each camera or grid."
     )
+    encoder: SerializeAsAny[EncoderSettings] | None = Field(
+        default=None, description="An encoder of your own, in place of the built-in ones."
+    )
     memory: MemorySettings | None = Field(default=None, description="Adds an LSTM.")
     goal_conditioning_type: Literal["hyper", "none"] = Field(
         default="hyper", description="Whether goal observations generate the last layer's weights."
@@ -63,6 +76,13 @@ class NetworkSettings(Section):
         if isinstance(self.hidden_units, tuple):
             return self.hidden_units
         return (self.hidden_units,) * max(1, self.num_layers)  # ML-Agents builds one for 0.
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _read_encoder(cls, data: Any) -> Any:
+        if not (isinstance(data, Mapping) and "type" in data):
+            return data
+        return settings_class("encoders", data["type"], EncoderSettings).model_validate(data)
 
     @field_validator("hidden_units", mode="wrap")
     @classmethod

@@ -1,12 +1,14 @@
 """The `reward_signals` of a behaviour."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, create_model, model_validator
 
 from brainforge.config.network import NetworkSettings
-from brainforge.config.section import Count, Fraction, Section, as_written, warn_about
+from brainforge.config.plugins import settings_class
+from brainforge.config.section import Count, Fraction, Section, SettingError, as_written, warn_about
 
 
 class RewardSignalSettings(Section):
@@ -56,6 +58,14 @@ class RNDSettings(LearnedSignalSettings):
     learning_rate: float = Field(default=1e-4, ge=0, description="Adam's step size.")
 
 
+class SignalSettings(LearnedSignalSettings):
+    """The base of the settings of a user's own signal."""
+
+    place = "under a reward signal of your own"
+
+    type: str = Field(description="The signal's class, as module:Class or an entry point.")
+
+
 SIGNAL_TYPES: dict[str, type[RewardSignalSettings]] = {
     "extrinsic": RewardSignalSettings,
     "curiosity": CuriositySettings,
@@ -63,15 +73,36 @@ SIGNAL_TYPES: dict[str, type[RewardSignalSettings]] = {
     "rnd": RNDSettings,
 }
 
+_TAKEN = ("actor", "critic", "senses", "target", "adam", "policy", "value", "q1", "q2")
 _signal_fields: dict[str, Any] = {name: (kind, None) for name, kind in SIGNAL_TYPES.items()}
 _SignalsByName = create_model("RewardSignals", __base__=Section, **_signal_fields)
 
 
 def _read_signals(data: Any) -> dict[str, RewardSignalSettings]:
-    signals = {name: signal for name, signal in _SignalsByName.model_validate(data) if signal}
+    own = _own_signals(data) if isinstance(data, Mapping) else {}
+    by_name = create_model("RewardSignals", __base__=_SignalsByName, **own) if own else None
+    read = (by_name or _SignalsByName).model_validate(data)
+    signals = {name: signal for name, signal in read if signal}
     if not signals:
         raise ValueError("there is no reward to learn from. Add 'extrinsic: {gamma: 0.99}'.")
     return signals
+
+
+def _own_signals(data: Mapping[str, Any]) -> dict[str, Any]:
+    """A field for each signal that has a name of its own and a `type`."""
+    fields = {}
+    for name, signal in data.items():
+        if name in SIGNAL_TYPES or not (isinstance(signal, Mapping) and "type" in signal):
+            continue
+        # The name becomes part of the names of layers, and a field of a section.
+        if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in _TAKEN or hasattr(Section, name):
+            raise SettingError("this cannot name a signal. Use another, such as my_bonus.", name)
+        try:
+            kind = settings_class("reward_signals", signal["type"], SignalSettings)
+        except ValueError as error:
+            raise SettingError(str(error), name, "type") from error
+        fields[str(name)] = (kind, None)
+    return fields
 
 
 RewardSignals = Annotated[

@@ -102,14 +102,14 @@ class Section(BaseModel):
             return f"Did you mean {near_miss!r}?"
         if places := dict.fromkeys(_places_of(key, Section)):
             return f"It belongs {' or '.join(places)}."
-        return _list_options(key, cls.model_fields)
+        return list_options(key, cls.model_fields)
 
 
 def choose(value: Any, options: Collection[str]) -> str:
     """The option that `value` spells, in any letter case."""
     choice = str(value).lower() if isinstance(value, str) else ""
     if choice not in options:
-        raise ValueError(f"{describe(value)} is not a choice. {_list_options(choice, options)}")
+        raise ValueError(f"{describe(value)} is not a choice. {list_options(choice, options)}")
     return choice
 
 
@@ -155,7 +155,7 @@ def _nearest(word: str, options: Collection[str], cutoff: float = 0.6) -> str | 
     return next(iter(difflib.get_close_matches(word.lower(), options, 1, cutoff)), None)
 
 
-def _list_options(word: str, options: Collection[str]) -> str:
+def list_options(word: str, options: Collection[str]) -> str:
     nearest = _nearest(word, options)
     guess = f"Did you mean {nearest!r}? " if nearest else ""
     return f"{guess}Choose from: {', '.join(options)}."

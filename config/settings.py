@@ -18,7 +18,7 @@ from brainforge.config.hyperparameters import (
     SACSettings,
     Schedule,
 )
-from brainforge.config.network import MemorySettings, NetworkSettings
+from brainforge.config.network import EncoderSettings, MemorySettings, NetworkSettings
 from brainforge.config.parameters import (
     CompletionCriteria,
     ConstantSampler,
@@ -36,6 +36,7 @@ from brainforge.config.reward_signals import (
     LearnedSignalSettings,
     RewardSignalSettings,
     RNDSettings,
+    SignalSettings,
 )
 from brainforge.config.run import CheckpointSettings, EngineSettings, EnvSettings, TorchSettings
 from brainforge.config.section import Section, SettingError
@@ -48,6 +49,7 @@ __all__ = [
     "ConstantSampler",
     "CuriositySettings",
     "DDPGSettings",
+    "EncoderSettings",
     "EngineSettings",
     "EnvSettings",
     "EnvironmentParameter",
@@ -71,6 +73,7 @@ __all__ = [
     "Sampler",
     "Schedule",
     "SelfPlaySettings",
+    "SignalSettings",
     "TorchSettings",
     "UniformSampler",
 ]

@@ -101,6 +101,7 @@ def _check_fits(model: LearningModel, actor: Actor) -> None:
         "architecture: standard and activation: tanh": (
             is_classic and (model.has_one_stream or len(sensors) > 1)
         ),
+        "it has an encoder of your own: take encoder out": settings.encoder,
         "it has an LSTM: take memory out": settings.memory,
         "it has one-hot sensors: take discrete_observations out, and let the game send them "
         "one-hot": settings.discrete_observations,

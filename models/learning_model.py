@@ -8,6 +8,7 @@ distribution = actor.distribution(actor.body.features(inputs), inputs.allowed)
 
 import random
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import keras
@@ -19,6 +20,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.attention import EntityEncoder
+from brainforge.models.custom import build_encoder, chosen_sensors, repeatable
 from brainforge.models.discriminator import Discriminator, Evidence
 from brainforge.models.encoders import convolutions, image_encoder, leaky_relu
 from brainforge.models.group_critic import GroupCritic, Members
@@ -152,6 +154,10 @@ class LearningModel:
         perceptron(tf.zeros([1, inputs]))
         return perceptron
 
+    def building(self, scope: str = "") -> AbstractContextManager[None]:
+        """For a user's code that makes layers of its own."""
+        return repeatable(self._seeds.randrange(2**31), scope)
+
     def _layers(self, name: str) -> Layers:
         return Layers(self._prefix + name, self._seeds)
 
@@ -176,8 +182,11 @@ class LearningModel:
     def _encoder(self, layers: Layers) -> Encoder:
         sensors = self.spec.observation_specs
         make = self._classic_encoder if self._is_classic else self._standard_encoder
+        own = chosen_sensors(sensors, self.settings.encoder)
         encoders = {
-            index: make(sensor, layers.within(f"obs_{index}"))
+            index: (self._own_encoder if index in own else make)(
+                sensor, layers.within(f"obs_{index}")
+            )
             for index, sensor in enumerate(sensors)
             if len(sensor.shape) != 2
         }
@@ -185,6 +194,12 @@ class LearningModel:
         if buffers := len(sensors) - len(encoders):
             entities = EntityEncoder(layers.within("entities"), buffers, bool(encoders))
         return Encoder(self.senses, encoders, entities, self._goals)
+
+    def _own_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
+        assert self.settings.encoder
+        values = self.settings.discrete_observations.get(sensor.name, 1)  # It sees them one-hot.
+        sensor = sensor._replace(shape=(*sensor.shape[:-1], sensor.shape[-1] * values))
+        return build_encoder(self.settings.encoder, sensor, layers)
 
     def _standard_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
         if len(sensor.shape) == 1:

@@ -8,6 +8,7 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx_export import Dialect, Ports, export_onnx
 from brainforge.models.onnx_file import run_onnx
+from brainforge.models.operators import check_operators
 
 _ROWS = 8
 _TOLERANCE = 1e-3
@@ -19,7 +20,10 @@ def checked_onnx(
     """The bytes of an ONNX file that has just been seen to act as `actor` does."""
     dialect = Dialect.of(package_version, has_memory=actor.body.memory_size > 0)
     dialect = dialect._replace(deterministic=deterministic)
-    file = export_onnx(model, actor, dialect).SerializeToString()
+    exported = export_onnx(model, actor, dialect)
+    if model.settings.encoder:
+        check_operators(exported, model.settings.encoder.type)
+    file = exported.SerializeToString()
     check_onnx(file, model, actor, dialect)
     return file
 

@@ -26,7 +26,7 @@ SUFFIX = ".npz"
 
 _SHAPING_KEYS = (
     *("shared_critic", "use_critic", "deviation", "normalize_rewards", "twin_critics"),
-    *("use_actions", "use_vail"),
+    *("use_actions", "use_vail", "type"),
 )
 _SAME_ACTORS = {"poca": "ppo", "td3": "ddpg", "naf": "ddpg"}
 

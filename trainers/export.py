@@ -27,6 +27,7 @@ def export(
     format: str | None = None,
     package: str | None = None,
     deterministic: bool = False,
+    trust_code: bool = False,
 ) -> Path:
     """Takes the arguments of `brainforge export`, and returns the file that it wrote."""
     output = (output or Path()).expanduser()
@@ -46,7 +47,7 @@ def export(
     from brainforge.models.onnx_check import checked_onnx
     from brainforge.trainers.rebuild import rebuild_actor
 
-    model, actor = rebuild_actor(checkpoint, source)
+    model, actor = rebuild_actor(checkpoint, source, trust_code)
     brain = checkpoint.brain
     if format == "onnx":
         content = checked_onnx(model, actor, package or brain.package_version, deterministic)

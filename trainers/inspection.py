@@ -1,6 +1,7 @@
 """Describes a recording, a model, a checkpoint or a run as plain data, without TensorFlow."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,6 +19,7 @@ from brainforge.unity_envs.demo_file import DemoFile, demo_paths
 
 Description = dict[str, Any]
 
+_COPIES = re.compile("target|snapshot_[0-9]+")
 _MODEL_CONSTANTS = (
     "version_number",
     "memory_size",
@@ -152,7 +154,22 @@ def _progress(checkpoint: Checkpoint) -> Description:
         "max_steps": checkpoint.settings["max_steps"],
         "package_version": checkpoint.brain.package_version,
         **_spec(checkpoint.brain.spec),
+        "networks": _networks(checkpoint),
     }
+
+
+def _networks(checkpoint: Checkpoint) -> Description:
+    """The shapes of each layer's weights, without those of optimisers and of copies."""
+    optimizers = {path.split("/")[0] for path in checkpoint.arrays if path.endswith("/iteration")}
+    networks: Description = {}
+    for path, array in checkpoint.arrays.items():
+        layer, _, weight = path.rpartition("/")
+        name, *part = re.split("[./]", layer, maxsplit=1)
+        if layer and name not in optimizers and not _COPIES.fullmatch(name):
+            network = networks.setdefault(name, {"weights": 0, "layers": {}})
+            network["weights"] += array.size
+            network["layers"].setdefault("".join(part) or name, {})[weight] = list(array.shape)
+    return networks
 
 
 def _spec(spec: BehaviorSpec) -> Description:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from brainforge.config.dense_policy import PolicyFile
 from brainforge.config.errors import UserError
+from brainforge.config.plugins import BadPlugin, trusting
 from brainforge.config.settings import BehaviorSettings, NetworkSettings
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
@@ -23,12 +24,20 @@ def make_model(
     return LearningModel(spec, settings, seed)
 
 
-def rebuild_actor(checkpoint: Checkpoint, source: Path) -> tuple[LearningModel, Actor]:
+def rebuild_actor(
+    checkpoint: Checkpoint, source: Path, trust_code: bool = False
+) -> tuple[LearningModel, Actor]:
     """The trained actor of any algorithm, with no need of a game, a YAML or another file."""
+    # The actor owes nothing to the reward signals, so their plug-ins are not needed.
+    stored = {key: value for key, value in checkpoint.settings.items() if key != "reward_signals"}
     try:
-        settings = BehaviorSettings.model_validate(checkpoint.settings)
+        with trusting(trust_code):
+            settings = BehaviorSettings.model_validate(stored)
     except ValidationError as error:
-        key = ".".join(map(str, error.errors()[0]["loc"]))
+        fault = error.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), BadPlugin):
+            raise UserError(f"{source}: {cause}") from error
+        key = ".".join(map(str, fault["loc"]))
         raise UserError(
             f"{source} has settings that this brainforge cannot read ({key or 'at the top'}). "
             "Use the version that wrote it, or a later one."

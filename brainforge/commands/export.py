@@ -1,6 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from brainforge.flags import add_trust_flag
+
 SUMMARY = "Write a run's policy as ONNX or JSON."
 EXAMPLE = "results/ppo -o ball.json"
 
@@ -14,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--format", choices=("onnx", "json"), help="Default: the output's suffix, or onnx.")
     add("--package", metavar="VERSION", help="The ML-Agents package. Default: the game's.")
     add("--deterministic", action="store_true", help="Always give the most likely actions.")
+    add_trust_flag(parser)
 
 
 def run(options: Namespace) -> None:

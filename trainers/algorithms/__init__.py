@@ -7,6 +7,7 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Algorithm
+from brainforge.trainers.algorithms.custom import build_algorithm
 from brainforge.trainers.algorithms.ddpg import DDPG
 from brainforge.trainers.algorithms.naf import NAF
 from brainforge.trainers.algorithms.poca import POCA
@@ -35,6 +36,8 @@ def make_algorithm(
 ) -> Algorithm:
     actor = actor_for(model, behavior.hyperparameters)
     signals = Signals(model, actor, behavior.reward_signals, seed, load_demos)
+    if behavior.trainer_type not in ALGORITHMS:
+        return build_algorithm(model, behavior, actor, signals, seed)
     return ALGORITHMS[behavior.trainer_type](model, behavior, actor, signals, seed)
 
 

@@ -24,7 +24,7 @@ from brainforge.trainers.experience import (
     sum_along_links,
 )
 
-_SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
+SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
 
 
 class Estimates(NamedTuple):
@@ -77,7 +77,7 @@ class Rollouts:
         if scale := self._reward_scale:
             earlier = invert_links(experience.next_row)
             scale.update(sum_along_links(rewards, self._signals.gammas, earlier)[experience.steps])
-            rewards = rewards / np.maximum(scale.deviation.numpy(), _SMALLEST_REWARD_SCALE)
+            rewards = rewards / np.maximum(scale.deviation.numpy(), SMALLEST_REWARD_SCALE)
         return rewards * self._signals.strengths, figures
 
     def estimate(

@@ -11,14 +11,17 @@ from brainforge.config.settings import (
     GAILSettings,
     LearnedSignalSettings,
     RewardSignalSettings,
+    SignalSettings,
 )
 from brainforge.models.distributions import Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
+from brainforge.models.target import trainable_weights
 from brainforge.trainers.algorithms.base import Figures, variables_of
 from brainforge.trainers.algorithms.optimizer import Optimizer
 from brainforge.trainers.algorithms.signals.curiosity import Curiosity
+from brainforge.trainers.algorithms.signals.custom import build_signal
 from brainforge.trainers.algorithms.signals.gail import GAIL
 from brainforge.trainers.algorithms.signals.pairs import LearnedSignal, Pairs
 from brainforge.trainers.algorithms.signals.rnd import RND
@@ -75,6 +78,11 @@ class Signals:
             for name, settings in signals.items()
             if isinstance(settings, LearnedSignalSettings)
         }
+        self._trained = [
+            learner
+            for learner in self._learners.values()
+            if trainable_weights(*learner.signal.networks)
+        ]
         self.names = list(signals)
         self.gammas = np.array([signal.gamma for signal in signals.values()], np.float32)
         self.strengths = np.array([signal.strength for signal in signals.values()], np.float32)
@@ -91,7 +99,7 @@ class Signals:
 
     @property
     def has_networks(self) -> bool:
-        return bool(self._learners)
+        return bool(self._trained)
 
     def tags(self, what: str) -> list[str]:
         return [f"Policy/{name.capitalize()} {what}" for name in self.names]
@@ -123,12 +131,12 @@ class Signals:
 
     def learn(self, gather: Callable[[np.ndarray], Outcomes], rows: np.ndarray) -> Figures:
         """One gradient step of each signal for each minibatch of `rows`."""
-        if not self._learners:
+        if not self._trained:
             return {}
 
         def gather_and_draw(rows: np.ndarray) -> tuple[Outcomes, list]:
             outcomes = gather(rows)
-            signals = (learner.signal for learner in self._learners.values())
+            signals = (learner.signal for learner in self._trained)
             return outcomes, [s.draw(outcomes.rewards.shape, self._random) for s in signals]
 
         return self._steps(gather_and_draw, rows, ())
@@ -136,7 +144,7 @@ class Signals:
     def _step(self, minibatch: tuple[Outcomes, list], _: tuple) -> Figures:
         outcomes, draws = minibatch
         figures: Figures = {}
-        for learner, drawn in zip(self._learners.values(), draws, strict=True):
+        for learner, drawn in zip(self._trained, draws, strict=True):
             with tf.GradientTape() as tape:
                 loss, own = learner.signal.loss(self._pairs(outcomes), outcomes.is_step, drawn)
             learner.optimizer.minimize(loss, tape, learner.learning_rate)
@@ -161,6 +169,8 @@ def _learner(
             signal = Curiosity(model, settings)
         case GAILSettings():
             signal = GAIL(model, settings, load_demos(settings.demo_path))
+        case SignalSettings():
+            signal = build_signal(name, model, settings)
         case _:
             signal = RND(model)
     return _Learner(
