@@ -6,6 +6,7 @@ from brainforge.models.distributions import Choices
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
+from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.demonstrations import Demonstrations
 from brainforge.trainers.experience import NO_ROW
 from brainforge.trainers.policy import Policy
@@ -15,7 +16,7 @@ from support.specs import HYBRID, make_brain, make_steps
 
 class Learner:
     def __init__(self, behavior, actions=HYBRID, sensors=None):
-        self.brain = make_brain(sensors, actions)
+        self.behavior, self.brain = behavior, make_brain(sensors, actions)
         self.model = LearningModel(self.brain.spec, behavior.network_settings, seed=0)
         self.algorithm = make_algorithm(self.model, behavior, 0, lambda path: self.demonstrations())
         self.policy = Policy(self.model, self.algorithm.actor, 0, self.algorithm.exploration)
@@ -57,3 +58,8 @@ class Learner:
 
     def weights(self):
         return {variable.path: variable.numpy() for variable in self.algorithm.variables}
+
+    def save(self, path):
+        settings = self.behavior.model_dump(mode="json")
+        Checkpoint(self.brain, settings, self.step, self.weights()).save(path)
+        return path

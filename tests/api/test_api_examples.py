@@ -1,0 +1,57 @@
+import re
+import runpy
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import brainforge
+from brainforge.models.onnx_check import run_onnx
+from brainforge.trainers.checkpoint import Checkpoint
+from support.cli import call, scene
+from support.policies import EXAMPLES
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+def test_stop_early(capsys):
+    runpy.run_path(str(EXAMPLES / "stop_early.py"))
+    printed = capsys.readouterr().out
+    *earlier, last = map(float, re.findall(r"reward (\S+)", printed))
+    assert max(earlier) < 2 <= last
+    assert "stopped with results/early/Ball.onnx" in printed.replace("\\", "/")
+    assert float(printed.split()[-1]) > 0
+
+
+def test_side_channels(capsys):
+    runpy.run_path(str(EXAMPLES / "side_channels.py"))
+    reported = re.findall(r"player (\d) last sent Ball/Gravity: (\S+)", capsys.readouterr().out)
+    assert reported == [("0", "5"), ("1", "15")]
+
+
+def test_plugins_train_resume_and_export(tmp_path):
+    for file in EXAMPLES.glob("my_plugins.*"):
+        shutil.copy(file, tmp_path)
+    command = scene("ball", "my_plugins.yaml", "--max-steps")
+    assert call(tmp_path, *command, 20000).rewards("Ball")[20000] > 5  # Random play scores 0.5.
+    before = Checkpoint.load(tmp_path / "results/ppo/Ball/checkpoint.npz").arrays
+
+    assert call(tmp_path, *command, 21000, "--resume").code == 0
+    after = Checkpoint.load(tmp_path / "results/ppo/Ball/checkpoint.npz").arrays
+    assert after["surprise_adam/iteration"] > before["surprise_adam/iteration"]
+    for path in ("actor.body.obs_0/encoder/dense_1/kernel", "surprise/dense/kernel"):
+        assert 0 < np.abs(after[path] - before[path]).max() < 0.1
+
+    assert call(tmp_path, "export", "ppo", "-o", "ball.onnx", "--trust-code").code == 0
+    seen = np.random.default_rng(0).normal(size=(4, 8)).astype(np.float32)
+    played = run_onnx((tmp_path / "ball.onnx").read_bytes(), {"obs_0": seen})
+    decision = brainforge.load_policy("ppo", trust_code=True).act([seen], deterministic=True)
+    np.testing.assert_allclose(
+        played["deterministic_continuous_actions"], decision.continuous, atol=1e-5
+    )
+    assert list(decision.values) == ["extrinsic", "surprise"]
