@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.flags import settings_for
-from brainforge.trainers import run
+from brainforge.trainers import evaluation, run
 from brainforge.trainers.callbacks import (
     BehaviorResult,
     Callback,
@@ -18,6 +18,7 @@ from brainforge.trainers.callbacks import (
     Summary,
     TrainingResult,
 )
+from brainforge.trainers.evaluation import Evaluation, Score
 from brainforge.trainers.loaded_policy import Decision, LoadedPolicy, load_policy
 from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.side_channels import IncomingMessage, OutgoingMessage, SideChannel
@@ -27,15 +28,18 @@ __all__ = [
     "Callback",
     "Decision",
     "EndedEpisodes",
+    "Evaluation",
     "IncomingMessage",
     "LoadedPolicy",
     "OutgoingMessage",
     "Saved",
+    "Score",
     "SideChannel",
     "StopTraining",
     "Summary",
     "TrainingResult",
     "UserError",
+    "evaluate",
     "load_policy",
     "train",
 ]
@@ -58,6 +62,37 @@ def train(
     `config` is a YAML file, the same as a dictionary, or settings that are already checked.
     """
     return run.train(_settings(config, scene, flags), scene, callbacks, side_channels)
+
+
+def evaluate(
+    *targets: str | PathLike[str],
+    config: Config = None,
+    scene: str | None = None,
+    side_channels: CustomChannels = (),
+    episodes: int = evaluation.EPISODES,
+    deterministic: bool = False,
+    checkpoints: bool = False,
+    against: str | PathLike[str] | None = None,
+    behavior: str | None = None,
+    max_episode_steps: int = evaluation.MAX_EPISODE_STEPS,
+    **flags: object,
+) -> Evaluation:
+    """Does what `brainforge evaluate` does, with runs or .onnx files.
+
+    evaluate("results/first", env="Builds/Ball", episodes=200).behaviors["Ball"].mean_reward
+    """
+    return evaluation.evaluate(
+        [Path(target) for target in targets],
+        _settings(config, scene, flags),
+        scene,
+        side_channels=side_channels,
+        episodes=episodes,
+        deterministic=deterministic,
+        checkpoints=checkpoints,
+        against=Path(against) if against else None,
+        behavior=behavior,
+        max_episode_steps=max_episode_steps,
+    )
 
 
 def _settings(config: Config, scene: str | None, flags: Mapping[str, object]) -> RunSettings:

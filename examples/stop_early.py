@@ -1,4 +1,4 @@
-"""Trains until the reward is good enough, then asks the saved policy what it would do."""
+"""Trains until the reward is good enough, scores the model, and asks it what it would do."""
 
 import numpy as np
 
@@ -17,6 +17,9 @@ class StopAt(brainforge.Callback):
 
 result = brainforge.train(scene="ball", run_id="early", seed=1, base_port=0, callbacks=[StopAt(2)])
 print(f"{result.ending} with {result.behaviors['Ball'].model}")
+
+score = brainforge.evaluate(result.folder, scene="ball", episodes=20, seed=1, base_port=0)
+print(f"it scores {score.behaviors['Ball'].mean_reward:.2f}")
 
 policy = brainforge.load_policy(result.folder)
 at_rest = [np.zeros((1, *sensor.shape)) for sensor in policy.spec.observation_specs]

@@ -9,10 +9,11 @@ from brainforge.unity_envs.side_channels import Link, SideChannel, SideChannelMa
 
 CustomChannels: TypeAlias = Sequence[SideChannel] | Callable[[int], Sequence[SideChannel]]
 """Channels that all players share, or a function that makes those of the player with an index."""
+Linker: TypeAlias = Callable[[int], Link]
+"""Is called with a player's index whenever a process starts in that seat, in any pool."""
 
 
-def linker(channels: CustomChannels) -> Callable[[int], Link]:
-    """A function to call with a player's index whenever a process starts in that seat."""
+def linker(channels: CustomChannels) -> Linker:
     if callable(channels):
         return lambda index: _link(channels(index))
     return _Broadcast(channels).join

@@ -7,7 +7,7 @@ from pathlib import Path
 from brainforge.config.errors import UserError
 from brainforge.config.extras import require
 from brainforge.config.settings import RunSettings
-from brainforge.unity_envs.custom_channels import CustomChannels
+from brainforge.unity_envs.custom_channels import CustomChannels, linker
 from brainforge.unity_envs.launch import find_build, scene_command
 from brainforge.unity_envs.pool import EnvPool, Pool
 
@@ -37,4 +37,4 @@ def find_game(
         make = find_maker(gym, settings.env_settings.env_args or [])
         return lambda logs: PythonPool(settings, make)
     command = scene_command(scene) if scene else [str(find_build(build))] if build else None
-    return partial(EnvPool, settings, command, side_channels=side_channels)
+    return partial(EnvPool, settings, command, link=linker(side_channels))

@@ -19,7 +19,7 @@ from typing import Self
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
-from brainforge.unity_envs.custom_channels import CustomChannels, linker
+from brainforge.unity_envs.custom_channels import Linker, linker
 from brainforge.unity_envs.guardian import Guardian
 from brainforge.unity_envs.launch import PlayerProcess
 from brainforge.unity_envs.player import NO_DECISIONS_CURE, Player
@@ -86,9 +86,9 @@ class EnvPool(Pool):
         settings: RunSettings,
         command: Sequence[str] | None,
         logs: Path,
-        side_channels: CustomChannels = (),
+        link: Linker | None = None,
     ) -> None:
-        self._link = linker(side_channels)
+        self._link = link or linker(())
         self._server = Server()
         self._guardian: Guardian | None = None
         self._players: list[Player] = []

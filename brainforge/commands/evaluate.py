@@ -31,9 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     settings = settings_from(options)
-    from brainforge.trainers.evaluation import evaluate
+    from brainforge.api import evaluate
     from brainforge.trainers.evaluation.table import as_text
 
     given = {key: value for key in _OPTIONS if (value := getattr(options, key)) is not None}
-    evaluation = evaluate(options.targets, settings, options.scene, **given)
+    evaluation = evaluate(*options.targets, config=settings, scene=options.scene, **given)
     print_result(options, evaluation.as_dict(), as_text(evaluation))

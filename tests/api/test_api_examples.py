@@ -25,13 +25,22 @@ def test_stop_early(capsys):
     *earlier, last = map(float, re.findall(r"reward (\S+)", printed))
     assert max(earlier) < 2 <= last
     assert "stopped with results/early/Ball.onnx" in printed.replace("\\", "/")
+    assert float(re.findall(r"scores (\S+)", printed)[0]) > 1.5
     assert float(printed.split()[-1]) > 0
 
 
 def test_side_channels(capsys):
-    runpy.run_path(str(EXAMPLES / "side_channels.py"))
+    example = runpy.run_path(str(EXAMPLES / "side_channels.py"))
     reported = re.findall(r"player (\d) last sent Ball/Gravity: (\S+)", capsys.readouterr().out)
     assert reported == [("0", "5"), ("1", "15")]
+
+    # Each model is played in a new game, which must get the opening messages too.
+    model = shutil.copy("results/channels/Ball.onnx", "copy.onnx")
+    channels = [example["Gravity"](3), example["Listener"](9)]
+    brainforge.evaluate(
+        "channels", model, scene="ball", episodes=1, base_port=0, side_channels=channels
+    )
+    assert example["heard"][9, "Ball/Gravity"] == 3
 
 
 def test_plugins_train_resume_and_export(tmp_path):

@@ -88,6 +88,8 @@ def saved_run(folder, settings):
     learner = Learner(settings, CONTINUOUS, [sensor(8)])
     learner.brain = replace(learner.brain, name="Ball")
     learner.save(folder / "results/theirs/Ball/checkpoint.npz")
+    model = checked_onnx(learner.model, learner.algorithm.actor, "4.0.0")
+    (folder / "results/theirs/Ball.onnx").write_bytes(model)
     del sys.modules["mine"]
     return "results/theirs/Ball/checkpoint.npz"
 
@@ -99,6 +101,8 @@ def test_opening_a_run_imports_nothing_that_it_names_until_asked(folder, named):
     assert "give --trust-code" in call(folder, "export", checkpoint).err
     with pytest.raises(brainforge.UserError, match=r"name the code 'mine:.*trust_code=True"):
         brainforge.load_policy(checkpoint)
+    played = call(folder, "evaluate", "theirs", "--scene=ball", "--episodes=1", "--base-port=0")
+    assert played.code == 0
     started = call(folder, *scene("ball", "--initialize-from", "theirs"))
     resumed = call(folder, *scene("ball", "--resume", "--run-id", "theirs"))
     assert "was trained with" in started.err and "was trained with" in resumed.err

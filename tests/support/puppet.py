@@ -25,6 +25,7 @@ import psutil
 from PIL import Image
 
 from brainforge.config.settings import RunSettings
+from brainforge.unity_envs.custom_channels import linker
 from brainforge.unity_envs.pool import EnvPool, Turn
 from brainforge.unity_envs.steps import Actions
 from support import api4_player, fields
@@ -251,7 +252,7 @@ class Stage(ExitStack):
             {"env_settings": {"base_port": 0, "seed": 10} | env_settings} | (sections or {})
         )
         self.pool = EnvPool(
-            self.settings, None if editor else self.command, self.logs, side_channels
+            self.settings, None if editor else self.command, self.logs, linker(side_channels)
         )
         return self.enter_context(self.pool)
 

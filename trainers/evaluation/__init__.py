@@ -16,11 +16,14 @@ from brainforge.trainers.evaluation.scores import Score, score
 from brainforge.trainers.evaluation.sitting import Rules, Sitting
 from brainforge.trainers.evaluation.tally import Outcome
 from brainforge.trainers.run import with_seed
+from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.games import find_game
 
 __all__ = ["Evaluation", "Score", "evaluate"]
 
 logger = logging.getLogger(__name__)
+
+EPISODES, MAX_EPISODE_STEPS = 100, 10_000
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,13 @@ def evaluate(
     settings: RunSettings,
     scene: str | None = None,
     *,
-    episodes: int = 100,
+    side_channels: CustomChannels = (),
+    episodes: int = EPISODES,
     deterministic: bool = False,
     checkpoints: bool = False,
     against: Path | None = None,
     behavior: str | None = None,
-    max_episode_steps: int = 10_000,
+    max_episode_steps: int = MAX_EPISODE_STEPS,
 ) -> Evaluation:
     """Plays each run or ONNX file in the built-in `scene`, the game of `settings`, or the Editor.
 
@@ -64,7 +68,7 @@ def evaluate(
     for file in {file for contender in contenders + opponents for file in contender.files}:
         OnnxPolicy(file, seed)  # A bad file is refused before the others have taken their time.
     parameters = parameters_for(contenders + opponents, settings)
-    open_game = find_game(settings, scene)
+    open_game = find_game(settings, scene, side_channels)
 
     shares = [episodes - episodes // 2, episodes // 2] if against else [episodes]
     outcomes: dict[tuple[str, Path], list[Outcome]] = defaultdict(list)

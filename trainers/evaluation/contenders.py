@@ -101,8 +101,8 @@ def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
         parameters = TypeAdapter(EnvironmentParameters).validate_python(written or {})
     except ValidationError as error:
         raise UserError(
-            f"The environment_parameters in {path} cannot be read. See what is wrong with "
-            f"'brainforge check {path}', or copy the model out of the run's folder."
+            f"The environment_parameters in {path} cannot be read. Mend them, "
+            "or copy the model out of the run's folder."
         ) from error
     with suppress(FileNotFoundError, ValueError):
         status = json.loads((run / "run_logs" / "training_status.json").read_bytes())
