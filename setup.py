@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 PARTS = ["config", "unity_envs", "models", "trainers"]
 EXTRAS = {
     "gym": ["gymnasium>=1.4", "pettingzoo>=1.28"],
+    "report": ["jinja2>=3.1", "plotly>=7.3"],
     "sweep": ["optuna>=5.1"],
 }
 ALL = [library for libraries in EXTRAS.values() for library in libraries]
@@ -26,7 +27,9 @@ setup(
         *(f"brainforge.{part}.{name}" for part in PARTS for name in find_packages(part)),
     ],
     package_dir={"brainforge": "brainforge", **{f"brainforge.{part}": part for part in PARTS}},
-    package_data={"": ["py.typed", "*.proto", "*.pyi", "presets/*.yaml"]},
+    package_data={
+        "": ["py.typed", "*.proto", "*.pyi", "presets/*.yaml", "*.html", "*.css", "*.js"]
+    },
     entry_points={"console_scripts": ["brainforge = brainforge.cli:main"]},
     install_requires=[
         "filelock>=3.13",

@@ -43,7 +43,7 @@ _GROUPS = {
         *_flags(BehaviorSettings, (EVERY_BEHAVIOR,), "max_steps"),
         *_flags(NetworkSettings, (EVERY_BEHAVIOR, "network_settings"), "deterministic"),
         *_flags(TorchSettings, ("torch_settings",)),
-        *_flags(RunSettings, (), "debug"),
+        *_flags(RunSettings, (), "preset", "debug"),
     ],
     "results": _flags(CheckpointSettings, ("checkpoint_settings",)),
     "players": _flags(EnvSettings, ("env_settings",)),
@@ -179,6 +179,7 @@ def _value_options(flag: _Flag) -> dict[str, Any]:
         return {"nargs": argparse.REMAINDER}
     if flag.key == "gym":
         return {"metavar": "ENV_ID"}
-    if get_origin(annotation) is Literal:
-        return {"metavar": "|".join(get_args(annotation))}
+    for choice in (annotation, *get_args(annotation)):  # which may be optional
+        if get_origin(choice) is Literal:
+            return {"metavar": "|".join(get_args(choice))}
     return {"metavar": "N"} if annotation in (int, float) else {}

@@ -9,10 +9,11 @@ from pydantic import ValidationError
 
 from brainforge.config.behavior import inherits
 from brainforge.config.errors import UserError
+from brainforge.config.fitted import Written, with_room_for_fit
 from brainforge.config.flat_format import convert_if_flat
 from brainforge.config.hyperparameters import keys_of
 from brainforge.config.messages import explain, locate
-from brainforge.config.section import deep_merge
+from brainforge.config.section import deep_merge, section_of
 from brainforge.config.settings import CheckpointSettings, RunSettings
 from brainforge.config.side_files import refuse_side_file
 from brainforge.config.yaml_file import as_if_written, read_yaml
@@ -40,7 +41,13 @@ def load_settings(
     """
     overrides = overrides or {}
     data, retired = _read(source) if source else ({}, {})
-    if preset:
+    if not (source or preset or overrides.keys() & {"behaviors", "default_settings"}):
+        overrides = {"preset": "tuned", **overrides}
+    sections = {key: value for key, value in overrides.items() if key != EVERY_BEHAVIOR}
+    written = Written(deep_merge(data, sections), overrides.get(EVERY_BEHAVIOR, {}))
+    if written.file.get("preset"):
+        data = with_room_for_fit(data)
+    elif preset:
         data = _lay_over_preset(data, read_yaml(preset))
     data = _apply_overrides(data, overrides)
     try:
@@ -49,6 +56,7 @@ def load_settings(
         raise UserError(explain(error, data)) from error
 
     settings.retire(retired)
+    settings.remember(written)
     players = settings.env_settings
     if players.num_envs > 1 and not (players.env_path or players.gym or preset):
         raise UserError(
@@ -70,7 +78,7 @@ def _read(source: Path | Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, s
 def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
     """Whatever the user wrote beats the preset, even their defaults against its behaviour."""
     [(name, tuned)] = preset["behaviors"].items()
-    defaults, listed = _section(data, "default_settings"), _section(data, "behaviors")
+    defaults, listed = section_of(data, "default_settings"), section_of(data, "behaviors")
     if listed and name not in listed:
         logger.warning(
             "The scene's behaviour is %r, so the settings of %s have no effect. Rename them.",
@@ -78,15 +86,10 @@ def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, 
         )
     if not inherits(listed.get(name)):
         defaults = {}
-    trainer_type = {**tuned, **defaults, **_section(listed, name)}.get("trainer_type", "ppo")
-    if not _section(tuned, "hyperparameters").keys() <= keys_of(trainer_type):
+    trainer_type = {**tuned, **defaults, **section_of(listed, name)}.get("trainer_type", "ppo")
+    if not section_of(tuned, "hyperparameters").keys() <= keys_of(trainer_type):
         del tuned["hyperparameters"]  # They were tuned for another algorithm.
     return deep_merge(preset | {"behaviors": {name: _without(tuned, defaults)}}, data)
-
-
-def _section(data: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    """A value of the wrong kind counts as empty here, and is reported later."""
-    return section if isinstance(section := data.get(key), Mapping) else {}
 
 
 def _without(base: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,7 +104,7 @@ def _without(base: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, A
 def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     sections = dict(overrides)
     if update := sections.pop(EVERY_BEHAVIOR, None):
-        if listed := _section(data, "behaviors"):
+        if listed := section_of(data, "behaviors"):
             sections["behaviors"] = deep_merge(
                 dict.fromkeys(listed, update), sections.get("behaviors", {})
             )

@@ -139,6 +139,12 @@ def as_written(key: str, section: Mapping[str, Any]) -> str:
     return next(written for written in section if written == key)
 
 
+def section_of(data: Any, key: str) -> Mapping[str, Any]:
+    """A value of the wrong kind counts as empty here, and is reported later."""
+    section = data.get(key) if isinstance(data, Mapping) else None
+    return section if isinstance(section, Mapping) else {}
+
+
 def deep_merge(base: Any, update: Any) -> Any:
     """`update` laid over `base`: sections are joined, and anything else is replaced."""
     if not (isinstance(base, Mapping) and isinstance(update, Mapping)):

@@ -1,12 +1,13 @@
 """The whole configuration of a run. Every section's class can be imported from here."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from brainforge.config.behavior import BehaviorSettings, CloningSettings, SelfPlaySettings
 from brainforge.config.errors import UserError
+from brainforge.config.fitted import Written
 from brainforge.config.hyperparameters import (
     DDPGSettings,
     ExploringSettings,
@@ -103,8 +104,22 @@ class RunSettings(Section):
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
     debug: bool = Field(default=False, description="Log in detail, and show tracebacks.")
+    preset: Literal["tuned"] | None = Field(
+        default=None,
+        exclude=True,  # configuration.yaml holds what it fitted.
+        description="Fit the settings to the game, under the file's. The default with no file.",
+    )
 
     _retired: dict[str, str] = PrivateAttr(default={})
+    _written: Written | None = PrivateAttr(default=None)
+
+    @property
+    def written(self) -> Written:
+        """Only what the user gave, to be laid over settings that are fitted later."""
+        return self._written or Written(self.model_dump(mode="json", exclude_unset=True))
+
+    def remember(self, written: Written) -> None:
+        self._written = written
 
     def retire(self, messages: Mapping[str, str]) -> None:
         """Has these brains of a flat file refused, each with its message, if a game has them."""
@@ -118,7 +133,7 @@ class RunSettings(Section):
             return self.behaviors[name]
         if DEFAULT_BRAIN in self._retired:
             raise UserError(self._retired[DEFAULT_BRAIN])
-        if self.behaviors and not self.default_settings:
+        if self.behaviors and not (self.default_settings or self.preset):
             raise UserError(
                 f"The game has the behaviour {name!r}, but the configuration lists only "
                 f"{', '.join(map(repr, self.behaviors))}. Make the name under 'behaviors' match "

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,9 @@ def log(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("brainforge"), "propagate", True)
     caplog.set_level(logging.INFO, "brainforge")
     return caplog
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    found = shutil.which("chromium")
+    return _require(Path(found) if found else None, "chromium is not on the PATH")

@@ -1,5 +1,6 @@
 """Plays each brain's policy in a pool of players, and records what happens."""
 
+from time import perf_counter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,7 +10,8 @@ from brainforge.trainers.policy import Policy
 from brainforge.trainers.quarantine import Quarantine, check_policy
 from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.stats import Stats
-from brainforge.unity_envs.pool import Pool
+from brainforge.trainers.tags import ENTROPY
+from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.side_channels import GameStat
 from brainforge.unity_envs.steps import Brain, Steps
 
@@ -39,16 +41,24 @@ class Collector:
         self._brains: set[Brain] = set()
         self._seats: set[Seat] = set()
         self._quarantine = Quarantine()
-        self._turns = 0
+        self.turn, self.turns = Turn(), 0
+        """The latest, and how many there have been."""
+        self.game_seconds = self.acting_seconds = 0.0
+        """Spent in waiting for steps and reading them; and in answering and recording them."""
 
     def play_turn(self) -> list[GameStat]:
         """Serves the players that are ready, and returns the statistics that they sent."""
-        turn = self._pool.wait()
-        self._turns += 1
+        began = perf_counter()
+        self.turn = turn = self._pool.wait()
+        heard = perf_counter()
+        self.turns += 1
+        if self._brains:  # Until then, the game was only starting.
+            self.game_seconds += heard - began
         for steps in turn.steps:
             if steps.brain not in self._brains:
                 self._brains.add(steps.brain)
                 self._host.meet(steps)
+                heard = perf_counter()
 
         actions, played = {}, []
         for steps in turn.steps:
@@ -71,8 +81,8 @@ class Collector:
                 steps, decisions = steps.take(sound), take(decisions, sound)
                 entropy = None if entropy is None else entropy[sound]
             if seat.stats and entropy is not None:
-                seat.stats.add("Policy/Entropy", entropy)
-            if episodes := seat.recorder.add(steps, decisions, self._turns):
+                seat.stats.add(ENTROPY, entropy)
+            if episodes := seat.recorder.add(steps, decisions, self.turns):
                 self._host.score(steps.brain, episodes)
         for round_ in turn.abandoned:
             self._quarantine.abandon(round_)
@@ -84,4 +94,5 @@ class Collector:
             for seat in self._seats:
                 seat.policy.forget(np.array(turn.vanished))
                 seat.recorder.forget(np.array(turn.vanished))
+        self.acting_seconds += perf_counter() - heard
         return turn.stats

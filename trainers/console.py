@@ -11,7 +11,7 @@ from rich import progress
 from rich.console import Console as Terminal
 
 from brainforge.config.text import printable
-from brainforge.trainers.stats import GROUP_REWARD, REWARD
+from brainforge.trainers.tags import GROUP_REWARD, REWARD
 
 logger = logging.getLogger(__name__)
 

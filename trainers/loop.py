@@ -1,5 +1,6 @@
 """The training loop: play a turn, then let each behaviour do what has fallen due."""
 
+import logging
 import time
 from contextlib import ExitStack
 from threading import Event
@@ -14,10 +15,14 @@ from brainforge.trainers.quarantine import Diverged
 from brainforge.trainers.recorder import Episodes
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.teams import Teams
+from brainforge.trainers.time_split import describe_split
 from brainforge.trainers.trainer import Run, Trainer
+from brainforge.trainers.tuning.preset import TunedPreset
 from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.side_channels import GameStat
 from brainforge.unity_envs.steps import Brain, Steps
+
+logger = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.25
 
@@ -27,6 +32,7 @@ class Loop:
         self, settings: RunSettings, pool: Pool, folder: RunFolder, callbacks: Callbacks
     ) -> None:
         self._pool, self._collector = pool, Collector(pool, self)
+        self._preset = TunedPreset(settings, folder)
         curriculum = Curriculum(settings, folder.lessons)
         teams = Teams(folder.learning_team)
         self._run = Run(settings, folder, Console(), curriculum, teams, callbacks)
@@ -43,6 +49,7 @@ class Loop:
         """
         drawn_at = 0.0
         with self._run.console, ExitStack() as at_exit:
+            at_exit.callback(self._sum_up)
             while not (self._pool.closed or stop.is_set() or self._is_finished()):
                 game_stats = self._play_turn()
                 self._begin_newcomers(at_exit)
@@ -70,6 +77,7 @@ class Loop:
     def meet(self, first: Steps) -> None:
         brain, settings = first.brain, self._run.settings
         if brain.name not in self._trainers:
+            self._preset.meet(brain.name, self._collector.turn)
             if not settings.checkpoint_settings.inference:
                 self._buffers.claim(first, settings.for_behavior(brain.name))
             self._trainers[brain.name] = Trainer(brain, self._run)
@@ -91,6 +99,13 @@ class Loop:
             trainer.begin()
             at_exit.callback(trainer.show_progress)
             at_exit.callback(trainer.stop_learning)
+
+    def _sum_up(self) -> None:
+        timers, collector = self._run.folder.timers, self._collector
+        timers.note_total("game", collector.game_seconds, collector.turns)
+        timers.note_total("acting", collector.acting_seconds, collector.turns)
+        if collector.game_seconds:
+            logger.info("Time: %s", describe_split(timers.split()))
 
     def _change_lessons(self) -> None:
         curriculum = self._run.curriculum

@@ -1,7 +1,7 @@
 """Where a run keeps what, laid out as `mlagents-learn` does it."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import unquote
 
 import yaml
@@ -33,6 +33,8 @@ class RunFolder:
         """The lesson that each parameter is in."""
         self.learning_team: int | None = None
         """The team that was learning when a resumed run was saved."""
+        self.fits: dict[str, dict[str, Any] | None] = {}
+        """What the preset `tuned` fitted to each behaviour; None if it was saved without it."""
         self._resumed: dict[str, tuple[Checkpoint, Path]] = {}
         if self.resumes:
             self._read_checkpoints()
@@ -121,6 +123,7 @@ class RunFolder:
         newest = (self.behavior(unquote(path.name)).load_newest() for path in folders)
         for checkpoint, source in sorted(filter(None, newest), key=lambda x: x[1].stat().st_mtime):
             self._resumed[checkpoint.brain.name] = checkpoint, source
+            self.fits[checkpoint.brain.name] = checkpoint.state.get("fitted")
             self.learning_team = checkpoint.state.get("learning_team")
             for name, lesson in checkpoint.state.get("lessons", {}).items():
                 if parameter := self._settings.environment_parameters.get(name):
@@ -156,17 +159,21 @@ class RunFolder:
         return PolicyFile.read(path) if is_policy_path(path) else Checkpoint.load(path).policy
 
     def begin(self) -> None:
-        """Takes the folder over, once the first behaviours are known to work."""
-        if self._has_begun or self._options.inference:
+        """Takes the folder over, once the first behaviours are known to work.
+
+        Each later behaviour calls this too, since its settings may only now have been fitted.
+        """
+        if self._options.inference:
             return
-        self._has_begun = True
-        if self.resumes:
-            self.status.read()
-            for folder in self._behavior_folders():
-                for unfinished in folder.glob(f"*{PARTIAL}"):  # left by a kill
-                    unfinished.unlink()
-        else:
-            self._set_aside_earlier_run()
+        if not self._has_begun:
+            self._has_begun = True
+            if self.resumes:
+                self.status.read()
+                for folder in self._behavior_folders():
+                    for unfinished in folder.glob(f"*{PARTIAL}"):  # left by a kill
+                        unfinished.unlink()
+            else:
+                self._set_aside_earlier_run()
         resolved = self._settings.resolved()
         # So that the file can be given to a new run without overwriting or resuming this one.
         resolved["checkpoint_settings"] |= {"force": False, "resume": False, "load_model": False}

@@ -12,6 +12,7 @@ from mlagents_envs.timers import TimerStack, hierarchical_timer
 from brainforge.trainers.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.files import write_atomically
+from brainforge.trainers.time_split import time_split
 
 
 class Status:
@@ -62,6 +63,14 @@ class Timers:
 
     def measure(self, activity: str) -> AbstractContextManager:
         return hierarchical_timer(activity, self._stack)
+
+    def note_total(self, activity: str, seconds: float, count: int) -> None:
+        """For what is too frequent to `measure`."""
+        node = self._stack.root.get_child(activity)
+        node.total, node.count = seconds, count
+
+    def split(self) -> dict[str, float]:
+        return time_split(self._stack.get_timing_tree())
 
     def note_summary(self, behavior: str, figures: dict[str, float]) -> None:
         for tag, figure in figures.items():

@@ -15,12 +15,11 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from brainforge.trainers.recorder import Episodes
+from brainforge.trainers.tags import EPISODE_LENGTH, GROUP_REWARD, REWARD
 from brainforge.unity_envs.side_channels import Aggregation
 
 logger = logging.getLogger(__name__)
 
-REWARD = "Environment/Cumulative Reward"
-GROUP_REWARD = "Environment/Group Cumulative Reward"
 _HISTOGRAM_BINS = 30
 _RECENT_EPISODES = 100
 
@@ -47,7 +46,7 @@ class Stats:
         self.recent_rewards.extend(episodes.rewards.tolist())
         self.add(REWARD, episodes.rewards, Aggregation.HISTOGRAM)
         self.add("Policy/Extrinsic Reward", episodes.rewards + episodes.group_rewards)
-        self.add("Environment/Episode Length", episodes.lengths - 1)  # as ML-Agents counts
+        self.add(EPISODE_LENGTH, episodes.lengths - 1)  # as ML-Agents counts
         if (whole := episodes.in_group & episodes.group_is_over).any():
             self.add(GROUP_REWARD, episodes.group_rewards[whole], Aggregation.HISTOGRAM)
 

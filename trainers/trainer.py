@@ -29,6 +29,7 @@ from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.self_play import SelfPlay
 from brainforge.trainers.stats import REWARD, Board, Stats
+from brainforge.trainers.tags import ELO, LESSON
 from brainforge.trainers.teams import Teams
 from brainforge.unity_envs.steps import Brain
 
@@ -205,9 +206,9 @@ class Trainer:
 
     def _summarize(self, step: int) -> None:
         for name, lesson in self._run.folder.lessons.items():
-            self.stats.add(f"Environment/Lesson Number/{name}", lesson)
+            self.stats.add(LESSON + name, lesson)
         if self.self_play:
-            self.stats.add("Self-play/ELO", self.self_play.record.elo)
+            self.stats.add(ELO, self.self_play.record.elo)
         figures, samples = self.stats.summarize()
         self._run.folder.timers.note_summary(self.name, figures)
         if self._board:
@@ -222,6 +223,7 @@ class Trainer:
             "lessons": self._run.folder.lessons,
             "learning_team": self._run.teams.learning,
             "self_play": record,
+            "fitted": self._run.folder.fits.get(self.name),
         }
         return self._archive.checkpoint(self.step, state, snapshots)
 

@@ -5,7 +5,9 @@ All of them load for `--help`, so each imports its logic inside `run`.
 
 NAMES = (
     "train",
+    "doctor",
     "check",
+    "report",
     "inspect",
     "evaluate",
     "export",

@@ -30,7 +30,8 @@ def test_piped_output_is_the_official_lines_and_nothing_is_on_stderr(ball_run):
         r"\[INFO\] Ball\. Step: \d+\. Time Elapsed: [\d.]+ s\. "
         r"Mean Reward: -?[\d.]+\. Std of Reward: [\d.]+\. Training\.\n"
     )
-    assert re.fullmatch(rf"({line})+\[INFO\] Ball: the model is \S+Ball\.onnx\n", outcome.out)
+    ending = r"\[INFO\] Ball: the model is \S+Ball\.onnx\n\[INFO\] Time: game .*\n"
+    assert re.fullmatch(f"({line})+{ending}", outcome.out)
     assert list(outcome.rewards("Ball")) == SUMMARY_STEPS
 
 
@@ -108,4 +109,4 @@ def test_tensorboard_has_the_official_tags_at_the_summary_steps(ball_run, result
 def test_the_saved_configuration_holds_the_preset_the_file_and_the_flags(ball_run, results):
     flags = {"env_settings": {"seed": 1, "base_port": 0}}
     given = load_settings(ball_run[0] / "ball.yaml", flags, preset=PRESETS["ball"])
-    assert load_settings(results / "configuration.yaml") == given
+    assert load_settings(results / "configuration.yaml").resolved() == given.resolved()

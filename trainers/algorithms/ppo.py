@@ -26,6 +26,7 @@ from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Schedul
 from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.compiled import GradientSteps
 from brainforge.trainers.experience import Experience, take
+from brainforge.trainers.tags import KL
 
 
 class Batch(NamedTuple):
@@ -63,7 +64,7 @@ def policy_objective(
     change = tf.math.expm1(log_ratio)
     return loss, {
         "Losses/Policy Loss": tf.abs(loss),
-        "Policy/Approximate KL": mean(tf.reduce_sum(change - log_ratio, axis=1)),
+        KL: mean(tf.reduce_sum(change - log_ratio, axis=1)),
         "Policy/Clip Fraction": mean(
             tf.reduce_mean(tf.cast(tf.abs(change) > epsilon, "float32"), 1)
         ),
@@ -149,9 +150,7 @@ class PPO:
         if self._target and (tau := self._settings.target_critic_tau):
             self._target.follow(tau)
         if self._settings.target_kl:
-            figures[GradientSteps.STOP] = (
-                figures["Policy/Approximate KL"] - self._settings.target_kl
-            )
+            figures[GradientSteps.STOP] = figures[KL] - self._settings.target_kl
         return figures
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:

@@ -23,6 +23,7 @@ from brainforge.trainers.experience import (
     invert_links,
     sum_along_links,
 )
+from brainforge.trainers.tags import EXPLAINED_VARIANCE
 
 SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
 
@@ -124,7 +125,7 @@ class Rollouts:
         unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
         return figures | {
             **dict(zip(self._signals.tags("Value Estimate"), values.mean(axis=0), strict=True)),
-            "Policy/Explained Variance": 1 - unexplained.mean(),
+            EXPLAINED_VARIANCE: 1 - unexplained.mean(),
             "Policy/Learning Rate": now.learning_rate,
             "Policy/Epsilon": now.epsilon,
             "Policy/Beta": now.beta,

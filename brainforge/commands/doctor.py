@@ -1,0 +1,28 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from brainforge.flags import add_flags, add_player_flags, settings_from
+from brainforge.output import add_json_flag, print_result
+
+SUMMARY = "Play a game at random, say what looks wrong, and write a YAML to start from."
+EXAMPLE = "--env Builds/Ball --output ball.yaml"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--steps", type=int, default=300, metavar="N", help="Of each player. Default: 300.")
+    add("-o", "--output", type=Path, metavar="FILE", help="Default: tuned.yaml, or a free name.")
+    add("--force", action="store_true", dest="replace", help="Replace the output if it exists.")
+    add_json_flag(parser)
+    add_flags(parser, "debug")
+    add_player_flags(parser)
+
+
+def run(options: Namespace) -> None:
+    settings = settings_from(options)
+    from brainforge.trainers.tuning.diagnosis_text import describe_diagnosis
+    from brainforge.trainers.tuning.doctor import diagnose
+
+    output = options.output and options.output.expanduser()
+    result = diagnose(settings, options.scene, options.steps, output, options.replace)
+    print_result(options, result, describe_diagnosis(result))

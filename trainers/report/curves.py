@@ -1,0 +1,84 @@
+"""Reads the curves in a behaviour's TensorBoard files, ours and those of `mlagents-learn`."""
+
+import logging
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+
+logger = logging.getLogger(__name__)
+
+EVENT_FILES = "events.out.tfevents.*"
+_HEADER, _CHECKSUM_SIZE = struct.Struct("<Q4x"), 4  # A record: length, checksum, data, checksum.
+
+
+class Curve(NamedTuple):
+    steps: np.ndarray
+    seconds: np.ndarray  # of training, without the pauses between sessions
+    values: np.ndarray
+
+    def take(self, points: np.ndarray) -> "Curve":
+        return Curve(*(column[points] for column in self))
+
+    def thinned(self, most: int, average: bool = True) -> "Curve":
+        """The last point of each of `most` stretches, with the stretch's mean if `average`."""
+        if len(self.steps) <= most:
+            return self
+        edges = np.linspace(0, len(self.steps), most + 1).astype(int)
+        means = np.add.reduceat(self.values, edges[:-1]) / np.diff(edges)
+        ends = self.take(edges[1:] - 1)
+        return ends._replace(values=means) if average else ends
+
+
+class _Session(NamedTuple):
+    began: float
+    first_step: float
+    curves: dict[str, Curve]
+
+
+def read_curves(files: Iterable[Path]) -> dict[str, Curve]:
+    """By tag. A resumed session replaces what earlier ones logged after its checkpoint."""
+    joined: dict[str, Curve] = {}
+    for session in sorted(map(_read_session, files), key=lambda session: session.began):
+        kept = {tag: c.take(c.steps < session.first_step) for tag, c in joined.items()}
+        joined = {tag: curve for tag, curve in kept.items() if len(curve.steps)}
+        before = max((curve.seconds[-1] for curve in joined.values()), default=0.0)
+        for tag, curve in session.curves.items():
+            curve = curve._replace(seconds=curve.seconds + before)
+            joined[tag] = Curve(*np.hstack([joined[tag], curve])) if tag in joined else curve
+    return joined
+
+
+def _read_session(path: Path) -> _Session:
+    began, first_step = 0.0, np.inf
+    points: dict[str, list[float]] = defaultdict(list)
+    for event in _events(path):
+        step, began = event.step, began or event.wall_time
+        seconds = event.wall_time - began
+        if event.HasField("session_log") and event.session_log.status == SessionLog.START:
+            first_step = step
+        for value in event.summary.value:
+            if (number := value.simple_value) or value.HasField("simple_value"):
+                points[value.tag] += step, seconds, number
+    curves = {tag: Curve(*np.array(flat).reshape(-1, 3).T) for tag, flat in points.items()}
+    return _Session(began, min([first_step, *(c.steps[0] for c in curves.values())]), curves)
+
+
+def _events(path: Path) -> Iterator[Event]:
+    """TensorBoard's own reader loads TensorFlow, or else sums every byte in Python."""
+    data, start = path.read_bytes(), _HEADER.size
+    while start <= len(data):
+        end = start + _HEADER.unpack_from(data, start - _HEADER.size)[0]
+        if end > len(data):  # The run is writing it now, or was killed.
+            return
+        try:
+            yield Event.FromString(data[start:end])
+        except DecodeError:
+            logger.warning("%s is damaged from byte %d on, and is read up to there.", path, start)
+            return
+        start = end + _CHECKSUM_SIZE + _HEADER.size

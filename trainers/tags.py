@@ -1,0 +1,10 @@
+"""The names of the curves that more than one part writes or reads."""
+
+REWARD = "Environment/Cumulative Reward"
+GROUP_REWARD = "Environment/Group Cumulative Reward"
+EPISODE_LENGTH = "Environment/Episode Length"
+LESSON = "Environment/Lesson Number/"
+ELO = "Self-play/ELO"
+ENTROPY = "Policy/Entropy"
+EXPLAINED_VARIANCE = "Policy/Explained Variance"
+KL = "Policy/Approximate KL"

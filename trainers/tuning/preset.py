@@ -1,0 +1,49 @@
+"""The preset `tuned`: fits each behaviour when it appears, and keeps that fit on resuming."""
+
+import logging
+from typing import Any
+
+from brainforge.config.settings import RunSettings
+from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
+from brainforge.trainers.run_folder import RunFolder
+from brainforge.trainers.tuning.census import Census
+from brainforge.trainers.tuning.fitter import fit
+from brainforge.unity_envs.pool import Turn
+
+logger = logging.getLogger(__name__)
+
+
+class TunedPreset:
+    """Writes into `settings.behaviors`, which is what trainers and configuration.yaml read."""
+
+    def __init__(self, settings: RunSettings, folder: RunFolder) -> None:
+        self._settings, self._folder = settings, folder
+        for name, fitted in folder.fits.items():
+            if fitted:
+                logger.info("%s keeps the settings that the preset 'tuned' fitted to it.", name)
+                self._adopt(name, fitted)
+
+    def meet(self, name: str, turn: Turn) -> None:
+        # Once only: a second fit could differ from the network that was saved.
+        if not self._settings.preset or name in self._folder.fits:
+            return
+        census = Census(self._settings.env_settings.num_envs)
+        census.note(turn)
+        seen = census.sighting(name)
+        first = self._settings.written.lay_over(name, fit(seen))
+        fitted = fit(seen, first.max_steps)
+        start = self._folder.starting_point(name, first.init_path)
+        if start and start.suffix == SUFFIX:
+            fitted["network_settings"] = Checkpoint.load(start).settings["network_settings"]
+        self._adopt(name, fitted)
+        chosen = self._settings.behaviors[name]
+        logger.info(
+            "%s: using the preset 'tuned', fitted to the game: %s%s for %s steps. Every setting "
+            "is in %s",
+            *(name, chosen.trainer_type, " with self-play" if chosen.self_play else ""),
+            *(f"{chosen.max_steps:,}", self._folder.path / "configuration.yaml"),
+        )
+
+    def _adopt(self, name: str, fitted: dict[str, Any]) -> None:
+        self._folder.fits[name] = fitted
+        self._settings.behaviors[name] = self._settings.written.lay_over(name, fitted)
