@@ -1,10 +1,13 @@
 """Loads TensorFlow without its chatter, and sets it up for this machine and this run."""
 
+import gc
 import importlib
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
@@ -16,11 +19,11 @@ _LARGE_PRODUCT = 1 << 22
 def load_tensorflow(settings: RunSettings) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if settings.debug:
-        tf = importlib.import_module("tensorflow")
+        tf = _import_tensorflow()
     else:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         with _silenced_stderr():  # Some lines are printed before any log level is read.
-            tf = importlib.import_module("tensorflow")
+            tf = _import_tensorflow()
             tf.config.list_physical_devices()
         tf.get_logger().setLevel(logging.ERROR)
         logging.getLogger("tf2onnx").setLevel(logging.ERROR)
@@ -30,6 +33,19 @@ def load_tensorflow(settings: RunSettings) -> None:
         _choose_device(settings.torch_settings.device)
         tf.config.threading.set_inter_op_parallelism_threads(1)
         tf.config.threading.set_intra_op_parallelism_threads(_useful_threads(settings))
+
+
+def _import_tensorflow() -> ModuleType:
+    """Its modules make a million lasting objects, which the collector would search many times."""
+    if "tensorflow" not in sys.modules and gc.isenabled():
+        gc.disable()
+        try:
+            for module in ("tensorflow", "keras"):
+                importlib.import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return importlib.import_module("tensorflow")
 
 
 def _useful_threads(settings: RunSettings) -> int:
