@@ -11,6 +11,7 @@ from brainforge.config.behavior import BehaviorSettings, inherits
 from brainforge.config.errors import UserError
 from brainforge.config.hyperparameters import keys_of
 from brainforge.config.messages import explain
+from brainforge.config.plugins import trusting
 from brainforge.config.section import deep_merge, section_of
 
 
@@ -32,7 +33,10 @@ class Written(NamedTuple):
         kept = {key: value for key, value in hyperparameters.items() if key in accepted}
         data = deep_merge({**fitted, "hyperparameters": kept}, written)
         try:
-            return BehaviorSettings.model_validate(data)
+            with trusting(False):  # A fit may come from a checkpoint, and must name no code.
+                BehaviorSettings.model_validate(fitted)
+            with trusting():
+                return BehaviorSettings.model_validate(data)
         except ValidationError as error:
             raise UserError(explain(error, data)) from error
 

@@ -32,7 +32,7 @@ class Loop:
         self, settings: RunSettings, pool: Pool, folder: RunFolder, callbacks: Callbacks
     ) -> None:
         self._pool, self._collector = pool, Collector(pool, self)
-        self._preset = TunedPreset(settings, folder)
+        self._preset = TunedPreset(settings, folder, pool.players)
         curriculum = Curriculum(settings, folder.lessons)
         teams = Teams(folder.learning_team)
         self._run = Run(settings, folder, Console(), curriculum, teams, callbacks)

@@ -51,6 +51,8 @@ class Pool(ABC):
 
     closed = False
     """Whether the game was closed by its user."""
+    players = 1
+    """The games that step apart from each other, each in a round of its own."""
 
     @abstractmethod
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
@@ -89,6 +91,7 @@ class EnvPool(Pool):
         link: Linker | None = None,
     ) -> None:
         self._link = link or linker(())
+        self.players = settings.env_settings.num_envs
         self._server = Server()
         self._guardian: Guardian | None = None
         self._players: list[Player] = []

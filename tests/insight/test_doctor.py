@@ -19,7 +19,7 @@ BRAIN = make_brain([sensor(2, name="Eyes\x1b")])
 class ScriptedPool:
     """One agent, whose episodes last `length` steps."""
 
-    closed = False
+    closed, players = False, 1
 
     def __init__(self, observe=lambda t: [t % 3, t % 2], reward=lambda t: 0.5, length=4):
         self._observe, self._reward, self._length = observe, reward, length
@@ -96,6 +96,16 @@ def test_the_yaml_loads_and_never_replaces_a_file_unasked(tmp_path):
 
     assert doctor(tmp_path, "--scene", "duel", "--steps", 20, "-o", mine, "--force").code == 0
     assert load_settings(mine).behaviors["Duel"].self_play
+
+
+@pytest.mark.parametrize(
+    ("game", "agents"),
+    [(["--gym", "CartPole-v1"], 2), (["--scene", "ball", "--env-args", "--agents", 3], 6)],
+)
+def test_it_counts_the_agents_of_all_copies_once(tmp_path, game, agents):
+    outcome = doctor(tmp_path, "--json", "--num-envs", 2, *game)
+    (seen,) = json.loads(outcome.out)["behaviors"].values()
+    assert seen["agents"] == agents
 
 
 @pytest.mark.reference

@@ -7,6 +7,7 @@ import yaml
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
+from brainforge.config.plugins import trusting
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.models.encoders import SMALLEST_SIDE
 from brainforge.trainers.checkpoint import Checkpoint
@@ -97,6 +98,15 @@ def test_a_key_that_the_fitted_algorithm_lacks_is_refused_by_name():
     settings = load_settings({"default_settings": {"hyperparameters": {"target_kl": 1}}})
     with pytest.raises(UserError, match="target_kl"):
         settings.written.lay_over("Ball", fit(SEEN._replace(has_groups=True)))
+
+
+def test_the_user_may_name_code_but_a_stored_fit_may_not():
+    network = {"network_settings": {"encoder": {"type": "keras.layers:Dense"}}}
+    with trusting():
+        settings = load_settings({"preset": "tuned", "default_settings": network})
+    assert settings.written.lay_over("Ball", fit(SEEN)).network_settings.encoder
+    with pytest.raises(UserError, match="importing it would run it"):
+        load_settings(None).written.lay_over("Ball", fit(SEEN) | network)
 
 
 def test_a_run_records_its_fit_sums_up_and_keeps_the_fit_on_resuming(tmp_path):

@@ -51,15 +51,14 @@ def diagnose(
 
 def examine(pool: Pool, settings: RunSettings, steps: int, stop: Event) -> dict[str, Any]:
     """Answers each player `steps` times, with random actions."""
-    players = settings.env_settings.num_envs
     random = np.random.default_rng(settings.env_settings.seed)
-    census = Census(players)
+    census = Census(pool.players)
     observers: dict[str, Observer] = {}
     answers, began = 0, 0.0
 
     def has_seen_enough() -> bool:
         is_missing = not all(o.has_reward and o.has_episode for o in observers.values())
-        return answers >= steps * players * (_PATIENCE if is_missing else 1)
+        return answers >= steps * pool.players * (_PATIENCE if is_missing else 1)
 
     while not (pool.closed or stop.is_set() or has_seen_enough()):
         turn = pool.wait()

@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 class TunedPreset:
     """Writes into `settings.behaviors`, which is what trainers and configuration.yaml read."""
 
-    def __init__(self, settings: RunSettings, folder: RunFolder) -> None:
-        self._settings, self._folder = settings, folder
+    def __init__(self, settings: RunSettings, folder: RunFolder, players: int) -> None:
+        self._settings, self._folder, self._players = settings, folder, players
         for name, fitted in folder.fits.items():
             if fitted:
                 logger.info("%s keeps the settings that the preset 'tuned' fitted to it.", name)
@@ -27,14 +27,15 @@ class TunedPreset:
         # Once only: a second fit could differ from the network that was saved.
         if not self._settings.preset or name in self._folder.fits:
             return
-        census = Census(self._settings.env_settings.num_envs)
+        census = Census(self._players)
         census.note(turn)
         seen = census.sighting(name)
         first = self._settings.written.lay_over(name, fit(seen))
         fitted = fit(seen, first.max_steps)
         start = self._folder.starting_point(name, first.init_path)
         if start and start.suffix == SUFFIX:
-            fitted["network_settings"] = Checkpoint.load(start).settings["network_settings"]
+            network = Checkpoint.load(start).settings["network_settings"]
+            fitted["network_settings"] = network | {"encoder": None}  # Only the user names code.
         self._adopt(name, fitted)
         chosen = self._settings.behaviors[name]
         logger.info(
