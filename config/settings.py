@@ -41,6 +41,7 @@ from brainforge.config.reward_signals import (
 )
 from brainforge.config.run import CheckpointSettings, EngineSettings, EnvSettings, TorchSettings
 from brainforge.config.section import Section, SettingError
+from brainforge.config.sweep import SweepSettings
 
 __all__ = [
     "BehaviorSettings",
@@ -75,6 +76,7 @@ __all__ = [
     "Schedule",
     "SelfPlaySettings",
     "SignalSettings",
+    "SweepSettings",
     "TorchSettings",
     "UniformSampler",
 ]
@@ -103,6 +105,7 @@ class RunSettings(Section):
     engine_settings: EngineSettings = Field(default_factory=EngineSettings)
     checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
     torch_settings: TorchSettings = Field(default_factory=TorchSettings)
+    sweep: SweepSettings = Field(default_factory=SweepSettings, exclude=True)
     debug: bool = Field(default=False, description="Log in detail, and show tracebacks.")
     preset: Literal["tuned"] | None = Field(
         default=None,

@@ -1,6 +1,7 @@
 """Puts what comes from the game into words that are safe to print."""
 
 import re
+from collections.abc import Sequence
 
 from mlagents_envs.base_env import BehaviorSpec
 
@@ -19,3 +20,9 @@ def describe_spec(spec: BehaviorSpec) -> str:
         f"sensors {sensors or 'none'}, {continuous} continuous actions "
         f"and discrete branches {list(branches)}"
     )
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table whose columns are flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.rjust, row, widths)) for row in rows]

@@ -10,6 +10,7 @@ NAMES = (
     "report",
     "inspect",
     "evaluate",
+    "sweep",
     "export",
     "clone",
 )

@@ -1,6 +1,6 @@
 """An evaluation as text: one table for each behaviour."""
 
-from brainforge.config.text import printable
+from brainforge.config.text import aligned, printable
 from brainforge.trainers.evaluation import Evaluation
 from brainforge.trainers.evaluation.scores import Interval, Score
 
@@ -13,10 +13,9 @@ def as_text(evaluation: Evaluation) -> str:
 def _table(behavior: str, scores: list[Score]) -> str:
     rows = [_row(score) for score in scores]
     titles = [title for title in rows[0] if any(row[title] for row in rows)]
-    columns = [[title, *(row[title] for row in rows)] for title in titles]
-    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    lines = aligned([titles, *([row[title] for title in titles] for row in rows)])
     models = ["Model", *(score.model for score in scores)]
-    return "\n".join([behavior, *("  " + "  ".join(x) for x in zip(*padded, models, strict=True))])
+    return "\n".join([behavior, *("  " + "  ".join(x) for x in zip(lines, models, strict=True))])
 
 
 def _row(score: Score) -> dict[str, str]:

@@ -1,0 +1,27 @@
+from argparse import ArgumentParser, Namespace
+
+from brainforge.config.extras import require
+from brainforge.flags import add_config_argument, add_training_flags, settings_from
+from brainforge.output import add_json_flag, print_result
+
+SUMMARY = "Search for better settings, and write the best as best.yaml."
+EXAMPLE = "ball.yaml --env Builds/Ball --trials 30 --jobs 4 --max-steps 200000"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config_argument(parser)
+    add = parser.add_argument
+    add("--trials", type=int, default=20, metavar="N", help="Trials in all. Default: 20.")
+    add("--jobs", type=int, default=1, metavar="N", help="Trials at once. Default: 1.")
+    add_json_flag(parser)
+    add_training_flags(parser)
+
+
+def run(options: Namespace) -> None:
+    settings = settings_from(options)
+    require("optuna", "sweep")
+    from brainforge.trainers.sweep.search import sweep
+    from brainforge.trainers.sweep.table import as_text
+
+    report = sweep(settings, options.scene, options.trials, options.jobs)
+    print_result(options, report, as_text(report))

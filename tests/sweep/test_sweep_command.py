@@ -1,0 +1,69 @@
+import json
+
+from optuna.trial import TrialState
+
+from brainforge.config.loading import PRESETS, load_settings
+from brainforge.trainers.sweep.folder import SweepFolder
+from brainforge.trainers.sweep.ledger import Ledger
+from brainforge.trainers.sweep.space import Space
+from support.cli import call, read_board
+
+CONFIG = """
+env_settings: {seed: 1}
+default_settings: {max_steps: %d, summary_freq: 500}
+sweep:
+  parameters: {%s}
+"""
+
+
+def write(folder, max_steps, parameters):
+    (folder / "c.yaml").write_text(CONFIG % (max_steps, parameters))
+    return ["sweep", "c.yaml", "--scene", "ball"]
+
+
+def test_a_sweep_survives_a_failed_trial_and_its_best_file_repeats_the_best(tmp_path):
+    command = write(
+        tmp_path, 3000, "init_path: [null, absent.json], time_horizon: {min: 8, max: 60}"
+    )
+    outcome = call(tmp_path, *command, "--trials", 2, "--jobs", 2, "--json")
+    assert outcome.code == 0, outcome.err
+    good, bad = json.loads(outcome.out)["trials"]
+    assert (good["state"], bad["state"]) == ("complete", "failed")
+    assert "absent.json" in bad["error"]
+
+    again = call(tmp_path, "train", "results/sweep/best.yaml", "--scene", "ball", "--base-port", 0)
+    assert (again.code, again.err) == (0, "")
+    trial, repeat = (
+        [
+            point.value
+            for point in read_board(tmp_path / run / "Ball").Scalars(
+                "Environment/Cumulative Reward"
+            )
+        ]
+        for run in (good["run"], "results/ppo")
+    )
+    assert trial == repeat
+
+    table = call(tmp_path, *command, "--trials", 2, "--resume").out.splitlines()
+    assert table[0].split() == ["Trial", "State", "Score", "init_path", "time_horizon"]
+    assert table[1].split()[:2] == [str(good["number"]), "complete"]
+
+
+def test_a_resumed_sweep_prunes_a_trial_that_lags(tmp_path, monkeypatch):
+    command = write(tmp_path, 60_000, "hyperparameters.learning_rate: [0]")
+    monkeypatch.chdir(tmp_path)
+    settings = load_settings(tmp_path / "c.yaml", preset=PRESETS["ball"])
+    with SweepFolder(settings.checkpoint_settings).open() as storage:
+        ledger = Ledger(storage, Space(settings, "ball"), settings.sweep)
+        ledger.begin(1, "ball", None)
+        for trial in (ledger.ask() for _ in range(3)):
+            trial.report(9, step=3)
+            ledger.tell(trial, TrialState.COMPLETE, 9, None)
+
+    last = json.loads(call(tmp_path, *command, "--trials", 4, "--resume", "--json").out)["trials"][
+        -1
+    ]
+    assert (last["number"], last["state"]) == (3, "pruned")
+    assert last["score"] < 2
+    [model] = (tmp_path / last["run"]).glob("Ball/Ball-[0-9]*.onnx")
+    assert 18_000 <= int(model.stem.removeprefix("Ball-")) < 60_000

@@ -1,0 +1,1 @@
+"""Searches for better settings: many short runs, chosen and pruned by Optuna."""
