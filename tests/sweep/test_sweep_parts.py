@@ -79,6 +79,7 @@ def test_a_path_reaches_every_behaviour_or_one_and_takes_its_setting_s_type():
         ("parameters: {time_horizon: 5}", [], "nothing to search"),
         ("behavior: Bal", [], "'Bal'"),
         ("", ["--trials", 0], "1 or more"),
+        ("", ["--preset", "tuned"], "doctor writes one"),
         ("", ["--resume"], "no sweep to resume"),
     ],
 )

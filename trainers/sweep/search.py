@@ -44,6 +44,11 @@ def _check(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> 
         raise UserError("A sweep starts its game for each trial. Give --env, --scene or --gym.")
     if settings.checkpoint_settings.inference:
         raise UserError("A sweep compares what trials learn. Leave --inference out.")
+    if settings.preset:
+        raise UserError(
+            "A sweep varies written settings, and the preset tuned is fitted anew in each run. "
+            "Give a YAML file without that preset; brainforge doctor writes one."
+        )
     if settings.sweep.behavior:
         settings.for_behavior(settings.sweep.behavior)
     find_game(settings, scene)
