@@ -49,7 +49,8 @@ SAC = replace(BALL, config="sac/3DBall.yaml", steps=12_000)
 SELF_PLAY = Borrowed("poca/SoccerTwos.yaml", ("self_play",))
 IMITATION = Borrowed("imitation/PushBlock.yaml", ("reward_signals.gail", "behavioral_cloning"))
 CURIOSITY = Borrowed("ppo/Pyramids.yaml", ("reward_signals.curiosity",))
-TILES = Sensor("Buffer", (20, 23))
+FEW_ENTITIES = Sensor("Buffer", (6, 3))  # as in the reference player
+TILES = Sensor("Buffer", (20, 23))  # as in Sorter
 
 WORKLOADS = {
     "ball": BALL,
@@ -96,7 +97,7 @@ WORKLOADS = {
         steps=16_384,
     ),
     "attention": replace(
-        ball_with(12_288, sensors=(TILES, *vectors(8))), overrides=buffer_of(2048)
+        ball_with(24_576, sensors=(FEW_ENTITIES, *vectors(8))), overrides=buffer_of(2048)
     ),
     "attention-large": Workload(
         "ppo/Sorter_curriculum.yaml",

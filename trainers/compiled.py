@@ -38,7 +38,7 @@ class RowFunction:
         return self._run(arrays, layout, max(_SMALLEST_BATCH, 1 << (count - 1).bit_length()))
 
     def _run(self, arrays: list[np.ndarray], layout: optree.PyTreeSpec, size: int) -> Any:
-        key = (size, *[array.dtype for array in arrays])
+        key = (size, *[(array.dtype, array.shape[1:]) for array in arrays])
         if key not in self._programs:
             self._programs[key] = _Program(self._function, arrays, layout, size)
         return self._programs[key].run(arrays)

@@ -65,15 +65,14 @@ class POCA:
         self.rollouts = Rollouts(model, behavior, actor, self.signals, self._step, seed)
         self.variables = variables_of(self.actor, self.critic, self._optimizer, self.rollouts)
 
-        self._places = 0  # It only grows, since each new width compiles anew.
+        self._estimate = self.rollouts.compile(lambda members: self.estimates(members, 1))
+        self._places = 1  # It only grows, since each new width compiles anew.
         self._memories: tuple[np.ndarray, ...] = ()  # the critic's, before each row of the block
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         groups, steps = Groups(experience), experience.steps
         rows = groups.members(self._places)
-        if rows.shape[1] > self._places:
-            self._places = rows.shape[1]
-            self._estimate = self.rollouts.compile(lambda members: self.estimates(members, 1))
+        self._places = rows.shape[1]
         # A member that leaves early still shares in what the rest go on to earn.
         experience = experience._replace(rewards=groups.rewards(), terminal=(rows == NO_ROW).all(1))
         rewards, figures = self.rollouts.take_in(experience)
