@@ -135,7 +135,11 @@ class ExploringSettings(OffPolicySettings):
         default="gaussian", description="Independent noise, or noise that drifts."
     )
     noise: float = Field(default=0.3, ge=0, description="Its deviation; actions span -1 to 1.")
-    final_noise: float = Field(default=0.05, ge=0, description="Where its schedule ends.")
+    final_noise: float = Field(
+        default_factory=lambda earlier: min(0.05, earlier["noise"]),
+        ge=0,
+        description="Where its schedule ends.",
+    )
     noise_schedule: Schedule = Field(default="linear", description="From noise to final_noise.")
     noise_theta: float = Field(
         default=0.15, gt=0, le=1, description="How fast drifting noise returns to 0."

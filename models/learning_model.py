@@ -148,6 +148,9 @@ class LearningModel:
         self._example_features(body)
         return body
 
+    def feature_width(self, body: Body) -> int:
+        return self._example_features(body).shape[1]
+
     def perceptron(self, name: str, inputs: int, hidden: Sequence[int], outputs: int) -> Chain:
         layers = self._layers(name)
         perceptron = Chain([layers.stack(hidden, "swish"), layers.dense("out", outputs)])

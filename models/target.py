@@ -8,9 +8,7 @@ class WeightCopies(keras.Layer):
     def __init__(self, name: str, originals: list[keras.Variable]) -> None:
         super().__init__(name=name)
         copies = [
-            self.add_weight(
-                w.shape, w.numpy(), w.dtype, trainable=False, name=w.path.replace("/", ".")
-            )
+            self.add_weight(w.shape, w.numpy(), w.dtype, trainable=False, name=copy_name(w.path))
             for w in originals
         ]
         # A function, because Keras would count weights in an attribute as this layer's own.
@@ -42,6 +40,10 @@ class Target(WeightCopies):
     def follow(self, tau: float | tf.Tensor) -> None:
         for weight, copy in self._pairs():
             copy.assign(copy + tau * (weight - copy))
+
+
+def copy_name(path: str) -> str:
+    return path.replace("/", ".")
 
 
 def trainable_weights(*networks: keras.Layer) -> list[keras.Variable]:

@@ -15,6 +15,7 @@ from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_check import checked_onnx
+from brainforge.models.target import copy_name
 from brainforge.trainers.algorithms import begin_handover
 from brainforge.trainers.algorithms.base import Algorithm
 from brainforge.trainers.checkpoint import Checkpoint
@@ -49,7 +50,7 @@ class Archive:
         checkpoint, source = found
         algorithm = self._algorithm
         checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, whole)
-        checkpoint.restore(algorithm.variables if whole else algorithm.actor.variables, source)
+        _restore(checkpoint, algorithm.variables if whole else algorithm.actor.variables, source)
         checkpoint.restore(list(filter(checkpoint.holds, self._optional)), source)
         logger.info("%s: starting at step %d from %s", self._brain.name, checkpoint.step, source)
         if whole and self._saves_replay and algorithm.replay is not None:
@@ -67,9 +68,9 @@ class Archive:
             return
         checkpoint = Checkpoint.load(source)
         checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, False)
-        checkpoint.restore(self._algorithm.actor.variables, source)
+        _restore(checkpoint, self._algorithm.actor.variables, source)
         variables = self._algorithm.variables
-        checkpoint.restore(list(filter(checkpoint.holds, variables)), source)
+        _restore(checkpoint, list(filter(checkpoint.holds, variables)), source)
         logger.info("%s: starting at step 0 from %s", name, source)
         if new := {
             v.path.split("/")[0].split(".")[0] for v in variables if not checkpoint.holds(v)
@@ -130,3 +131,10 @@ class Archive:
     @property
     def _saves_replay(self) -> bool:
         return getattr(self._settings.hyperparameters, "save_replay_buffer", False)
+
+
+def _restore(checkpoint: Checkpoint, variables: Sequence[Any], source: Path) -> None:
+    """A target that the file lacks starts at its network, and a fixed deviation stays as set."""
+    as_targets = {f"target/{copy_name(path)}": array for path, array in checkpoint.arrays.items()}
+    checkpoint.arrays = as_targets | checkpoint.arrays
+    checkpoint.restore([v for v in variables if v.trainable or v.name != "log_deviation"], source)

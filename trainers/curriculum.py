@@ -27,7 +27,7 @@ class Curriculum:
         """`lessons` holds each parameter's lesson number, and is kept up to date."""
         self._parameters, self._seed = settings.environment_parameters, settings.env_settings.seed
         self._lessons = lessons
-        self._smoothed = dict.fromkeys(self._parameters, 0.0)
+        self._smoothed: dict[str, float] = {}
         lengths: dict[str, int] = {}
         for parameter in self._parameters.values():
             for criteria in filter(
@@ -83,7 +83,7 @@ class Curriculum:
         if not resets:
             return None
         # What was scored in one lesson says nothing of the next.
-        self._smoothed = dict.fromkeys(self._parameters, 0.0)
+        self._smoothed.clear()
         for returns in self._returns.values():
             returns.clear()
         return Change(any(resets))
@@ -97,5 +97,7 @@ class Curriculum:
             return None
         if not criteria.signal_smoothing:
             return fmean(returns)
-        self._smoothed[name] = 0.25 * self._smoothed[name] + 0.75 * fmean(returns)
+        # ML-Agents starts from 0, which for negative rewards would end a lesson unearned.
+        mean = fmean(returns)
+        self._smoothed[name] = 0.25 * self._smoothed.get(name, min(mean, 0.0)) + 0.75 * mean
         return self._smoothed[name]

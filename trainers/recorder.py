@@ -51,6 +51,7 @@ class Recorder:
             reward=np.float64(0),
             group_reward=np.float64(0),
             length=np.int64(0),
+            cut_at=np.int64(0),  # its length when the block began
             group=np.int64(0),
         )
         self._capacity = 2 * expected_steps  # Memory that is never written costs nothing.
@@ -114,6 +115,12 @@ class Recorder:
     def forget(self, ids: np.ndarray) -> None:
         self._agents.release(ids)
 
+    def steps_in_short_pieces(self, shortest: int) -> int:
+        """Those of unfinished episodes that have fewer than `shortest` steps in this block."""
+        agents, slots = self._agents, self._agents.slots(self._agents.ids())
+        pieces = agents["length"][slots] - agents["cut_at"][slots]
+        return int(pieces[pieces < shortest].sum())
+
     def take_block(self) -> Experience:
         """Hands over all steps so far. Decisions that still await their outcome stay, too."""
         rows = self._layout.unflatten([column[: self._size] for column in self._columns])
@@ -139,6 +146,7 @@ class Recorder:
         slots = self._agents.slots(self._agents.ids())
         slots = slots[self._agents["row"][slots] != NO_ROW]
         self._carried_from = self._agents["row"][slots]
+        self._agents["cut_at"][slots] = self._agents["length"][slots]
         self._agents["row"][slots] = np.arange(len(slots))
         self._columns, self._size, self.pending_steps = [], 0, 0
         carried = take(rows, self._carried_from)

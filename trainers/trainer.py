@@ -37,6 +37,8 @@ logger = logging.getLogger(__name__)
 
 SAVE_SECONDS = 180.0
 """The longest that the latest checkpoint lags, whatever checkpoint_interval says."""
+SHORTEST_PIECE = 32
+"""Steps of an episode that an on-policy block holds before it may cut it."""
 
 
 class Run(NamedTuple):
@@ -156,7 +158,7 @@ class Trainer:
         """Does what the last turn has made due."""
         step, before, settings = self.step, self._step_before, self.settings
         self._step_before = step
-        if self._recorder.pending_steps > self.algorithm.block_steps:
+        if self._is_block_full():
             self._update()
         if self.self_play:
             self.self_play.advance(step)
@@ -192,6 +194,15 @@ class Trainer:
         if self.step > self.settings.max_steps:
             return "steps"
         return "episodes" if self._episodes >= (self.settings.max_episodes or np.inf) else None
+
+    def _is_block_full(self) -> bool:
+        """A crowd fills a buffer in a few turns, and cutting its episodes that often would leave
+        no room for returns or for memory. Replay joins the pieces again, so it need not wait."""
+        pending, settings = self._recorder.pending_steps, self.settings
+        if pending <= self.algorithm.block_steps or self.algorithm.replay is not None:
+            return pending > self.algorithm.block_steps
+        shortest = min(settings.time_horizon, max(SHORTEST_PIECE, self.model.sequence_length))
+        return 2 * self._recorder.steps_in_short_pieces(shortest) <= pending
 
     def _update(self) -> None:
         moment = Moment(self.step, self.standing.progress)

@@ -102,3 +102,26 @@ def test_another_run_can_start_from_an_actor_with_other_critics(tmp_path):
     )
     assert "start afresh: adam, critic, rnd" in outcome.out
     assert np.array_equal(first.arrays["actor.mean/kernel"], second.arrays["actor.mean/kernel"])
+
+
+def test_options_can_change_on_a_resume(tmp_path):
+    config = "behaviors: {Ball: {max_steps: %d, hyperparameters: {deviation: fixed, %s}}}"
+    _, first = train(tmp_path, "ball", config % (20, ""))
+    options = (
+        "initial_deviation: 0.25, target_critic_tau: 0.1, kl_coefficient: 1, adaptive_kl_target: 1"
+    )
+    _, second = train(tmp_path, "ball", config % (60, options), "--resume", "--seed", 2)
+    np.testing.assert_allclose(np.exp(second.arrays["actor/log_deviation"]), 0.25)
+    target, critic = (
+        second.arrays["target/critic.extrinsic.kernel"],
+        first.arrays["critic.extrinsic/kernel"],
+    )
+    assert np.array_equal(target, critic)
+
+
+def test_a_crowd_is_not_cut_into_pieces_too_short_to_learn_from(tmp_path):
+    config = (
+        "behaviors: {Ball: {max_steps: 600, hyperparameters: {batch_size: 64, buffer_size: 128}}}"
+    )
+    _, saved = train(tmp_path, "ball", config, "--env-args", "--agents", 128)
+    assert saved.arrays["adam/iteration"] == 0  # Five turns fill the buffer five times over.

@@ -59,6 +59,12 @@ def test_progress_and_rating_are_measures(measure, threshold, reached):
     ]
 
 
+def test_smoothing_does_not_flatter_negative_rewards():
+    curriculum = make_curriculum(threshold=-100)
+    curriculum.note_episodes("A", [-130], [])
+    assert curriculum.advance(START) is None
+
+
 def test_group_reward_is_a_measure_apart_from_the_agents_own():
     curriculum = make_curriculum(measure="group_reward", threshold=1)
     curriculum.note_episodes("A", [50], [0])

@@ -223,3 +223,13 @@ def test_each_agent_explores_by_its_own_noise_which_starts_anew_with_its_episode
     assert (
         not Policy(learner.model, learner.algorithm.actor, 0).act(forward).actions.continuous.any()
     )
+
+
+def test_a_buffer_smaller_than_the_crowd_is_refused():
+    learner = Learner(make_behavior("naf"), CONTINUOUS)
+    with pytest.raises(UserError, match=r"buffer_size \(64\) is too small"):
+        learner.learn(learner.play(episodes=1, agents=64))
+
+
+def test_a_small_noise_does_not_rise_to_the_default_end():
+    assert make_behavior("ddpg", noise=0.01).hyperparameters.final_noise == 0.01

@@ -167,3 +167,16 @@ def test_poca_updates_with_a_camera_and_memory():
     assert np.isfinite(
         [figures["Losses/Baseline Loss"], figures["Policy/Extrinsic Baseline Estimate"]]
     ).all()
+
+
+def test_an_endless_signal_values_the_last_view_of_a_group_that_has_ended(monkeypatch):
+    match = Match(top={"reward_signals": {"rnd": {"network_settings": {"hidden_units": 8}}}})
+    match.play(decide=[1, 2])
+    match.play(end=[1, 2])
+    poca, seen = match.learner.algorithm, []
+    monkeypatch.setattr(
+        poca, "_estimate_block", lambda _, rows: seen.append(rows) or np.ones((2, 4, 1))
+    )
+    monkeypatch.setattr(poca.rollouts, "learn", lambda *arguments: {})
+    match.learner.learn(match.learner.recorder.take_block())
+    assert seen[0][2:].tolist() == [[2, NO_ROW], [3, NO_ROW]]

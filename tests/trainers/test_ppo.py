@@ -183,7 +183,7 @@ def test_options_that_act_on_a_whole_update():
     block, before = learner.play(), learner.weights()
     first, after = learner.learn(block), learner.weights()
     assert after["adam/iteration"] == 2  # The second minibatch is the first to see a change.
-    assert after["kl_coefficient"] == 2
+    assert after["kl_factor"] == 2
     np.testing.assert_allclose(after["actor/log_deviation"], math.log(0.5))
     momenta = np.concatenate([array.ravel() for name, array in after.items() if "momentum" in name])
     assert 0 < np.linalg.norm(momenta) < 0.2 * 1e-3

@@ -130,3 +130,9 @@ def test_sac_trains_its_signals_at_their_own_pace():
     figures, weights = learner.learn(), learner.weights()
     assert [weights[f"{name}_adam/iteration"] for name in ("value", "gail", "rnd")] == [3, 8, 8]
     assert np.isfinite([figures["Policy/Gail Value"], figures["Losses/Q1 Loss"]]).all()
+
+
+def test_curiosity_fits_a_classic_encoder_of_several_sensors():
+    classic = {"network_settings": {"architecture": "classic", "hidden_units": 8}}
+    learner = make_learner(sensors=[sensor(3), sensor(2)], curiosity=classic)
+    assert learner.weights()["curiosity.forward.out/kernel"].shape == (256, 2 * 8)

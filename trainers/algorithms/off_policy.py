@@ -131,6 +131,11 @@ class ReplayUpdates:
             return None
         width = settings.batch_size // self._model.sequence_length
         starts = self.replay.draw((due, width), self._random)
+        if starts is None and len(self.replay) == settings.buffer_size:
+            raise UserError(
+                f"buffer_size ({settings.buffer_size}) is too small to hold a whole step of so "
+                "many agents. Raise it to many times their number."
+            )
         self._done[pace] += 0 if starts is None else due
         return starts
 

@@ -75,6 +75,8 @@ class POCA:
         self._places = rows.shape[1]
         # A member that leaves early still shares in what the rest go on to earn.
         experience = experience._replace(rewards=groups.rewards(), terminal=(rows == NO_ROW).all(1))
+        # Once a whole group has ended, only endless signals have a value: that of the last view.
+        rows[experience.terminal, 0] = np.flatnonzero(experience.terminal)
         rewards, figures = self.rollouts.take_in(experience)
 
         values, baselines = self._estimate_block(experience, rows)

@@ -121,9 +121,13 @@ class PPO:
         self.variables = variables_of(
             self.actor, self.critic, self._target, self._optimizer, self.rollouts
         )
-        self._kl_coefficient = keras.Variable(settings.kl_coefficient, name="kl_coefficient")
-        if settings.adaptive_kl_target:
-            self.variables.append(self._kl_coefficient)
+        self._kl_factor = keras.Variable(1.0, trainable=False, name="kl_factor")  # its adaptation
+        self.variables.append(self._kl_factor)
+
+    @property
+    def _kl_coefficient(self) -> Any:
+        settings = self._settings
+        return settings.kl_coefficient * (self._kl_factor if settings.adaptive_kl_target else 1.0)
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         settings, inputs, steps = self._settings, experience.inputs, experience.steps
@@ -136,11 +140,11 @@ class PPO:
         figures |= self.rollouts.learn(experience, partial(take, batch), estimates, moment)
 
         if old_policy:
-            coefficient = float(self._kl_coefficient.numpy())
+            coefficient = float(self._kl_coefficient)
             kl = float(old_policy.kl(self._policy(inputs)).numpy()[steps].mean())
             figures |= {"Policy/KL": kl, "Policy/KL Coefficient": coefficient}
             if target := settings.adaptive_kl_target:
-                self._kl_coefficient.assign(adapted_kl_coefficient(coefficient, kl, target))
+                self._kl_factor.assign(adapted_kl_coefficient(float(self._kl_factor), kl, target))
         return figures
 
     def _step(self, minibatch: tuple[Batch, tf.Tensor], now: Scheduled) -> Figures:

@@ -38,8 +38,8 @@ class Curiosity:
     def __init__(self, model: LearningModel, settings: CuriositySettings) -> None:
         self._most = 1 / abs(settings.strength) if settings.strength else 0.0
         self._branches = model.spec.action_spec.discrete_branches
-        units, width = model.settings.layer_sizes[-1], model.action_width
         self._encoder = model.body("encoder")
+        units, width = model.feature_width(self._encoder), model.action_width
         self._forward = model.perceptron("forward", units + width, [HIDDEN_UNITS], units)
         self._inverse = model.perceptron("inverse", 2 * units, [HIDDEN_UNITS], width)
         self.networks = [self._encoder, self._forward, self._inverse]
