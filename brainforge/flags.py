@@ -40,7 +40,8 @@ def _flags(model: Any, section: tuple[str, ...], *only: str) -> list[_Flag]:
 
 _GROUPS = {
     "training": [
-        *_flags(BehaviorSettings, (EVERY_BEHAVIOR,), "max_steps"),
+        *_flags(BehaviorSettings, (EVERY_BEHAVIOR,), "max_steps", "max_minutes"),
+        *_flags(BehaviorSettings, (EVERY_BEHAVIOR,), "stop_at_reward", "stop_on_plateau"),
         *_flags(NetworkSettings, (EVERY_BEHAVIOR, "network_settings"), "deterministic"),
         *_flags(TorchSettings, ("torch_settings",)),
         *_flags(RunSettings, (), "preset", "debug"),

@@ -98,6 +98,21 @@ class BehaviorSettings(Section):
     max_episodes: Count | None = Field(
         default=None, description="Also stop after this many episodes, if that comes first."
     )
+    max_minutes: float | None = Field(
+        default=None, gt=0, description="Also stop after this much wall-clock time."
+    )
+    stop_at_reward: float | None = Field(
+        default=None, description="Also stop once the mean reward has reached this."
+    )
+    stop_on_plateau: Count | None = Field(
+        default=None, description="Also stop after this many steps without improvement."
+    )
+    plateau_gain: float = Field(
+        default=0.0, ge=0, description="A gain must be larger to count as an improvement."
+    )
+    judged_episodes: Count = Field(
+        default=100, description="The fewest episodes that decide the best model, or a stop."
+    )
     time_horizon: Count = Field(default=64, description="Steps after which a return bootstraps.")
     summary_freq: Count = Field(default=50000, description="Steps between summaries.")
     checkpoint_interval: Count = Field(default=500000, description="Steps between checkpoints.")

@@ -37,6 +37,11 @@ class Normalizer(keras.Layer):
     def call(self, vectors: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value((vectors - self.mean) / self.deviation, -CLIP, CLIP)
 
+    def assume(self, mean: np.ndarray, deviation: np.ndarray, count: float) -> None:
+        """As if it had seen `count` samples with these moments."""
+        squares = count * deviation.astype(np.float64) ** 2
+        self.set_weights([mean, deviation, np.stack([np.full(len(mean), count), mean, squares])])
+
     def update(self, samples: np.ndarray) -> None:
         """Merges the samples' moments with ours (Chan et al. 1979)."""
         old_count, mean, squares = self.moments.numpy()

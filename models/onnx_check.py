@@ -6,8 +6,8 @@ import tensorflow as tf
 from brainforge.config.errors import UserError
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.models.onnx_export import Dialect, Ports, export_onnx
-from brainforge.models.onnx_file import run_onnx
+from brainforge.models.onnx_export import Dialect, export_onnx
+from brainforge.models.onnx_file import feed_for, run_onnx
 from brainforge.models.operators import check_operators
 
 _ROWS = 8
@@ -29,8 +29,21 @@ def checked_onnx(
 
 
 def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect) -> None:
+    if found := difference(file, model, actor, dialect.version):
+        raise UserError(
+            f"The exported model differs from the policy in {found}, so it was not written. "
+            "Checkpoints are unharmed. This is a fault in brainforge: please report it with your "
+            "YAML."
+        )
+
+
+def difference(
+    file: bytes, model: LearningModel, actor: Actor, version: int, prefix: str = "deterministic_"
+) -> str | None:
+    """Where the file's outputs with this `prefix` are not the actor's most likely actions."""
     inputs = model.example_inputs(_ROWS)
-    played = run_onnx(file, Ports(model, actor, dialect).feed(inputs))
+    memory = inputs.memories.get(actor.body.name)
+    played = run_onnx(file, feed_for(version, inputs.observations, inputs.allowed, memory))
     tensors = tf.nest.map_structure(tf.constant, inputs)
     features, state = actor.body.features_and_state(tensors)
     gaussian, branches = actor.distribution(features, tensors.allowed)
@@ -38,16 +51,16 @@ def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect
     pairs = {}
     if gaussian:
         pairs["continuous actions"] = (
-            played["deterministic_continuous_actions"],
+            played[f"{prefix}continuous_actions"],
             actor.for_game(gaussian.mean),
         )
-    if branches and dialect.version == 2:
+    if branches and version == 2:
         live = tf.concat([branch.log_probs for branch in branches], axis=1)
         pairs["probabilities"] = np.exp(played["discrete_actions"]), np.exp(live)
     elif branches:
         # Rounding may break a tie either way, so the choices are compared by their worth.
         for index, branch in enumerate(branches):
-            choices = played["deterministic_discrete_actions"][:, index]
+            choices = played[f"{prefix}discrete_actions"][:, index]
             log_probs = branch.log_probs.numpy()
             pairs[f"branch {index}"] = log_probs[np.arange(_ROWS), choices], log_probs.max(axis=1)
     if state is not None:
@@ -55,8 +68,5 @@ def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect
 
     for what, (exported, live) in pairs.items():
         if not np.allclose(exported, live, rtol=_TOLERANCE, atol=_TOLERANCE):
-            raise UserError(
-                f"The exported model differs from the policy in its {what}, by up to "
-                f"{np.abs(exported - live).max():.3g}, so it was not written. Checkpoints are "
-                "unharmed. This is a fault in brainforge: please report it with your YAML."
-            )
+            return f"its {what}, by up to {np.abs(exported - live).max():.3g}"
+    return None

@@ -15,13 +15,15 @@ from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_check import checked_onnx
+from brainforge.models.onnx_import import import_onnx
 from brainforge.models.target import copy_name
 from brainforge.trainers.algorithms import begin_handover
 from brainforge.trainers.algorithms.base import Algorithm
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoint import Checkpoint, DamagedCheckpoint
 from brainforge.trainers.files import write_atomically
+from brainforge.trainers.judge import Verdict
 from brainforge.trainers.quarantine import Diverged
-from brainforge.trainers.run_folder import RunFolder
+from brainforge.trainers.run_folder import RunFolder, is_model_path
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
@@ -42,6 +44,9 @@ class Archive:
         self._model, self._algorithm, self._optional = model, algorithm, optional
         self.folder = run.behavior(brain.name)
         self.saved_at = time.monotonic()
+        self._exported: tuple[list[np.ndarray], bytes] = [], b""
+        self.unsaved_best: Checkpoint | None = None
+        """It waits here until the run saves anyway, because an export takes long."""
 
     def resume(self, whole: bool) -> Checkpoint | None:
         """Restores the run's own newest checkpoint, if it has one: all of it, or only the actor."""
@@ -59,11 +64,28 @@ class Archive:
                 logger.warning("%s is missing or damaged, so the buffer fills anew.", path)
         return checkpoint
 
+    def saved_best(self) -> Verdict | None:
+        """That of a resumed run's best model."""
+        if not (self._run.resumes and self.folder.best.exists()):
+            return None
+        try:
+            return Verdict(**Checkpoint.load(self.folder.best).state["verdict"])
+        except (DamagedCheckpoint, KeyError):
+            logger.warning("%s is damaged, so the best model is sought anew.", self.folder.best)
+            return None
+
     def initialize(self, source: Path) -> None:
         """Takes another run's actor, and as much of the rest as fits."""
         name = self._brain.name
         if is_policy_path(source):  # The actor was built from it.
             logger.info("%s: starting from %s, which decides the actor's layers", name, source)
+            begin_handover(self._algorithm)
+            return
+        if is_model_path(source):
+            import_onnx(source, self._model, self._algorithm.actor)
+            logger.info("%s: starting from the actor in %s, with a new critic", name, source)
+            if self._algorithm.replay is not None:
+                logger.warning("%s may get worse until its new critics have caught up.", name)
             begin_handover(self._algorithm)
             return
         checkpoint = Checkpoint.load(source)
@@ -83,11 +105,14 @@ class Archive:
         self, step: int, state: dict[str, Any], extra: dict[str, np.ndarray]
     ) -> Checkpoint:
         arrays = {v.path: v.numpy() for v in (*self._algorithm.variables, *self._optional)}
-        if not all(np.isfinite(array).all() for array in (*arrays.values(), self._trial())):
-            raise Diverged(self._brain.name)
         settings = self._settings.model_dump(mode="json")
         policy = self._model.file if isinstance(self._model, ImportedModel) else None
         return Checkpoint(self._brain, settings, step, arrays | extra, state, policy)
+
+    def _check_sound(self, checkpoint: Checkpoint) -> None:
+        """For one of the present weights."""
+        if not all(np.isfinite(x).all() for x in (*checkpoint.arrays.values(), self._trial())):
+            raise Diverged(self._brain.name)
 
     def _trial(self) -> np.ndarray:
         """The log probabilities of a few actions: finite weights can still overflow together."""
@@ -98,6 +123,7 @@ class Archive:
         return policy.log_prob(policy.sample(tf.zeros([8, continuous + sum(branches)]))).numpy()
 
     def save_latest(self, checkpoint: Checkpoint) -> None:
+        self._check_sound(checkpoint)
         checkpoint.save(self.folder.latest)
         self.saved_at = time.monotonic()
 
@@ -114,6 +140,21 @@ class Archive:
         if self._saves_replay and self._algorithm.replay is not None:
             self._algorithm.replay.save(folder.replay)
 
+    def save_best(self) -> None:
+        if not (best := self.unsaved_best):
+            return
+        actor = self._algorithm.actor
+        present = actor.get_weights()
+        try:
+            best.restore(actor.weights, self.folder.best)
+            model = self.export()
+        finally:
+            actor.set_weights(present)
+        write_atomically(self.folder.best_model, model)
+        best.save(self.folder.best)
+        self._run.status.note_best(self.folder, best)
+        self.unsaved_best = None
+
     def try_export(self) -> None:
         """Better to fail now than after days of training."""
         self.export()
@@ -125,8 +166,13 @@ class Archive:
             )
 
     def export(self) -> bytes:
-        with self._run.timers.measure("export"):
-            return checked_onnx(self._model, self._algorithm.actor, self._brain.package_version)
+        """The last file is kept, since a run's best weights are often its latest."""
+        actor, (weights, file) = self._algorithm.actor, self._exported
+        if not (file and all(map(np.array_equal, weights, actor.get_weights()))):
+            with self._run.timers.measure("export"):
+                file = checked_onnx(self._model, actor, self._brain.package_version)
+            self._exported = actor.get_weights(), file
+        return file
 
     @property
     def _saves_replay(self) -> bool:

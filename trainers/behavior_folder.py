@@ -36,6 +36,8 @@ class BehaviorFolder:
         self._name = _file_name(behavior)
         self.path = run / self._name
         self.latest = self.path / LATEST
+        self.best = self.path / f"{self._name}-best{SUFFIX}"
+        self.best_model = self.best.with_suffix(".onnx")
         self.replay = self.path / f"last_replay_buffer{SUFFIX}"
         self.model = run / f"{self._name}.onnx"
 

@@ -86,6 +86,9 @@ class BehaviorResult(NamedTuple):
     step: int
     mean_reward: float | None  # of the last 100 episodes of this call, if there were any
     model: Path | None  # None after inference, which writes nothing
+    best_reward: float | None = None  # with the group's; these three are None if no episode ended
+    best_step: int | None = None
+    best_model: Path | None = None
 
 
 Ending = Literal["finished", "stopped", "interrupted", "closed"]

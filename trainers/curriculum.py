@@ -26,8 +26,8 @@ class Curriculum:
     def __init__(self, settings: RunSettings, lessons: dict[str, int]) -> None:
         """`lessons` holds each parameter's lesson number, and is kept up to date."""
         self._parameters, self._seed = settings.environment_parameters, settings.env_settings.seed
-        self._lessons = lessons
         self._smoothed: dict[str, float] = {}
+        self.lessons = lessons
         lengths: dict[str, int] = {}
         for parameter in self._parameters.values():
             for criteria in filter(
@@ -45,13 +45,17 @@ class Curriculum:
     def has_criteria(self) -> bool:
         return bool(self._returns)
 
+    @property
+    def is_in_last_lessons(self) -> bool:
+        return all(self.lessons[n] == len(p.curriculum) - 1 for n, p in self._parameters.items())
+
     def samplers(self) -> dict[str, Sampler]:
         """The present values. Those without a seed get the run's plus their place among all."""
         samplers, place = {}, 0
         for name, parameter in self._parameters.items():
-            sampler = parameter.curriculum[self._lessons[name]].value
+            sampler = parameter.curriculum[self.lessons[name]].value
             if sampler.seed == -1:
-                seed = (self._seed + place + self._lessons[name]) % 2**31
+                seed = (self._seed + place + self.lessons[name]) % 2**31
                 sampler = sampler.model_copy(update={"seed": seed})
             samplers[name], place = sampler, place + len(parameter.curriculum)
         return samplers
@@ -67,13 +71,13 @@ class Curriculum:
         """Moves on each parameter whose lesson is complete, and tells whether any was."""
         resets = []
         for name, parameter in self._parameters.items():
-            lesson, *later = parameter.curriculum[self._lessons[name] :]
+            lesson, *later = parameter.curriculum[self.lessons[name] :]
             criteria = lesson.completion_criteria
             if not (later and criteria and criteria.behavior in standings):
                 continue
             value = self._measure(name, criteria, standings[criteria.behavior])
             if value is not None and value > criteria.threshold:
-                self._lessons[name] += 1
+                self.lessons[name] += 1
                 resets.append(criteria.require_reset)
                 logger.info(
                     "%s starts the lesson %r, because the %s of %s is %.4g, above %g.",

@@ -59,6 +59,12 @@ class Recorder:
         self._size = 0
         self._carried_from = np.zeros(0, np.intp)
 
+    @property
+    def unfinished_steps(self) -> int:
+        """Those of the episodes in progress."""
+        slots = self._agents.slots(self._agents.ids())
+        return int(self._agents["length"][slots].sum())
+
     def add(self, steps: Steps, decisions: Decisions, turn: int) -> Episodes | None:
         """Records the agents' entries, and returns the episodes that they end."""
         agents, slots = self._agents, self._agents.slots(steps.ids)

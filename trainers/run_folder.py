@@ -16,6 +16,10 @@ from brainforge.trainers.files import PARTIAL, write_atomically
 from brainforge.trainers.run_logs import Status, Timers
 
 
+def is_model_path(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
 class RunFolder:
     """Holds the run's lock. Nothing of an earlier run changes until `begin`."""
 
@@ -137,7 +141,10 @@ class RunFolder:
             path = Path(init_path).expanduser()
             if origin and path.name == init_path:
                 path = origin.path / path
-            return self._set_aside.get(path.resolve(), path)
+            # A model of ours stands for the checkpoint beside it, which holds more.
+            files = [path.with_suffix(SUFFIX), path] if is_model_path(path) else [path]
+            files = [self._set_aside.get(file.resolve(), file) for file in files]
+            return next(filter(Path.exists, files), files[-1])
         if not origin:
             return None
         # With --force, a run may start from itself, and a late behaviour's file has moved by now.
@@ -154,7 +161,7 @@ class RunFolder:
         """The JSON policy that decides a behaviour's actor: a file, or a checkpoint's copy."""
         if name in self._resumed:
             return self._resumed[name][0].policy
-        if not (path := self.starting_point(name, init_path)):
+        if not (path := self.starting_point(name, init_path)) or is_model_path(path):
             return None
         return PolicyFile.read(path) if is_policy_path(path) else Checkpoint.load(path).policy
 

@@ -46,6 +46,16 @@ class Status:
             behavior["elo"] = self_play["elo"]
         self.write()
 
+    def note_best(self, folder: BehaviorFolder, checkpoint: Checkpoint) -> None:
+        verdict = checkpoint.state["verdict"]
+        self._entries.setdefault(folder.behavior, {})["best_checkpoint"] = {
+            "steps": checkpoint.step,
+            "file_path": str(folder.best_model),
+            **{key: verdict[key] for key in ("reward", "elo", "episodes")},
+            "auxillary_file_paths": [str(folder.best)],
+        }
+        self.write()
+
     def write(self) -> None:
         for name, lesson in self._lessons.items():
             self._entries.setdefault(name, {})["lesson_num"] = lesson

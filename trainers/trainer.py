@@ -23,6 +23,7 @@ from brainforge.trainers.console import Console
 from brainforge.trainers.curriculum import Curriculum, Standing
 from brainforge.trainers.demonstrations import load_demonstrations
 from brainforge.trainers.files import write_atomically
+from brainforge.trainers.judge import Judge
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.rebuild import make_model
 from brainforge.trainers.recorder import Episodes, Recorder
@@ -87,6 +88,8 @@ class Trainer:
         )
         self._recorded_steps = self._episodes = 0
         self._load()
+        best = None if self._inference else self._archive.saved_best()
+        self.judge = Judge(settings, self._recorder, run.curriculum, self.step, best)
 
         exploration = None if self._inference else self.algorithm.exploration
         policy = Policy(self.model, actor, seeds[3] + self.step, exploration)
@@ -114,7 +117,9 @@ class Trainer:
     @property
     def result(self) -> BehaviorResult:
         model = None if self._inference else self._archive.folder.model
-        return BehaviorResult(self.step, self.stats.recent_reward, model)
+        best = self.judge.best
+        kept = (best.reward, best.step, self._archive.folder.best_model) if best else ()
+        return BehaviorResult(self.step, self.stats.recent_reward, model, *kept)
 
     def seat(self, team: int) -> Seat:
         if self.self_play and team != self._run.teams.learning:
@@ -146,6 +151,7 @@ class Trainer:
             return
         self._episodes += len(episodes.rewards)
         self.stats.add_episodes(episodes)
+        self.judge.note(episodes)
         whole = episodes.group_rewards[episodes.group_is_over]
         self._run.curriculum.note_episodes(self.name, episodes.rewards.tolist(), whole.tolist())
         if self.self_play:
@@ -166,29 +172,42 @@ class Trainer:
             self._summarize(step - step % settings.summary_freq)
         if not self.is_learning:
             return
-        if self._spent_budget():
+        if reason := self.judge.reason_to_stop:
+            logger.info("%s stops at step %d: %s.", self.name, step, reason)
+        if reason or self._spent_budget():
             self.stop_learning()
         elif step // settings.checkpoint_interval > before // settings.checkpoint_interval:
             self._save()
         elif time.monotonic() - self._archive.saved_at > SAVE_SECONDS:
             self._archive.save_latest(self._checkpoint())
+            self._archive.save_best()
 
     def show_progress(self) -> None:
         self._run.console.show_progress(self.name, self.step, self.stats.recent_reward)
 
     def stop_learning(self) -> None:
         """Saves and exports. The behaviour can go on acting while others learn."""
-        if self.is_learning:
-            self.is_learning = False
-            self._save()
-            logger.info("%s: the model is %s", self.name, self._archive.folder.model)
+        try:
+            if self.is_learning:
+                self.is_learning = False
+                self._save(is_last=True)
+                logger.info("%s: the model is %s", self.name, self._archive.folder.model)
+        finally:
+            self._archive.save_best()  # It matters most when the latest weights have diverged.
         self._board = None
 
-    def _save(self) -> None:
+    def _save(self, is_last: bool = False) -> None:
         folder, step, reward = self._archive.folder, self.step, self.stats.recent_reward
         self._archive.save(self._checkpoint(), reward)
+        if is_last:
+            self._keep_if_best(is_last)
+        self._archive.save_best()
         files = folder.numbered(step), folder.numbered(step, ".onnx")
         self._run.callbacks.on_checkpoint(Saved(self.name, step, reward, *files))
+
+    def _keep_if_best(self, is_last: bool = False) -> None:
+        if verdict := self.judge.new_best(self.step, self.standing.elo, is_last):
+            self._archive.unsaved_best = self._checkpoint(verdict=verdict._asdict())
 
     def _spent_budget(self) -> str | None:
         if self.step > self.settings.max_steps:
@@ -208,6 +227,8 @@ class Trainer:
         moment = Moment(self.step, self.standing.progress)
         experience, self._recorded_steps = self._recorder.take_block(), moment.step
         if self.is_learning:
+            self._keep_if_best()  # first, since these are the weights that played
+        if self.is_learning and not self.judge.reason_to_stop:
             with self._run.folder.timers.measure("update"):
                 figures = self.algorithm.update(experience, moment)
                 if self.cloning:
@@ -227,14 +248,15 @@ class Trainer:
         self._run.console.summarize(self.name, step, samples, self.is_learning, self.standing.elo)
         self._run.callbacks.on_summary(Summary(self.name, step, figures.get(REWARD), figures))
 
-    def _checkpoint(self) -> Checkpoint:
+    def _checkpoint(self, **more: object) -> Checkpoint:
         record, snapshots = self.self_play.state() if self.self_play else (None, {})
         state = {
             "episodes": self._episodes,
-            "lessons": self._run.folder.lessons,
+            "lessons": dict(self._run.folder.lessons),
             "learning_team": self._run.teams.learning,
             "self_play": record,
             "fitted": self._run.folder.fits.get(self.name),
+            **more,
         }
         return self._archive.checkpoint(self.step, state, snapshots)
 
