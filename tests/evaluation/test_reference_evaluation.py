@@ -13,36 +13,36 @@ from support.reference import ReferenceGame
 pytestmark = pytest.mark.reference
 
 
-def assert_agrees(player, model, scene, steps, episodes):
+def assert_agrees(player, model, scene, steps, episodes, agents):
     """Returns the mean reward."""
-    in_unity = [player, "--scene", scene, "--strict", "--seed", "2", "--steps", str(steps)]
+    options = "--scene", scene, "--strict", "--agents", str(agents)
+    in_unity = [player, *options, "--seed", "2", "--steps", str(steps)]
     log = subprocess.run([*in_unity, "--model", model], capture_output=True, text=True, check=True)
     [theirs] = re.findall(rf"behavior={model.stem}\?team=0 .*mean_reward=(\S+)", log.stdout)
     outcome = call(
         model.parent,
         *("evaluate", model, "--env", player, "--base-port", 0, "--seed", 1, "--json"),
-        *("--episodes", episodes, "--env-args", "--scene", scene, "--strict"),
+        *("--episodes", episodes, "--env-args", *options),
     )
     ours = json.loads(outcome.out)["behaviors"][model.stem]
-    print(ours, theirs)
-    assert ours["interval"][0] - 0.01 <= float(theirs) <= ours["interval"][1] + 0.01
+    margin = ours["interval"][1] - ours["mean_reward"]
+    assert abs(float(theirs) - ours["mean_reward"]) <= 1.5 * margin  # Unity's is a sample too.
     return ours["mean_reward"]
 
 
 @pytest.mark.parametrize(
     ("scene", "name", "steps", "episodes", "good"),
-    [("ball", "Ball", 1500, 36, 9.5), ("memory", "Recall", 500, 300, 0.95)],
+    [("ball", "Ball", 5000, 600, 9.5), ("memory", "Recall", 500, 1500, 0.95)],
 )
 def test_an_official_model_keeps_its_score(
     scene, name, steps, episodes, good, official, reference_player, shared, tmp_path
 ):
     model = official / f"{name}.onnx"
-    assert assert_agrees(reference_player, model, scene, steps, episodes) > good
+    assert assert_agrees(reference_player, model, scene, steps, episodes, agents=100) > good
 
     config = yaml.safe_load((shared / f"reference-player/configs/{scene}.yaml").read_bytes())
     config["behaviors"][name] |= {"init_path": str(model), "max_steps": 9100, "summary_freq": 1500}
     rewards = ReferenceGame(reference_player, tmp_path, scene).train(config).rewards(name)
-    print(rewards)
     assert len(rewards) == 6
     assert min(rewards.values()) > good
 
@@ -51,8 +51,6 @@ def test_a_half_trained_model_of_ours_scores_as_in_unity(reference_player, share
     """Couriers come and go, decide at their own moments, and have masks."""
     game = ReferenceGame(reference_player, tmp_path, "errand", "--late-step", 10**6)
     game.train(shared / "reference-player/configs/errand.yaml", "--max-steps", 3000)
-    assert (
-        0
-        < assert_agrees(reference_player, game.results / "Courier.onnx", "errand", 4000, 200)
-        < 0.8
-    )
+    model = game.results / "Courier.onnx"
+    reward = assert_agrees(reference_player, model, "errand", 4000, 200, agents=6)
+    assert -0.35 < reward < 0.7  # Random play scores -0.41, and good play 0.89.
