@@ -96,6 +96,7 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         "activation": "swish",
         "architecture": "standard",
         "discrete_observations": {},
+        "encoder": None,
     }
     if 1 in ranks:
         settings["normalize"] = bool(policy.normalizers)

@@ -104,6 +104,12 @@ class Loop:
         timers, collector = self._run.folder.timers, self._collector
         timers.note_total("game", collector.game_seconds, collector.turns)
         timers.note_total("acting", collector.acting_seconds, collector.turns)
+        for name, trainer in self._trainers.items():
+            if (result := trainer.result).best_model:
+                logger.info(
+                    "%s: the best model, from step %d with a reward of %.3f, is %s",
+                    *(name, result.best_step, result.best_reward, result.best_model),
+                )
         if collector.game_seconds:
             logger.info("Time: %s", describe_split(timers.split()))
 
