@@ -44,7 +44,7 @@ def test_callbacks_follow_a_run_and_can_stop_it(train, tmp_path):
     stopped = train(StopAtFirstSummary(), diary)
 
     assert (stopped.ending, stopped.folder) == ("stopped", tmp_path / "ppo")
-    step, mean_reward, model = stopped.behaviors["Ball"]
+    step, mean_reward, model, *_ = stopped.behaviors["Ball"]
     assert 500 <= step < 700 and model == tmp_path / "ppo/Ball.onnx" and model.is_file()
     assert mean_reward == pytest.approx(np.mean(diary.rewards[-100:]))
     [(summary_step, reported, counted)] = diary.summaries

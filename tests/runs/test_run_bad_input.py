@@ -46,7 +46,7 @@ def test_wrong_flags(arguments, phrase, trained):
     [
         ("max_step: 5", "--force", "line 1, behaviors.Ball.max_step: unknown key. Did you mean"),
         ("init_path: absent.npz", "--force", "no checkpoint at absent.npz"),
-        ("init_path: results/ppo/Ball.onnx", "--force", "not a brainforge checkpoint"),
+        ("init_path: results/ppo/Ball.onnx", "--force", "with --initialize-from"),
         ("network_settings: {num_layers: 3}", "--resume", "num_layers: 2, but it is now 3"),
         ("behavioral_cloning: {demo_path: a}", "--force", "There is no recording at"),
     ],

@@ -49,7 +49,7 @@ def test_resuming_a_finished_run_says_so_and_only_restores_its_model(trained):
 
 def test_resuming_passes_over_damaged_checkpoints_and_keeps_the_new_one(trained):
     folder = trained / "results" / "ppo" / "Ball"
-    whole, newest = sorted(folder.glob("Ball-*.npz"))
+    whole, newest = sorted(folder.glob("Ball-[0-9]*.npz"))
     expected = Checkpoint.load(whole)
     for path in (newest, folder / "checkpoint.npz"):
         path.write_bytes(path.read_bytes()[:5000])
@@ -70,7 +70,7 @@ def test_a_forced_run_may_start_from_itself_and_sets_the_old_checkpoints_aside(t
     assert after.step == 108
     np.testing.assert_equal(after.arrays, before.arrays)
     assert read_files(folder / "replaced") == old
-    assert [path.name for path in folder.glob("Ball-*.npz")] == ["Ball-108.npz"]
+    assert [path.name for path in folder.glob("Ball-[0-9]*.npz")] == ["Ball-108.npz"]
     assert read_board(folder).Tags()["scalars"] == []
     saved = yaml.safe_load((folder.parent / "configuration.yaml").read_bytes())
     assert saved["checkpoint_settings"]["force"] is False
@@ -78,7 +78,7 @@ def test_a_forced_run_may_start_from_itself_and_sets_the_old_checkpoints_aside(t
 
 @pytest.mark.parametrize("is_bare_name", [True, False])
 def test_init_path_picks_the_checkpoint_to_start_from(is_bare_name, trained):
-    older = min((trained / "results" / "ppo" / "Ball").glob("Ball-*.npz"))
+    older = min((trained / "results" / "ppo" / "Ball").glob("Ball-[0-9]*.npz"))
     init_path = older.name if is_bare_name else older.relative_to(trained)
     (trained / "ball.yaml").write_text(f"default_settings: {{init_path: '{init_path}'}}")
     flags = ["--initialize-from", "ppo"] if is_bare_name else []

@@ -30,7 +30,10 @@ def test_piped_output_is_the_official_lines_and_nothing_is_on_stderr(ball_run):
         r"\[INFO\] Ball\. Step: \d+\. Time Elapsed: [\d.]+ s\. "
         r"Mean Reward: -?[\d.]+\. Std of Reward: [\d.]+\. Training\.\n"
     )
-    ending = r"\[INFO\] Ball: the model is \S+Ball\.onnx\n\[INFO\] Time: game .*\n"
+    ending = (
+        r"\[INFO\] Ball: the model is \S+Ball\.onnx\n"
+        r"\[INFO\] Ball: the best model, .* is \S+Ball-best\.onnx\n\[INFO\] Time: game .*\n"
+    )
     assert re.fullmatch(f"({line})+{ending}", outcome.out)
     assert list(outcome.rewards("Ball")) == SUMMARY_STEPS
 
@@ -50,7 +53,7 @@ def test_the_layout_is_official_and_the_oldest_checkpoint_is_pruned(results, sta
         "Ball.onnx",
         "Ball/checkpoint.npz",
         "Ball/events.out.tfevents",
-        *(f"Ball/Ball-{step}.{suffix}" for step in (second, last) for suffix in ("onnx", "npz")),
+        *(f"Ball/Ball-{step}.{end}" for step in (second, last, "best") for end in ("onnx", "npz")),
         "configuration.yaml",
         "run_logs/timers.json",
         "run_logs/training_status.json",
