@@ -122,7 +122,7 @@ def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     if body.lstm and policy.lstm:
         body.lstm.from_input.set_weights(policy.lstm.from_input)
         body.lstm.from_hidden.set_weights([policy.lstm.from_hidden])
-    if head and not policy.is_squashed:
+    if head and not policy.is_squashed and head.log_deviation.trainable:  # A fixed one stays.
         head.log_deviation.assign(np.reshape(np.asarray(policy.log_deviation), (1, -1)))
     normalizers = [scaler for scaler in model.senses.scalers if isinstance(scaler, Normalizer)]
     for normalizer, (mean, deviation) in zip(normalizers, policy.normalizers, strict=True):
