@@ -1,5 +1,6 @@
 """Puts what comes from the game into words that are safe to print."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -26,3 +27,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """The lines of a table whose columns are flush right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+
+
+def json_number(value: float) -> float | None:
+    """JSON has no NaN."""
+    return value if math.isfinite(value) else None

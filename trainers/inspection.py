@@ -1,16 +1,14 @@
 """Describes a recording, a model, a checkpoint or a run as plain data, without TensorFlow."""
 
-import math
 import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import onnx
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx_file import no_model, read_onnx
+from brainforge.config.text import json_number
 from brainforge.trainers.behavior_folder import LATEST, BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.unity_envs.codec import announced_actions
@@ -20,12 +18,6 @@ from brainforge.unity_envs.demo_file import DemoFile, demo_paths
 Description = dict[str, Any]
 
 _COPIES = re.compile("target|snapshot_[0-9]+")
-_MODEL_CONSTANTS = (
-    "version_number",
-    "memory_size",
-    "continuous_action_output_shape",
-    "discrete_action_output_shape",
-)
 
 
 def describe(path: Path) -> Description:
@@ -68,7 +60,7 @@ def _recording(path: Path) -> Description:
         "steps": steps,
         "finished_episodes": episodes,
         "interrupted_episodes": interrupted,
-        "reward_sum": _number(reward_sum),
+        "reward_sum": json_number(reward_sum),
         "cut_short": file.is_cut_short(records),
     }
 
@@ -85,43 +77,9 @@ def _recordings(folder: Path) -> Description:
 
 
 def _model(path: Path) -> Description:
-    model = read_onnx(path)
-    try:
-        graph, constants = model.graph, _constants(model.graph)
-    except (TypeError, ValueError) as error:
-        raise no_model(path) from error
-    stored = {tensor.name for tensor in graph.initializer}
-    return {
-        "kind": "model",
-        "producer": f"{model.producer_name} {model.producer_version}".strip(),
-        "opset": max(
-            (entry.version for entry in model.opset_import if not entry.domain), default=0
-        ),
-        "inputs": {port.name: _shape(port) for port in graph.input if port.name not in stored},
-        "outputs": {port.name: _shape(port) for port in graph.output if port.name not in constants},
-        "constants": constants,
-        "weights": sum(math.prod(tensor.dims) for tensor in graph.initializer),
-        "operators": sorted({node.op_type for node in graph.node}),
-    }
+    from brainforge.models.onnx_description import describe_model  # onnx takes 0.4 s to load
 
-
-def _constants(graph: onnx.GraphProto) -> dict[str, list]:
-    """Those that Unity reads. Each is a weight, a Constant, or the Identity of either."""
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        if node.op_type == "Constant":
-            tensors.update(zip(node.output, (value.t for value in node.attribute), strict=False))
-        elif node.op_type == "Identity" and all(name in tensors for name in node.input):
-            tensors.update(zip(node.output, (tensors[name] for name in node.input), strict=False))
-    return {
-        name: [*map(_number, onnx.numpy_helper.to_array(tensors[name]).ravel().tolist())]
-        for name in _MODEL_CONSTANTS
-        if name in tensors and not onnx.external_data_helper.uses_external_data(tensors[name])
-    }
-
-
-def _shape(port: onnx.ValueInfoProto) -> list[int | str]:
-    return [axis.dim_param or axis.dim_value for axis in port.type.tensor_type.shape.dim]
+    return describe_model(path)
 
 
 def _checkpoint(path: Path) -> Description:
@@ -181,8 +139,3 @@ def _spec(spec: BehaviorSpec) -> Description:
         "continuous_actions": continuous,
         "discrete_branches": list(branches),
     }
-
-
-def _number(value: float) -> float | None:
-    """JSON has no NaN."""
-    return value if math.isfinite(value) else None
