@@ -9,7 +9,7 @@ import yaml
 from google.protobuf.proto import serialize_length_prefixed
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from brainforge.trainers.tags import ENTROPY, REWARD
 from brainforge.unity_envs.proto import demo_pb2 as demo
@@ -32,11 +32,14 @@ def write_runs(folder: Path, count: int, summaries: int) -> None:
     """Runs that hold only curves, 17 each."""
     for run in range(count):
         noise = np.random.default_rng(run).normal(0, 0.1, (summaries, len(_TAGS)))
-        writer = EventFileWriter(str(folder / f"run-{run}" / "Ball"))
+        board = folder / f"run-{run}" / "Ball" / "events.out.tfevents.0"
+        board.parent.mkdir(parents=True)
+        writer = RecordWriter(board.open("wb"))
         for number, row in enumerate(noise + np.linspace(1, 10, summaries)[:, None], 1):
             values = [Summary.Value(tag=t, simple_value=v) for t, v in zip(_TAGS, row, strict=True)]
             step, summary = number * SUMMARY_STEPS, Summary(value=values)
-            writer.add_event(Event(wall_time=2e9 + 10 * number, step=step, summary=summary))
+            event = Event(wall_time=10 * number, step=step, summary=summary)
+            writer.write(event.SerializeToString())
         writer.close()
 
 
