@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import yaml
+from google.protobuf.message import Message
 from google.protobuf.proto import serialize_length_prefixed
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -21,7 +22,7 @@ _OBSERVATIONS, _ACTIONS, _EPISODE_LENGTH = 100, 2, 100
 _METADATA_BYTES = 33
 
 
-def write_behaviors(path: Path, count: int = 1, **settings: Any) -> None:
+def write_behaviors(path: Path, settings: dict[str, Any], count: int = 1) -> None:
     """`Ball` and copies of it, each written out in full."""
     names = ["Ball", *(f"Ball{number}" for number in range(1, count))]
     section = yaml.safe_dump(settings)
@@ -49,19 +50,23 @@ def write_recording(path: Path, records: int, least_bytes: int = 0) -> None:
     observations = random.normal(size=(records, _OBSERVATIONS)).astype("<f4")
     chosen = 0.3 * observations[:, :_ACTIONS] + random.normal(0, 0.1, (records, _ACTIONS))
     previous = np.roll(chosen.clip(-1, 1), 1, axis=0).astype("<f4")
-    block = io.BytesIO()
-    for number, (seen, action) in enumerate(zip(observations, previous, strict=True), 1):
-        serialize_length_prefixed(_record(seen, action, number % _EPISODE_LENGTH == 0), block)
+    block = b"".join(
+        _framed(_record(seen, action, number % _EPISODE_LENGTH == 0))
+        for number, (seen, action) in enumerate(zip(observations, previous, strict=True), 1)
+    )
 
-    repeats = least_bytes // block.tell() + 1
+    repeats = least_bytes // len(block) + 1
     metadata = demo.Metadata(api_version=1, name="Ball", records=records * repeats)
     behavior = wire.Behavior(name="Ball", action_spec=wire.ActionSpec(continuous_size=_ACTIONS))
     with path.open("wb") as file:
-        serialize_length_prefixed(metadata, file)
-        file.seek(_METADATA_BYTES)
-        serialize_length_prefixed(behavior, file)
-        file.writelines([block.getvalue()] * repeats)
+        file.write(_framed(metadata).ljust(_METADATA_BYTES, b"\0") + _framed(behavior))
+        file.writelines([block] * repeats)
         file.write(metadata.SerializeToString())
+
+
+def _framed(message: Message) -> bytes:
+    serialize_length_prefixed(message, output := io.BytesIO())
+    return output.getvalue()
 
 
 def _record(seen: np.ndarray, previous_action: np.ndarray, done: bool) -> demo.Record:

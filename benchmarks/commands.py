@@ -69,13 +69,13 @@ def cases(size: Size) -> Iterator[tuple[str, str]]:
         "hyperparameters": {"batch_size": 256, "buffer_size": 2048, "learning_rate": 0.001},
         "network_settings": {"normalize": True, "hidden_units": size.units, "num_layers": 3},
     }
-    write_behaviors(Path("many.yaml"), size.behaviors, **settings)
+    write_behaviors(Path("many.yaml"), settings, size.behaviors)
     yield "check many.yaml", f"{len(Path('many.yaml').read_text().splitlines()):,} lines of YAML"
 
     crowd = f"--env-args --agents {size.agents}"
     yield f"doctor {GAME} {crowd}", f"{size.agents:,} agents"
 
-    write_behaviors(Path("wide.yaml"), **settings)
+    write_behaviors(Path("wide.yaml"), settings)
     yield f"train wide.yaml {GAME} --max-steps 2500", f"2,500 steps, 3 layers of {size.units:,}"
     checkpoint = f"a run with a checkpoint of {_megabytes('results/ppo/Ball/checkpoint.npz')}"
     yield "inspect results/ppo", checkpoint
@@ -97,7 +97,7 @@ def cases(size: Size) -> Iterator[tuple[str, str]]:
     )
 
     write_recording(Path("expert.demo"), size.cloned_records)
-    write_behaviors(Path("clone.yaml"), behavioral_cloning={"demo_path": "expert.demo"})
+    write_behaviors(Path("clone.yaml"), {"behavioral_cloning": {"demo_path": "expert.demo"}})
     yield "clone clone.yaml --run-id clone --seed 1", f"{size.cloned_records:,} records"
 
 
