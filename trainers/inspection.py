@@ -11,6 +11,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.text import json_number
 from brainforge.trainers.behavior_folder import LATEST, BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
+from brainforge.trainers.saved_runs import locate
 from brainforge.unity_envs.codec import announced_actions
 from brainforge.unity_envs.demo import RecordingReader
 from brainforge.unity_envs.demo_file import DemoFile, demo_paths
@@ -21,6 +22,7 @@ _COPIES = re.compile("target|snapshot_[0-9]+")
 
 
 def describe(path: Path) -> Description:
+    path = locate(path)
     if not path.exists():
         raise UserError(f"There is nothing at {path}. Check the path.")
     if not path.is_dir():

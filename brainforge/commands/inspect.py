@@ -8,11 +8,11 @@ EXAMPLE = "Demos/Ball.demo"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, help="A .demo, .onnx or checkpoint, or a run's folder.")
+    parser.add_argument("path", type=Path, help="A .demo, .onnx, checkpoint, run folder or run id.")
     add_json_flag(parser)
 
 
 def run(options: Namespace) -> None:
     from brainforge.trainers.inspection import describe
 
-    print_result(options, describe(options.path.expanduser()))
+    print_result(options, describe(options.path))

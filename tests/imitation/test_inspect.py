@@ -83,6 +83,12 @@ def test_models_show_what_unity_reads(shared):
     assert "recurrent_out" in hallway["outputs"]
 
 
+def test_a_run_is_found_by_its_id(run_folder, tmp_path):
+    (tmp_path / "results").mkdir()
+    run_folder.rename(tmp_path / "results" / "first")
+    assert inspect(tmp_path / "first")["behaviors"]["Test"]["step"] == 25
+
+
 def test_a_run_shows_its_newest_checkpoint(run_folder):
     found = inspect(run_folder)["behaviors"]["Test"]
     assert (found["step"], found["checkpoints"], found["model"]) == (25, [10], None)

@@ -40,6 +40,8 @@ def contenders_in(
     target: Path, behavior: str | None = None, checkpoints: bool = False
 ) -> list[Contender]:
     target = locate(target)
+    if not target.exists():
+        raise UserError(f"There is no run and no model at {target}. Check the path or the run id.")
     if not target.is_dir():
         return [_file(target, behavior)]
     models = _models_of(target)

@@ -12,6 +12,7 @@ import yaml
 
 from brainforge.config.errors import UserError
 from brainforge.trainers.report.curves import EVENT_FILES, Curve, read_curves
+from brainforge.trainers.saved_runs import locate
 from brainforge.trainers.time_split import time_split
 
 logger = logging.getLogger(__name__)
@@ -46,9 +47,7 @@ def differences(runs: Sequence[Run]) -> dict[str, dict[str, str | None]]:
 
 
 def _run_folders(target: Path) -> list[Path]:
-    target = target.expanduser()
-    if not target.exists() and ("results" / target).is_dir():
-        target = "results" / target
+    target = locate(target)
     if not target.is_dir():
         raise UserError(f"There is no folder {target}. Give a run's folder, such as results/ppo.")
     if not (found := {file.parent.resolve().parent for file in target.rglob(EVENT_FILES)}):
