@@ -44,8 +44,8 @@ def test_side_channels(capsys):
 
 
 def test_plugins_train_resume_and_export(tmp_path):
-    for file in EXAMPLES.glob("my_plugins.*"):
-        shutil.copy(file, tmp_path)
+    for name in ("my_plugins.py", "my_plugins.yaml"):
+        shutil.copy(EXAMPLES / name, tmp_path)
     command = scene("ball", "my_plugins.yaml", "--max-steps")
     assert call(tmp_path, *command, 20000).rewards("Ball")[20000] > 5  # Random play scores 0.5.
     before = Checkpoint.load(tmp_path / "results/ppo/Ball/checkpoint.npz").arrays
