@@ -43,9 +43,9 @@ def ball_with(steps: int, **shapes: Any) -> Workload:
 
 
 BALL = Workload(
-    "ppo/3DBall.yaml", Behavior("3DBall", vectors(8), continuous_size=2), agents=12, steps=48_000
+    "ppo/3DBall.yaml", Behavior("3DBall", vectors(8), continuous_size=2), agents=12, steps=144_000
 )
-SAC = replace(BALL, config="sac/3DBall.yaml", steps=12_000)
+SAC = replace(BALL, config="sac/3DBall.yaml", steps=48_000)
 SELF_PLAY = Borrowed("poca/SoccerTwos.yaml", ("self_play",))
 IMITATION = Borrowed("imitation/PushBlock.yaml", ("reward_signals.gail", "behavioral_cloning"))
 CURIOSITY = Borrowed("ppo/Pyramids.yaml", ("reward_signals.curiosity",))
@@ -57,7 +57,7 @@ WORKLOADS = {
     "crowd": replace(
         BALL,
         agents=256,
-        steps=81_920,
+        steps=327_680,
         overrides={"hyperparameters.batch_size": 1024} | buffer_of(20480),
     ),
     "sac": SAC,

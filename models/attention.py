@@ -12,7 +12,8 @@ _EMPTY_BELOW = 0.01  # ML-Agents ignores an entity whose sum of squares is small
 def layer_norm(features: tf.Tensor) -> tf.Tensor:
     """Over the rows of [B, n], without weights."""
     centered = features - tf.reduce_mean(features, axis=1, keepdims=True)
-    return centered / tf.sqrt(tf.reduce_mean(centered * centered, axis=1, keepdims=True) + 1e-5)
+    variance = tf.reduce_mean(centered * centered, axis=1, keepdims=True)
+    return centered * (1.0 / tf.sqrt(variance + 1e-5))  # one division for a row, not n
 
 
 class SelfAttention(Network):

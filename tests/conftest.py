@@ -12,6 +12,11 @@ from brainforge.trainers.runtime import load_tensorflow
 load_tensorflow(RunSettings())
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("CI"):
+        pytest.skip("slow; set CI=true to run it")
+
+
 def _require(path, reason):
     if path is None or not path.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -14,6 +14,7 @@ from brainforge.trainers.curriculum import Curriculum
 from brainforge.trainers.quarantine import Diverged
 from brainforge.trainers.recorder import Episodes
 from brainforge.trainers.run_folder import RunFolder
+from brainforge.trainers.runtime import fit_threads_to
 from brainforge.trainers.teams import Teams
 from brainforge.trainers.time_split import describe_split
 from brainforge.trainers.trainer import Run, Trainer
@@ -77,6 +78,7 @@ class Loop:
     def meet(self, first: Steps) -> None:
         brain, settings = first.brain, self._run.settings
         if brain.name not in self._trainers:
+            fit_threads_to(brain.spec)
             self._preset.meet(brain.name, self._collector.turn)
             if not settings.checkpoint_settings.inference:
                 self._buffers.claim(first, settings.for_behavior(brain.name))

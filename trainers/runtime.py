@@ -9,15 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
 
+from mlagents_envs.base_env import BehaviorSpec
+
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings
+from brainforge.config.settings import BehaviorSettings, RunSettings
 
 _STDERR = 2
+_ALL_CORES = 0
 _LARGE_PRODUCT = 1 << 22
 
 
 def load_tensorflow(settings: RunSettings) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")  # where the CPU has it
     if settings.debug:
         tf = _import_tensorflow()
     else:
@@ -35,6 +39,13 @@ def load_tensorflow(settings: RunSettings) -> None:
         tf.config.threading.set_intra_op_parallelism_threads(_useful_threads(settings))
 
 
+def fit_threads_to(spec: BehaviorSpec) -> None:
+    """Cameras and entities make any network large. It counts only before the first one is built."""
+    if any(len(sensor.shape) > 1 for sensor in spec.observation_specs):
+        with suppress(RuntimeError):
+            _import_tensorflow().config.threading.set_intra_op_parallelism_threads(_ALL_CORES)
+
+
 def _import_tensorflow() -> ModuleType:
     """Its modules make a million lasting objects, which the collector would search many times."""
     if "tensorflow" not in sys.modules and gc.isenabled():
@@ -49,12 +60,14 @@ def _import_tensorflow() -> ModuleType:
 
 
 def _useful_threads(settings: RunSettings) -> int:
-    """Small products are done before a second thread could wake. 0 means one for each core."""
+    """Small products are done before a second thread could wake."""
     behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
-    sizes = [
-        b.hyperparameters.batch_size * max(b.network_settings.layer_sizes) ** 2 for b in behaviors
-    ]
-    return int(os.environ.get("INTRA", 0 if max(sizes, default=0) >= _LARGE_PRODUCT else 1))
+    return _ALL_CORES if any(map(_is_large, behaviors)) else 1
+
+
+def _is_large(behavior: BehaviorSettings) -> bool:
+    rows = behavior.hyperparameters.batch_size * (8 if behavior.trainer_type == "poca" else 1)
+    return rows * max(behavior.network_settings.layer_sizes) ** 2 >= _LARGE_PRODUCT
 
 
 def _choose_device(device: str | None) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from brainforge.config.settings import RewardSignalSettings, RunSettings
-from brainforge.trainers.algorithms import make_algorithm
+from brainforge.trainers.algorithms import POCA, PPO, make_algorithm
 from brainforge.trainers.algorithms.base import Moment, variables_of
 from brainforge.trainers.archive import Archive
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
@@ -218,7 +218,7 @@ class Trainer:
         """A crowd fills a buffer in a few turns, and cutting its episodes that often would leave
         no room for returns or for memory. Replay joins the pieces again, so it need not wait."""
         pending, settings = self._recorder.pending_steps, self.settings
-        if pending <= self.algorithm.block_steps or self.algorithm.replay is not None:
+        if pending <= self.algorithm.block_steps or not isinstance(self.algorithm, PPO | POCA):
             return pending > self.algorithm.block_steps
         shortest = min(settings.time_horizon, max(SHORTEST_PIECE, self.model.sequence_length))
         return 2 * self._recorder.steps_in_short_pieces(shortest) <= pending

@@ -104,6 +104,7 @@ def test_self_play_with_lessons_is_whole_at_any_moment_and_resumes(tmp_path, log
     assert not any(folder.path.glob("*.partial"))
 
 
+@pytest.mark.slow
 def test_sac_resumes_with_its_skill_and_no_burst_with_or_without_its_buffer(tmp_path):
     kept, lost = tmp_path / "kept", tmp_path / "lost"
     kept.mkdir()

@@ -41,6 +41,7 @@ def held_by_brainforge():
     return len(traces.filter_traces([tracemalloc.DomainFilter(True, 0)]).traces)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainer_type", "hyperparameters"),
     [

@@ -157,10 +157,14 @@ def test_a_run_from_a_policy_goes_on_and_is_exported_once_the_file_is_gone(tmp_p
     assert json.loads((tmp_path / "untrained.json").read_bytes()) == POLICY
 
     small = {"batch_size": 32, "buffer_size": 64}
-    assert train(tmp_path, "--resume", max_steps=200, hyperparameters=small).code == 0
+    assert (
+        train(tmp_path, "--resume", max_steps=200, time_horizon=4, hyperparameters=small).code == 0
+    )
     export(tmp_path, "ppo", "--output", "waiting.json")  # for the critic
     assert json.loads((tmp_path / "waiting.json").read_bytes()) == POLICY
-    assert train(tmp_path, "--resume", max_steps=600, hyperparameters=small).code == 0
+    assert (
+        train(tmp_path, "--resume", max_steps=600, time_horizon=4, hyperparameters=small).code == 0
+    )
     export(tmp_path, "ppo", "--output", "trained.json")
     trained = json.loads((tmp_path / "trained.json").read_bytes())
     assert trained["layers"] != POLICY["layers"]

@@ -52,6 +52,7 @@ def ports(graph):
     return inputs, {port.name: port.type.tensor_type.elem_type for port in graph.output}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, {"memory_size": 6}], ids=["plain", "memory"])
 @pytest.mark.parametrize(
     "actions", [CONTINUOUS, DISCRETE, HYBRID], ids=["continuous", "discrete", "hybrid"]

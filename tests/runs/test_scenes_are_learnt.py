@@ -5,6 +5,7 @@ import pytest
 from support.cli import call, scene
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["maze", "catch", "recall"])
 def test_the_preset_reaches_good_play(name, tmp_path):
     outcome = call(tmp_path, *scene(name))

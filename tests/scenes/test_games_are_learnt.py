@@ -7,6 +7,7 @@ import pytest
 from support.cli import call, scene
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "figure", "steps", "below", "above"),
     [

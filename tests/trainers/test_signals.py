@@ -122,6 +122,7 @@ def test_gail_sees_actions_at_the_games_scale_only_if_asked(use_actions):
     assert gail._expert.action[0].tolist() == ([*action, 0] if use_actions else [])
 
 
+@pytest.mark.slow
 def test_sac_trains_its_signals_at_their_own_pace():
     paces = {"steps_per_update": 24, "reward_signal_steps_per_update": 9}
     learner = make_learner(
