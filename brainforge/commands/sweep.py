@@ -18,7 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    # It is the sweep that resumes, so --initialize-from must still hold for its trials.
+    resumes, options.resume = bool(options.resume), None
     settings = settings_from(options)
+    settings.checkpoint_settings.resume |= resumes
     require("optuna", "sweep")
     from brainforge.trainers.sweep.search import sweep
     from brainforge.trainers.sweep.table import as_text

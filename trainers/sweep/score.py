@@ -6,13 +6,14 @@ from statistics import fmean
 
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.trainers.callbacks import Callback, EndedEpisodes, Summary
+from brainforge.trainers.tags import ELO
 
 STAGES = 10
 _FEWEST_EPISODES = 10
 
 
 class _Record:
-    """One behaviour's episodes of the last stage, or its rating if it plays against itself."""
+    """One behaviour's episodes in the last tenth of its steps or, with self-play, its rating."""
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self.progress = 0.0
@@ -26,7 +27,8 @@ class _Record:
         by_episodes = self._count / settings.max_episodes if settings.max_episodes else 0
         self.progress = max(ended.step / settings.max_steps, by_episodes)
         episodes += ((self.progress, r) for r in (ended.rewards + ended.group_rewards).tolist())
-        while len(episodes) > _FEWEST_EPISODES and episodes[0][0] <= self.progress - 1 / STAGES:
+        start = self.progress * (1 - 1 / STAGES)  # A trial may stop far short of its budget.
+        while len(episodes) > _FEWEST_EPISODES and episodes[0][0] <= start:
             episodes.popleft()
 
     @property
@@ -64,4 +66,4 @@ class Scorer(Callback):
 
     def on_summary(self, summary: Summary) -> None:
         if record := self._records.get(summary.behavior):
-            record.elo = summary.figures.get("Self-play/ELO")
+            record.elo = summary.figures.get(ELO)

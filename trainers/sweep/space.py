@@ -16,6 +16,7 @@ from optuna.distributions import (
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
+from brainforge.config.plugins import trusting
 from brainforge.config.section import deep_merge
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.config.sweep import Dimension, Range
@@ -55,7 +56,8 @@ class Space:
         return config
 
     def check(self, values: Values) -> RunSettings:
-        return load_settings(self.config(values), preset=self._preset)
+        with trusting():  # Every choice comes from the user's own file.
+            return load_settings(self.config(values), preset=self._preset)
 
     def _default(self, settings: RunSettings) -> dict[str, Dimension]:
         sections, dimensions = self._sections, {}

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
+from brainforge.config.plugins import trusting
 from brainforge.trainers.run import train
 from brainforge.trainers.sweep.score import Scorer
 
@@ -78,7 +79,8 @@ def _run(task: Task, pipe: Connection) -> None:
             pipe.send(message)
 
     try:
-        settings = load_settings(task.config, task.flags, preset=PRESETS.get(task.scene or ""))
+        with trusting():  # The configuration is the user's own.
+            settings = load_settings(task.config, task.flags, preset=PRESETS.get(task.scene or ""))
         scorer = Scorer(settings, task.behavior, lambda *progress: send(Progress(*progress)))
         ending = train(settings, task.scene, [scorer]).ending
         send(Outcome() if ending == "interrupted" else Outcome(_final(scorer, ending)))
