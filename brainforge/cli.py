@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from brainforge.commands import NAMES
 from brainforge.config.errors import UserError
-from brainforge.output import log_to_console
+from brainforge.output import log_to_console, show_debug_lines
 
 logger = logging.getLogger("brainforge")
 
@@ -17,6 +17,8 @@ logger = logging.getLogger("brainforge")
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     log_to_console(keep_stdout_clean="json" in options)
+    if options.debug:
+        show_debug_lines()
     try:
         options.command.run(options)
     except UserError as error:
@@ -30,8 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         cause = f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
         return _fail(
-            f"brainforge met a fault of its own ({cause}). If it was training, what was sound is "
-            "saved for --resume. Please report it, with the traceback that --debug prints."
+            f"brainforge met a fault ({cause}). If it was training, what was sound is saved for "
+            "--resume. Unless the traceback that --debug prints ends in a plug-in or a Gymnasium "
+            "game, the fault is its own: please report it."
         )
     return 0
 

@@ -96,8 +96,6 @@ def add_trust_flag(parser: argparse.ArgumentParser) -> None:
 def settings_from(options: argparse.Namespace) -> RunSettings:
     """The YAML file and the scene's preset, if the command has them, under the given flags."""
     given = vars(options)
-    if given.get("debug"):
-        show_debug_lines()
     preset = PRESETS.get(given.get("scene", ""))
     with trusting():  # The user has named this file, and so the code in it.
         settings = load_settings(given.get("config"), overrides_from(options), preset=preset)

@@ -189,11 +189,14 @@ class RunFolder:
         self.status.write()
 
     def _set_aside_earlier_run(self) -> None:
-        """Its curves go, as in ML-Agents. Its checkpoints stay, where --resume cannot take them."""
+        """Its curves go, as in ML-Agents. Its checkpoints and models stay, but out of reach."""
+        self.timers.discard()
         for folder in self._behavior_folders():
             for events in folder.glob("events.out.tfevents.*"):
                 events.unlink()
-            for file in [*folder.glob(f"*{SUFFIX}"), *folder.glob("*.onnx")]:
-                moved = self._set_aside[file.resolve()] = file.parent / "replaced" / file.name
+            model = self.behavior(unquote(folder.name)).model
+            files = [*folder.glob(f"*{SUFFIX}"), *folder.glob("*.onnx"), model]
+            for file in filter(Path.exists, files):
+                moved = self._set_aside[file.resolve()] = folder / "replaced" / file.name
                 moved.parent.mkdir(exist_ok=True)
                 file.replace(moved)

@@ -87,6 +87,10 @@ class Timers:
             name = f"{behavior}.{tag}.mean".replace("/", ".").replace(" ", "")
             self._stack.set_gauge(name, figure)
 
+    def discard(self) -> None:
+        """The file of an earlier run."""
+        self._path.unlink(missing_ok=True)
+
     def write(self) -> None:
         _write_json(self._path, self._stack.get_timing_tree())
 

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from brainforge.flags import add_trust_flag
+from brainforge.flags import add_flags, add_trust_flag
 
 SUMMARY = "Write a run's policy as ONNX or JSON."
 EXAMPLE = "results/ppo -o ball.json"
@@ -17,9 +17,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--package", metavar="VERSION", help="The ML-Agents package. Default: the game's.")
     add("--deterministic", action="store_true", help="Always give the most likely actions.")
     add_trust_flag(parser)
+    add_flags(parser, "debug")
 
 
 def run(options: Namespace) -> None:
     from brainforge.trainers.export import export
 
-    export(**{key: value for key, value in vars(options).items() if key != "command"})
+    export(
+        **{key: value for key, value in vars(options).items() if key not in ("command", "debug")}
+    )

@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from brainforge.config.text import printable
+from brainforge.flags import add_flags
 from brainforge.output import add_json_flag, print_result
 
 SUMMARY = "Write one HTML page that shows and compares runs."
@@ -13,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("runs", nargs="+", type=Path, metavar="RUN", help="A run's folder or id, or their parent.")
     add("-o", "--output", type=Path, default="report.html", help="Default: report.html.")
     add_json_flag(parser)
+    add_flags(parser, "debug")
 
 
 def run(options: Namespace) -> None:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from brainforge.commands import NAMES
 from support.cli import COMMAND, call, read_files, run, scene
 
 
@@ -28,6 +29,7 @@ def assert_refused(folder, arguments, *phrases, how=call):
         (scene("ball"), "already holds a run. Continue it with --resume"),
         (scene("ball", "--inference"), "Add --resume"),
         (scene("ball", "--resume", "--run-id", "pop"), "no run to resume"),
+        (scene("ball", "--resume", "--preset", "tuned"), "would lose its settings"),
         (scene("ball", "--force", "--initialize-from", "pop"), "no run to initialize from"),
         (scene("ball", "--force", "--env", "Ball"), "Keep one"),
         (scene("ball", "--force", "--max-steps", "many"), "--max-steps: should be a whole number"),
@@ -87,8 +89,11 @@ def test_a_player_that_never_answers(trained):
     assert_refused(trained, arguments, "did not connect", "--timeout-wait")
 
 
-def test_debug_adds_the_traceback(tmp_path):
-    assert "Traceback" in call(tmp_path, "train", "absent.yaml", "--debug").err
+@pytest.mark.parametrize("command", NAMES)
+def test_debug_adds_the_traceback(tmp_path, command):
+    wrong = "--steps=0" if command == "doctor" else "absent"
+    assert "Traceback" not in call(tmp_path, command, wrong).err
+    assert "Traceback" in call(tmp_path, command, wrong, "--debug").err
 
 
 def test_check_does_not_import_tensorflow(tmp_path):

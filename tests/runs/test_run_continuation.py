@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 import yaml
 
+from brainforge.config.loading import load_settings
 from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.run_folder import RunFolder
 from support.cli import call, read_board, read_files, scene
 
 
@@ -64,6 +66,7 @@ def test_resuming_passes_over_damaged_checkpoints_and_keeps_the_new_one(trained)
 def test_a_forced_run_may_start_from_itself_and_sets_the_old_checkpoints_aside(trained):
     before, folder = latest(trained), trained / "results" / "ppo" / "Ball"
     old = {name: data for name, data in read_files(folder).items() if "events" not in name}
+    old["Ball.onnx"] = (folder.parent / "Ball.onnx").read_bytes()
     outcome = call(trained, *ball("--force", "--initialize-from", "ppo", "--max-steps", 100))
     assert (outcome.code, outcome.err) == (0, "")
     after = latest(trained)
@@ -74,6 +77,13 @@ def test_a_forced_run_may_start_from_itself_and_sets_the_old_checkpoints_aside(t
     assert read_board(folder).Tags()["scalars"] == []
     saved = yaml.safe_load((folder.parent / "configuration.yaml").read_bytes())
     assert saved["checkpoint_settings"]["force"] is False
+
+
+def test_a_forced_run_that_has_yet_to_save_shows_no_result_of_the_old_one(trained):
+    given = {"results_dir": str(trained / "results"), "force": True}
+    with RunFolder(load_settings({"checkpoint_settings": given})) as folder:
+        folder.begin()
+        assert not [*folder.path.glob("*.onnx"), *folder.logs.glob("timers.json")]
 
 
 @pytest.mark.parametrize("is_bare_name", [True, False])

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.run_folder import RunFolder
@@ -22,6 +23,11 @@ class TunedPreset:
             if fitted:
                 logger.info("%s keeps the settings that the preset 'tuned' fitted to it.", name)
                 self._adopt(name, fitted)
+            elif _trains_on_preset_alone(settings):
+                raise UserError(
+                    f"{name!r} was not trained with the preset 'tuned', so it would lose its "
+                    f"settings. Give its YAML again, or {folder.path / 'configuration.yaml'}."
+                )
 
     def meet(self, name: str, turn: Turn) -> None:
         # Once only: a second fit could differ from the network that was saved.
@@ -48,3 +54,8 @@ class TunedPreset:
     def _adopt(self, name: str, fitted: dict[str, Any]) -> None:
         self._folder.fits[name] = fitted
         self._settings.behaviors[name] = self._settings.written.lay_over(name, fitted)
+
+
+def _trains_on_preset_alone(settings: RunSettings) -> bool:
+    is_written = settings.written.file.keys() & {"behaviors", "default_settings"}
+    return bool(settings.preset) and not (is_written or settings.checkpoint_settings.inference)
