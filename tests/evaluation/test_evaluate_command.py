@@ -56,6 +56,14 @@ def test_a_seed_repeats_a_score_whatever_else_is_played(samples, official, tmp_p
     assert first["mean_reward"] > second["mean_reward"]
 
 
+def test_a_model_that_is_named_twice_has_its_episodes_counted_once(official, tmp_path):
+    (tmp_path / "run" / "Ball").mkdir(parents=True)
+    (tmp_path / "run" / "configuration.yaml").write_text("{}")
+    shutil.copy(official / "Ball.onnx", tmp_path / "run")
+    result = evaluate(tmp_path, "run", "run/Ball.onnx", "--scene", "ball", "--episodes", 5)
+    assert [score["episodes"] for score in result["rankings"]["Ball"]] == [5]
+
+
 def test_two_models_meet_on_both_sides(tmp_path):
     write_wrestler(tmp_path / "steady.onnx", 1.0)
     write_wrestler(tmp_path / "rash.onnx", -1.0)

@@ -71,7 +71,8 @@ def evaluate(
     open_game = find_game(settings, scene, side_channels)
 
     shares = [episodes - episodes // 2, episodes // 2] if against else [episodes]
-    outcomes: dict[tuple[str, Path], list[Outcome]] = defaultdict(list)
+    # By side, since a model that is named twice, as a run and as a file, plays the same episodes.
+    outcomes: dict[tuple[str, Path], dict[int, list[Outcome]]] = defaultdict(dict)
     for contender in dict.fromkeys(contenders):
         logger.info("Playing %s", contender.source)
         for side, share in enumerate(filter(None, shares)):
@@ -81,10 +82,11 @@ def evaluate(
             with TemporaryDirectory() as logs, open_game(Path(logs)) as pool:
                 pool.set_parameters(parameters)
                 for key, played in sitting.play(pool).items():
-                    outcomes[key] += played
+                    outcomes[key][side] = played
 
     rankings: dict[str, list[Score]] = {name: [] for name, _ in sorted(outcomes)}
-    for (name, model), played in outcomes.items():
+    for (name, model), by_side in outcomes.items():
+        played = [outcome for of_side in by_side.values() for outcome in of_side]
         rankings[name].append(score(model, played, is_match=bool(against)))
         rankings[name].sort(key=lambda score: -score.total_reward)
     return Evaluation(seed, rankings)
