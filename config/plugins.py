@@ -70,9 +70,13 @@ def plugin_class(kind: Kind, name: str) -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if ":" not in name:
         return _installed(kind)[name].load()
+    allow_imports_from_working_folder()
+    return pkgutil.resolve_name(name)
+
+
+def allow_imports_from_working_folder() -> None:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # last, so that no file there shadows a library
-    return pkgutil.resolve_name(name)
 
 
 def _installed(kind: Kind) -> dict[str, Any]:

@@ -158,6 +158,16 @@ def test_a_wrong_game_leaves_no_folder(tmp_path, flags, message):
     assert (outcome.code, message in outcome.err, list(tmp_path.iterdir())) == (1, True, [])
 
 
+def test_the_module_that_registers_a_game_may_be_in_the_working_folder(tmp_path, monkeypatch):
+    entry = "gymnasium.envs.classic_control:CartPoleEnv"
+    (tmp_path / "own_games.py").write_text(
+        f"import gymnasium; gymnasium.register('Own-v0', {entry!r})"
+    )
+    monkeypatch.setattr(sys, "path", list(filter(None, sys.path)))
+    outcome = call(tmp_path, "doctor", "--gym", "own_games:Own-v0", "--steps", 5, "--json")
+    assert list(json.loads(outcome.out)["behaviors"]) == ["Own-v0"]
+
+
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     assert "[gym]" in call(tmp_path, "train", "--gym", "CartPole-v1").err

@@ -9,6 +9,7 @@ import gymnasium
 import yaml
 
 from brainforge.config.errors import UserError
+from brainforge.config.plugins import allow_imports_from_working_folder
 
 
 def find_maker(gym: str | Callable[..., Any], arguments: Sequence[str]) -> Callable[[], Any]:
@@ -17,6 +18,8 @@ def find_maker(gym: str | Callable[..., Any], arguments: Sequence[str]) -> Calla
         keywords = dict(map(_read_argument, arguments))
         if callable(gym):
             return partial(gym, **keywords)
+        if ":" in gym:
+            allow_imports_from_working_folder()
         make = partial(gymnasium.make, gym, **keywords)
         make().close()
     except (gymnasium.error.Error, ImportError, TypeError, ValueError, yaml.YAMLError) as error:
