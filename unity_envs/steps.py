@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,6 +59,20 @@ _PLAIN_COLUMNS = ("ids", "allowed", "rewards", "interrupted", "group_ids", "grou
 class Actions(NamedTuple):
     continuous: np.ndarray  # float32 [agents, continuous size], as the game receives them
     discrete: np.ndarray  # int32 [agents, branches]
+
+
+def idle_actions(steps: Steps) -> Actions:
+    """Continuous actions of 0, and the first choice that each branch allows."""
+    size, branches = steps.brain.spec.action_spec
+    return Actions(np.zeros((len(steps), size), np.float32), top_choices(steps.allowed, branches))
+
+
+def top_choices(scores: np.ndarray, branches: Sequence[int]) -> np.ndarray:
+    """The first of the highest in each branch: [agents, sum of sizes] -> [agents, branches]."""
+    chosen = np.zeros((len(scores), len(branches)), np.int32)
+    for branch, (start, end) in enumerate(pairwise(np.cumsum([0, *branches]))):
+        chosen[:, branch] = scores[:, start:end].argmax(axis=1)
+    return chosen
 
 
 def join_steps(parts: Sequence[Steps]) -> Steps:

@@ -5,7 +5,7 @@ import numpy as np
 from brainforge.config.errors import UserError
 from brainforge.models.onnx_policy import OnnxPolicy
 from brainforge.trainers.agent_table import AgentTable
-from brainforge.unity_envs.steps import Actions, Brain, Steps, as_floats
+from brainforge.unity_envs.steps import Actions, Brain, Steps, as_floats, idle_actions
 
 
 class ModelSeat:
@@ -36,14 +36,10 @@ class ModelSeat:
 
 
 class IdleSeat:
-    """Continuous actions of 0, and the first choice that each branch allows."""
+    """For a behaviour with no model."""
 
     def act(self, steps: Steps) -> Actions:
-        continuous, sizes = steps.brain.spec.action_spec
-        discrete = np.zeros((len(steps), len(sizes)), np.int32)
-        for branch, start in enumerate(np.cumsum([0, *sizes])[:-1]):
-            discrete[:, branch] = steps.allowed[:, start : start + sizes[branch]].argmax(axis=1)
-        return Actions(np.zeros((len(steps), continuous), np.float32), discrete)
+        return idle_actions(steps)
 
     def finish(self, steps: Steps) -> None:
         """It keeps nothing of them."""

@@ -21,7 +21,7 @@ from brainforge.trainers.tuning.observer import Observer
 from brainforge.trainers.tuning.symptoms import symptoms
 from brainforge.unity_envs.games import find_game
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Steps
+from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Steps, top_choices
 
 _PATIENCE = 5
 """Play lasts up to this many times longer while a reward or an episode's end is missing."""
@@ -95,10 +95,7 @@ def _random_actions(steps: Steps, random: np.random.Generator) -> Actions:
     size, branches = steps.brain.spec.action_spec
     continuous = random.uniform(-1, 1, (len(steps), size)).astype(np.float32)
     draws = random.random(steps.allowed.shape) + steps.allowed  # so an allowed choice wins
-    discrete = np.zeros((len(steps), len(branches)), np.int32)
-    for branch, (start, end) in enumerate(itertools.pairwise(np.cumsum([0, *branches]))):
-        discrete[:, branch] = draws[:, start:end].argmax(axis=1)
-    return Actions(continuous, discrete)
+    return Actions(continuous, top_choices(draws, branches))
 
 
 def _choose_output(output: Path | None, force: bool) -> Path:

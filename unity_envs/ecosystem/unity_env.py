@@ -18,7 +18,14 @@ from brainforge.config.settings import ConstantSampler, EngineSettings, RunSetti
 from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.games import open_pool
 from brainforge.unity_envs.pool import EnvPool
-from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps, as_floats, join_steps
+from brainforge.unity_envs.steps import (
+    PLAYER_SHIFT,
+    Brain,
+    Steps,
+    as_floats,
+    idle_actions,
+    join_steps,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -137,7 +144,9 @@ class UnityEnv(BaseEnv):
             for steps in pool.wait().steps:
                 parts[self._meet(steps.brain), steps.done].append(steps)
         self._steps = {key: join_steps(steps) for key, steps in parts.items()}
-        self._actions = {name: _idle(s) for (name, done), s in self._steps.items() if not done}
+        self._actions = {
+            name: idle_actions(s) for (name, done), s in self._steps.items() if not done
+        }
 
     def _meet(self, brain: Brain) -> str:
         if brain.package_version == "API-4":
@@ -203,12 +212,3 @@ def _settings(options: Mapping[str, Any], scene: str | None) -> RunSettings:
 
 def _by_branch(masks: np.ndarray, spec: BehaviorSpec) -> list[np.ndarray]:
     return np.split(masks, np.cumsum(spec.action_spec.discrete_branches, dtype=int), axis=1)[:-1]
-
-
-def _idle(steps: Steps) -> Actions:
-    """For agents that are given none: zeros, and the first allowed choice of each branch."""
-    spec = steps.brain.spec
-    idle = spec.action_spec.empty_action(len(steps))
-    for branch, allowed in enumerate(_by_branch(steps.allowed, spec)):
-        idle.discrete[:, branch] = allowed.argmax(axis=1)
-    return Actions(idle.continuous, idle.discrete)
