@@ -34,7 +34,9 @@ def anchors(page):
 
 def keys(section):
     """Those of this section and of all that derive from it, apart from plug-ins and old formats."""
-    if section.__module__.startswith("brainforge.config.") and section.__name__ != "_OldKeys":
+    if section.__name__ == "_OldKeys":
+        return
+    if section.__module__.startswith("brainforge.config."):
         yield from section.model_fields
     for derived in section.__subclasses__():
         yield from keys(derived)
