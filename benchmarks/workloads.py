@@ -45,7 +45,7 @@ def ball_with(steps: int, **shapes: Any) -> Workload:
 BALL = Workload(
     "ppo/3DBall.yaml", Behavior("3DBall", vectors(8), continuous_size=2), agents=12, steps=144_000
 )
-SAC = replace(BALL, config="sac/3DBall.yaml", steps=48_000)
+SAC = replace(BALL, config="sac/3DBall.yaml", steps=72_000)
 SELF_PLAY = Borrowed("poca/SoccerTwos.yaml", ("self_play",))
 IMITATION = Borrowed("imitation/PushBlock.yaml", ("reward_signals.gail", "behavioral_cloning"))
 CURIOSITY = Borrowed("ppo/Pyramids.yaml", ("reward_signals.curiosity",))

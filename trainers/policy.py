@@ -109,9 +109,10 @@ class Policy:
         if gumbel.size:
             gumbel[:] = self._random.gumbel(size=gumbel.shape)
         if exploration := self._exploration:
-            slots = self._agents.slots(ids)
-            normal += (1 - exploration.theta) * self._agents["drift"][slots]
-            self._agents["drift"][slots] = normal
+            if exploration.theta < 1:
+                slots = self._agents.slots(ids)
+                normal += (1 - exploration.theta) * self._agents["drift"][slots]
+                self._agents["drift"][slots] = normal
             normal *= exploration.scale
         return noise
 
