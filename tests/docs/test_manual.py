@@ -1,6 +1,5 @@
 """The manual's links lead somewhere, and it names every setting, flag and example."""
 
-import importlib
 import re
 from argparse import ArgumentParser
 from importlib import import_module
@@ -59,7 +58,6 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_key_is_named_as_itself_or_as_its_flag():
-    importlib.import_module("brainforge.config.flat_section")  # which loads only for old files
     every_key = set(keys(Section))
     assert {"lambd", "run_id", "min_lesson_length", "prune"} <= every_key
     missing = {key for key in every_key if not {key, f"--{key.replace('_', '-')}"} & WORDS_IN_CODE}
