@@ -23,6 +23,7 @@ from brainforge.unity_envs.steps import Brain
 
 FORMAT_VERSION = 1
 SUFFIX = ".npz"
+MAX_BYTES = 16 << 30
 
 _SHAPING_KEYS = (
     *("shared_critic", "use_critic", "deviation", "normalize_rewards", "twin_critics"),
@@ -71,6 +72,11 @@ class Checkpoint:
             )
         try:
             with np.load(path, allow_pickle=False) as archive:
+                if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+                    raise UserError(
+                        f"{path} holds more than {MAX_BYTES >> 30} GiB, the limit for a "
+                        "checkpoint. Check that it is the file you meant."
+                    )
                 arrays = dict(archive)  # reading checks each member's CRC
             header = json.loads(arrays.pop("header").item())
             if (version := header["format_version"]) > FORMAT_VERSION:

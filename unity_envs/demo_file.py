@@ -15,6 +15,8 @@ from brainforge.config.errors import UserError
 from brainforge.unity_envs.proto import demo_pb2 as demo
 from brainforge.unity_envs.proto import exchange_pb2 as wire
 
+MAX_FILE_BYTES = 2 << 30
+
 _METADATA_BYTES = 33
 _LONGEST_VARINT = 4
 """So a block has at most 256 MiB, four times the largest observation."""
@@ -33,6 +35,11 @@ class DemoFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise UserError(
+                    f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for one "
+                    "recording. Record several shorter ones into a folder."
+                )
             self._data = data = path.read_bytes()
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
