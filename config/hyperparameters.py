@@ -146,6 +146,14 @@ class ExploringSettings(OffPolicySettings):
     )
 
 
+class NAFSettings(ExploringSettings):
+    place = "under the hyperparameters of trainer_type naf"
+
+    # The curvature of Q can be learned only from actions that lie far apart.
+    noise: float = Field(default=1.0, ge=0)
+    final_noise: float = Field(default_factory=lambda earlier: earlier["noise"] / 2, ge=0)
+
+
 class DDPGSettings(ExploringSettings):
     place = "under the hyperparameters of trainer_type ddpg or td3"
 
@@ -167,7 +175,7 @@ TRAINER_TYPES: dict[str, type[Hyperparameters]] = {
     "poca": POCASettings,
     "ddpg": DDPGSettings,
     "td3": TD3Settings,
-    "naf": ExploringSettings,
+    "naf": NAFSettings,
 }
 
 

@@ -26,6 +26,7 @@ SENSORS = {
     "Match3": (Sensor("Board", (8, 9, 4)),),
     "Sorter": (Sensor("Tiles", (3, 4)), VECTOR),
 }
+AGENTS = 32
 CONTINUOUS = ("3DBall", "Crawler", "Walker", "Worm", "FoodCollector")
 
 
@@ -47,7 +48,7 @@ def steps_to_an_update(settings):
     hyperparameters = settings.hyperparameters
     if isinstance(hyperparameters, OffPolicySettings):
         return hyperparameters.buffer_init_steps + hyperparameters.batch_size + 1200
-    return hyperparameters.buffer_size + 200
+    return max(hyperparameters.buffer_size, AGENTS * 64) + 200  # time for whole sequences
 
 
 def test_the_configs_are_found(shared):
@@ -75,7 +76,7 @@ def test_it_trains_and_exports(name, reference_player, tmp_path):
         if own.self_play:
             own.self_play.team_change = own.max_steps
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(settings.resolved()))
-    build = write_build(tmp_path, behavior, agents=32 * len(behavior.teams))
+    build = write_build(tmp_path, behavior, agents=AGENTS * len(behavior.teams))
     outcome = call(tmp_path, "train", "config.yaml", "--env", build, "--base-port", 0, "--seed", 1)
 
     assert outcome.code == 0, outcome.err

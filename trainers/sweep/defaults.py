@@ -19,7 +19,7 @@ _RANGES: list[tuple[type, str, float, float, bool]] = [
     (OnPolicySettings, "num_epoch", 2, 10, False),
     (OffPolicySettings, "tau", 1e-3, 3e-2, True),
     (SACSettings, "init_entcoef", 0.01, 1, True),
-    (ExploringSettings, "noise", 0.1, 0.6, False),
+    (ExploringSettings, "noise", 0.1, 1.0, False),
 ]
 
 
