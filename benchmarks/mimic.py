@@ -15,7 +15,8 @@ from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import METHOD, Player, unity_arguments
 from brainforge.unity_envs.scenes.scene import Actions, Scene
 
-POOL_SIZE = 4096
+QUESTIONS = 4096
+PICTURES = 512  # Fewer, since drawing them delays the start.
 
 Trace = list[tuple[float, np.ndarray]]  # For each exchange: when it was answered, and the grades.
 
@@ -28,7 +29,8 @@ class Mimic(Scene):
     def __init__(self, academy: Academy, workload: Workload, trace: Trace) -> None:
         self.behavior = workload.behavior
         super().__init__(academy, workload.agents)
-        self._quiz = Quiz(self.behavior, POOL_SIZE + self.agents, self.random)
+        self._pool = PICTURES if any(sensor.png for sensor in self.behavior.sensors) else QUESTIONS
+        self._quiz = Quiz(self.behavior, self._pool + self.agents, self.random)
         self._trace = trace
         self._nobody = np.zeros(self.agents, bool)
         self._rows = slice(0, self.agents)
@@ -46,7 +48,7 @@ class Mimic(Scene):
     def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
         grades = self._quiz.grade(actions, self._rows)
         self._trace.append((time.time(), grades))
-        start = (self._rows.stop + 1) % POOL_SIZE
+        start = (self._rows.stop + 1) % self._pool
         self._rows = slice(start, start + self.agents)
         return grades, self._nobody
 

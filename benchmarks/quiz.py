@@ -1,6 +1,7 @@
 """The benchmark's task: random observations, each with a right action."""
 
 import numpy as np
+from pictures import render_pngs
 
 from brainforge.unity_envs.scenes.scene import Actions, Behavior
 
@@ -51,6 +52,8 @@ class Quiz:
     def _show(
         self, cues: np.ndarray, shape: tuple[int, ...], random: np.random.Generator
     ) -> np.ndarray:
+        if len(shape) == 3:
+            return render_pngs(cues, shape, random)
         vectors = self._mix(cues, shape[-1])
         if len(shape) == 1:
             return vectors

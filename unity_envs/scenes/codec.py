@@ -185,7 +185,9 @@ def _describe(sensor: Sensor) -> wire.Observation:
     )
 
 
-def _png(image: np.ndarray) -> bytes:
+def _png(image: np.ndarray | bytes) -> bytes:
+    if isinstance(image, bytes):  # The scene has compressed it beforehand.
+        return image
     file = io.BytesIO()
     rgb = np.broadcast_to(image, (*image.shape[:2], 3))
     Image.fromarray(rgb).save(file, "PNG", compress_level=1)
