@@ -49,7 +49,7 @@ def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurem
                 str(write_launcher(folder, [sys.executable, str(PLAYER)])),
             ),
             *("--run-id", plan.workload, "--results-dir", str(folder / "results")),
-            *("--base-port", str(_free_port()), "--seed", str(seed)),
+            *("--base-port", str(free_port()), "--seed", str(seed)),
             *("--env-args", "--workload", plan.workload, "--trace", str(trace)),
             *(["--grpcio"] if grpcio else []),
         ]
@@ -96,7 +96,7 @@ def write_launcher(folder: Path, command: list[str]) -> Path:
     return launcher
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
 
