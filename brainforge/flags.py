@@ -56,6 +56,7 @@ _SPELLINGS = {
     "load_model": ["--load"],
     "train_model": ["--train"],
 }
+_METAVARS = {"gym": "ENV_ID", "num_envs": "N|auto", "listen": "ADDRESS", "ray_address": "ADDRESS"}
 _HIDDEN = ("load_model", "train_model")
 _REMOVED = ("torch", "tensorflow")
 
@@ -176,8 +177,8 @@ def _value_options(flag: _Flag) -> dict[str, Any]:
         return {"action": "store_true"}
     if flag.key == "env_args":
         return {"nargs": argparse.REMAINDER}
-    if flag.key == "gym":
-        return {"metavar": "ENV_ID"}
+    if flag.key in _METAVARS:
+        return {"metavar": _METAVARS[flag.key]}
     for choice in (annotation, *get_args(annotation)):  # which may be optional
         if get_origin(choice) is Literal:
             return {"metavar": "|".join(get_args(choice))}

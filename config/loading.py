@@ -58,7 +58,7 @@ def load_settings(
     settings.retire(retired)
     settings.remember(written)
     players = settings.env_settings
-    if players.num_envs > 1 and not (players.env_path or players.gym or preset):
+    if players.num_envs != 1 and not (players.env_path or players.gym or preset):
         raise UserError(
             f"{locate(('env_settings', 'num_envs'), data)}: the Editor is a single player, so "
             f"{players.num_envs} of them need a build. Give one with --env, or set num_envs to 1."

@@ -6,9 +6,25 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_serializer, field_validator, model_validator
+from pydantic import (
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
-from brainforge.config.section import Count, Float32, Int32, Integer, Section, Seed, SettingError
+from brainforge.config.section import (
+    Count,
+    Float32,
+    Int32,
+    Integer,
+    Section,
+    Seed,
+    SettingError,
+    describe,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +46,15 @@ class EnvSettings(Section):
     base_port: Integer = Field(
         default=5005, ge=0, description="Player i uses this port + i. The Editor uses 5004."
     )
-    num_envs: Count = Field(default=1, description="Copies of the build to run at once.")
+    num_envs: int | Literal["auto"] = Field(
+        default=1, description="Players at once; auto measures how many are worth running."
+    )
+    listen: str | None = Field(
+        default=None, description="Listen on this IP address, for players that others start."
+    )
+    ray_address: str | None = Field(
+        default=None, description="Spread the players over this Ray cluster; local starts one."
+    )
     num_areas: Int32 = Field(default=1, ge=1, description="Training areas in each player.")
     timeout_wait: Int32 = Field(
         default=60, ge=1, description="Seconds to wait for a player to start, and for each step."
@@ -50,6 +74,22 @@ class EnvSettings(Section):
         description="Order of the floats in uncompressed images; auto goes by the package version.",
     )
 
+    @property
+    def players_at_start(self) -> int:
+        return 1 if self.num_envs == "auto" else self.num_envs
+
+    @field_validator("num_envs", mode="before")
+    @classmethod
+    def _read_num_envs(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() == "auto":
+            return "auto"
+        try:
+            return TypeAdapter(Count).validate_python(value)
+        except ValidationError as error:
+            raise ValueError(
+                f"should be a whole number from 1 up, or auto, but is {describe(value)}."
+            ) from error
+
     @field_validator("gym", mode="before")
     @classmethod
     def _check_gym(cls, gym: Any) -> Any:
@@ -63,11 +103,26 @@ class EnvSettings(Section):
 
     @model_validator(mode="after")
     def _check_ports(self) -> Self:
-        if (last := self.base_port + self.num_envs - 1) > LAST_PORT:
+        if (last := self.base_port + self.players_at_start - 1) > LAST_PORT:
             raise SettingError(
                 f"the last player would use port {last}, but ports end at {LAST_PORT}. "
                 "Lower base_port or num_envs.",
                 "base_port",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_cluster(self) -> Self:
+        if self.ray_address and self.num_envs == "auto":
+            raise SettingError(
+                "auto measures one machine, and --ray-address names a cluster. Give a number.",
+                "num_envs",
+            )
+        if self.ray_address and self.listen:
+            raise SettingError(
+                "on a cluster, each player dials its own node. Leave out --listen or "
+                "--ray-address.",
+                "listen",
             )
         return self
 

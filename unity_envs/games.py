@@ -13,14 +13,24 @@ from brainforge.unity_envs.pool import EnvPool, Pool
 
 
 def open_pool(
-    settings: RunSettings, scene: str | None, logs: Path, side_channels: CustomChannels = ()
+    settings: RunSettings,
+    scene: str | None,
+    logs: Path,
+    side_channels: CustomChannels = (),
+    first_round: int = 0,
 ) -> Pool:
-    """The built-in `scene`, the game of `env_settings`, or else the Editor. Use it in `with`."""
-    return find_game(settings, scene, side_channels)(logs)
+    """The built-in `scene`, the game of `env_settings`, or else the Editor. Use it in `with`.
+
+    Each of several pools in one run takes another multiple of `ROUNDS_PER_POOL` as `first_round`.
+    """
+    return find_game(settings, scene, side_channels, first_round)(logs)
 
 
 def find_game(
-    settings: RunSettings, scene: str | None, side_channels: CustomChannels = ()
+    settings: RunSettings,
+    scene: str | None,
+    side_channels: CustomChannels = (),
+    first_round: int = 0,
 ) -> Callable[[Path], Pool]:
     """The first half of `open_pool`: refuses a missing game before any folder is made."""
     build, gym = settings.env_settings.env_path, settings.env_settings.gym
@@ -35,6 +45,6 @@ def find_game(
         from brainforge.unity_envs.ecosystem.registry import find_maker
 
         make = find_maker(gym, settings.env_settings.env_args or [])
-        return lambda logs: PythonPool(settings, make)
+        return lambda logs: PythonPool(settings, make, first_round)
     command = scene_command(scene) if scene else [str(find_build(build))] if build else None
-    return partial(EnvPool, settings, command, link=linker(side_channels))
+    return partial(EnvPool, settings, command, link=linker(side_channels), first_round=first_round)

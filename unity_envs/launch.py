@@ -84,10 +84,11 @@ class PlayerProcess:
         port: int,
         logs: Path,
         guardian: Guardian,
+        is_first: bool,
     ) -> None:
         engine, extra = settings.engine_settings, settings.env_settings.env_args or []
         arguments = list(command)
-        if engine.no_graphics or (engine.no_graphics_monitor and index > 0):
+        if engine.no_graphics or (engine.no_graphics_monitor and not is_first):
             arguments += ["-nographics", "-batchmode"]
         arguments += ["--mlagents-port", str(port)]
         if "--port" not in extra:  # API-4's flag, though a newer game may have its own use for it
@@ -135,10 +136,11 @@ class PlayerProcess:
             lines = log.read().decode(errors="replace").splitlines()[-10:]
         return f"\nThe end of {self._log}:\n  " + "\n  ".join(lines) if lines else ""
 
-    def kill(self) -> None:
+    def kill(self, wait: bool = True) -> None:
         kill_with_descendants(self._family)
         self._process.kill()
-        self._process.wait()
+        if wait:
+            self._process.wait()
 
 
 def _unused_log(folder: Path, index: int) -> Path:

@@ -11,12 +11,14 @@ from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.api4.dialogue import Api4Dialogue
 from brainforge.unity_envs.dialogue import FAREWELL, Dialogue, Heard, Stranger
 from brainforge.unity_envs.launch import PlayerProcess
+from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.server import MAX_MESSAGE_BYTES, Call
 from brainforge.unity_envs.side_channels import Link
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
 
 logger = logging.getLogger(__name__)
 
+QUIT_SECONDS = 5.0
 MAX_REPLY_BYTES = 4 << 20
 """Unity quits without a word on a larger one."""
 NO_DECISIONS_CURE = "Give the agents a Decision Requester, and set their Behavior Type to Default."
@@ -30,11 +32,12 @@ class Player:
         settings: RunSettings,
         launch: Callable[[], PlayerProcess | None],
         link: Callable[[int], Link],
+        rounds: Rounds,
     ) -> None:
         self.index, self.port = index, port
-        self.round = index
+        self._rounds, self.round = rounds, rounds.begin()
         """Differs between players, and changes whenever this one's episodes are abandoned."""
-        self.has_played = False
+        self.has_played = self.is_retired = False
         self._settings = settings
         self._launch, self._link = launch, link
         self._parameters: dict[str, Sampler] = {}
@@ -124,9 +127,23 @@ class Player:
 
     def begin_round(self) -> int:
         """Gives all agents new ids, and returns the round that is over."""
-        ended = self.round
-        self.round += self._settings.env_settings.num_envs
-        return ended
+        ended, self.round = self.round, self._rounds.begin()
+        return self._rounds.end(ended)
+
+    def retire(self) -> int:
+        """Sends it away for good without waiting, and returns the round that is over."""
+        self.is_retired, self._silence = True, 0.0
+        self.dismiss()
+        return self._rounds.end(self.round)
+
+    def has_left(self, elapsed: float) -> bool:
+        """For a retired player, which is killed if it cannot be told to quit or does not."""
+        assert self.process
+        self._silence += elapsed
+        has_exited = self.process.exit_code is not None
+        if has_exited or not self._dialogue or self._silence > QUIT_SECONDS:
+            self.process.kill(wait=False)  # and with it, whatever it has started
+        return has_exited
 
     def trouble(self, elapsed: float) -> str | None:
         """What is wrong, as a cause and a cure, now that `elapsed` more seconds have passed."""
@@ -175,10 +192,10 @@ class Player:
 
     @property
     def name(self) -> str:
-        count = self._settings.env_settings.num_envs
         if not self.process:
             return "The Unity Editor"
-        return f"Player {self.index} (one of {count})" if count > 1 else "The player"
+        is_alone = self.index == 0 and self._settings.env_settings.num_envs == 1
+        return "The player" if is_alone else f"Player {self.index}"
 
     def replace(self, trouble: str) -> None:
         """Starts a new process in place of a failed one, or raises if that is not allowed."""

@@ -20,9 +20,11 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
 from brainforge.unity_envs.custom_channels import Linker, linker
+from brainforge.unity_envs.dialogue import FAREWELL
 from brainforge.unity_envs.guardian import Guardian
 from brainforge.unity_envs.launch import PlayerProcess
-from brainforge.unity_envs.player import NO_DECISIONS_CURE, Player
+from brainforge.unity_envs.player import NO_DECISIONS_CURE, QUIT_SECONDS, Player
+from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.server import Call, Server
 from brainforge.unity_envs.side_channels import Aggregation, GameStat
 from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
@@ -31,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 EDITOR_PORT, API4_EDITOR_PORT = 5004, 5005
 _CHECK_SECONDS = 0.1
-_QUIT_SECONDS, _EDITOR_QUIT_SECONDS = 5.0, 1.0
+_EDITOR_QUIT_SECONDS = 1.0
 
 
 @dataclass
@@ -70,6 +72,13 @@ class Pool(ABC):
     def reply(self, actions: Mapping[Brain, Actions]) -> None:
         """Takes the actions for the last turn's decisions, and lets their players go on."""
 
+    def resize(self, count: int) -> None:
+        """Starts or retires players until there are `count`, and waits for none of them.
+
+        The next turn reports the unfinished episodes of those that were retired.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -81,7 +90,11 @@ class Pool(ABC):
 
 
 class EnvPool(Pool):
-    """Starts `command` once for each player or, without one, waits for the Editor."""
+    """Starts `command` once for each player or, without one, waits for the Editor.
+
+    Of several pools in one run, each has a `first_round` that is another multiple of
+    `ROUNDS_PER_POOL`, and ports and logs of its own.
+    """
 
     def __init__(
         self,
@@ -89,9 +102,15 @@ class EnvPool(Pool):
         command: Sequence[str] | None,
         logs: Path,
         link: Linker | None = None,
+        first_round: int = 0,
     ) -> None:
+        self._settings, self._command, self._logs = settings, command, logs
         self._link = link or linker(())
-        self.players = settings.env_settings.num_envs
+        self._rounds, self._has_first_player = Rounds(first_round), first_round == 0
+        self._parameters: dict[str, Sampler] = {}
+        self._seats: list[int] = []  # the port for each index; it stays open when its player leaves
+        self._leaving: list[Player] = []
+        self._abandoned: list[int] = []
         self._server = Server()
         self._guardian: Guardian | None = None
         self._players: list[Player] = []
@@ -100,14 +119,14 @@ class EnvPool(Pool):
         self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
         self._checked_at = time.monotonic()
         try:
-            self._open(settings, command, logs)
+            self._open(settings)
         except BaseException:
             self.close()
             raise
 
-    def _open(self, settings: RunSettings, command: Sequence[str] | None, logs: Path) -> None:
-        base, count = settings.env_settings.base_port, settings.env_settings.num_envs
-        if command is None:
+    def _open(self, settings: RunSettings) -> None:
+        count = settings.env_settings.players_at_start
+        if self._command is None:
             if count > 1:
                 raise UserError(
                     f"--num-envs is {count}, but the Unity Editor is one player. Give a build "
@@ -115,15 +134,36 @@ class EnvPool(Pool):
                 )
             self._await_editor(settings)
             return
-        ports = [self._server.listen(base and base + index) for index in range(count)]
-        self._guardian = Guardian()
-        for index, port in enumerate(ports):
-            launch = partial(PlayerProcess, command, settings, index, port, logs, self._guardian)
-            self._players.append(Player(index, port, settings, launch, self._link))
-            self._player_at[port] = self._players[-1]
+        self.resize(count)
+
+    def resize(self, count: int) -> None:
+        while len(self._players) > count:
+            self._leaving.append(self._players.pop())
+            self._abandoned.append(self._leaving[-1].retire())
+        base = self._settings.env_settings.base_port
+        while len(self._seats) < count + len(self._leaving):  # all ports before any process
+            self._seats.append(self._server.listen(base and base + len(self._seats)))
+        for index, port in enumerate(self._seats):
+            if len(self._players) < count and port not in self._player_at:
+                self._start_player(index, port)
+        self.players = count
+
+    def _start_player(self, index: int, port: int) -> None:
+        assert self._command
+        self._guardian = self._guardian or Guardian()
+        launch = partial(
+            PlayerProcess,
+            *(self._command, self._settings, index, port, self._logs, self._guardian),
+            is_first=self._has_first_player and index == 0,
+        )
+        player = Player(index, port, self._settings, launch, self._link, self._rounds)
+        player.set_parameters(self._parameters)
+        self._players.append(player)
+        self._player_at[port] = player
 
     def _await_editor(self, settings: RunSettings) -> None:
-        editor = Player(0, self._server.listen(EDITOR_PORT), settings, lambda: None, self._link)
+        port = self._server.listen(EDITOR_PORT)
+        editor = Player(0, port, settings, lambda: None, self._link, self._rounds)
         self._players.append(editor)
         self._player_at[editor.port] = editor
         try:
@@ -136,7 +176,12 @@ class EnvPool(Pool):
     def ports(self) -> list[int]:
         return list(self._player_at)
 
+    @property
+    def index_of_round(self) -> dict[int, int]:
+        return {player.round: player.index for player in self._players}
+
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        self._parameters.update(samplers)
         for player in self._players:
             player.set_parameters(samplers)
 
@@ -156,9 +201,9 @@ class EnvPool(Pool):
         self._waiting.clear()
 
     def wait(self) -> Turn:
-        turn = Turn()
+        turn, self._abandoned = Turn(abandoned=self._abandoned), []
         parts: dict[tuple[bool, Brain], list[Steps]] = defaultdict(list)
-        for heard in range(len(self._players)):
+        for heard in range(len(self._player_at) or 1):
             if not (call := self._server.receive(0 if heard else _CHECK_SECONDS)):
                 break
             for steps in self._hear(call, turn):
@@ -178,14 +223,18 @@ class EnvPool(Pool):
                 rows = slice(offsets[shared], offsets[shared] + count)
                 own[brain] = Actions(continuous[rows], discrete[rows])
                 offsets[shared] = rows.stop
-            player.reply(own)
+            if not player.is_retired:
+                player.reply(own)
         self._waiting.clear()
 
     def _hear(self, call: Call, turn: Turn) -> list[Steps]:
-        player = self._player_at[call.port]
+        player = self._player_at.get(call.port)
+        if not player or player.is_retired:
+            call.answer(FAREWELL)
+            return []
         if not (heard := player.hear(call)):
             return []
-        if len(self._player_at) > len(self._players):
+        if not self._command and len(self._player_at) > 1:
             self._release_spare_port(player)
         for stat in heard.stats:
             # A latest value is ambiguous between players, so only the first one's counts.
@@ -254,13 +303,16 @@ class EnvPool(Pool):
             if trouble := player.trouble(elapsed):
                 turn.abandoned.append(player.begin_round())
                 player.replace(trouble)
+        for player in [player for player in self._leaving if player.has_left(elapsed)]:
+            self._leaving.remove(player)
+            del self._player_at[player.port]
 
     def close(self) -> None:
         """Tells each player to quit, and kills those that do not."""
         try:
             self._ask_players_to_quit()
         finally:  # even if a second Ctrl-C cuts the wait short
-            for player in self._players:
+            for player in self._players + self._leaving:
                 if player.process:
                     player.process.kill()
             if self._guardian:
@@ -268,11 +320,11 @@ class EnvPool(Pool):
             self._server.close()
 
     def _ask_players_to_quit(self) -> None:
-        players = self._players
+        players = self._players + self._leaving
         for player in players:
             player.dismiss()
-        patience = _QUIT_SECONDS if any(p.process for p in players) else _EDITOR_QUIT_SECONDS
+        patience = QUIT_SECONDS if any(p.process for p in players) else _EDITOR_QUIT_SECONDS
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline and any(player.is_playing for player in players):
-            if call := self._server.receive(0.01):
+            if (call := self._server.receive(0.01)) and call.port in self._player_at:
                 self._player_at[call.port].dismiss(call)

@@ -209,3 +209,19 @@ def test_the_api_trains_each_behaviour_of_a_parallel_environment(tmp_path):
     assert result.behaviors["judge"].mean_reward > 1.8
     assert result.behaviors["runner"].mean_reward > 2.7
     assert "gym: <Relay>" in (result.folder / "configuration.yaml").read_text()
+
+
+def test_copies_come_and_go_with_ids_and_seeds_of_their_own():
+    def cartpoles(count, first_round=0):
+        return open_pool(settings(gym="CartPole-v1", num_envs=count), None, None, (), first_round)
+
+    with cartpoles(2, 1 << 16) as pool, cartpoles(3) as other:
+        [first], [others] = pool.wait().steps, other.wait().steps
+        pool.resize(1)
+        pool.resize(2)
+        turn = answer(pool, [first], discrete=[0])
+    kept, retired = first.ids.tolist()
+    assert (kept >> PLAYER_SHIFT, turn.vanished) == (1 << 16, [retired])
+    assert turn.steps[0].ids.tolist() == [kept, retired + 1]
+    starts = [*first.observations[0], *others.observations[0], turn.steps[0].observations[0][1]]
+    assert len(np.unique(starts, axis=0)) == 6

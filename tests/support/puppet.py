@@ -247,13 +247,12 @@ class Stage(ExitStack):
         self._door.settimeout(PATIENCE)
         self.command = [sys.executable, "-IS", "-c", _BODY, str(self._door.getsockname()[1])]
 
-    def open(self, editor=False, sections=None, side_channels=(), **env_settings):
+    def open(self, editor=False, sections=None, side_channels=(), first_round=0, **env_settings):
         self.settings = RunSettings.model_validate(
             {"env_settings": {"base_port": 0, "seed": 10} | env_settings} | (sections or {})
         )
-        self.pool = EnvPool(
-            self.settings, None if editor else self.command, self.logs, linker(side_channels)
-        )
+        command = None if editor else self.command
+        self.pool = EnvPool(self.settings, command, self.logs, linker(side_channels), first_round)
         return self.enter_context(self.pool)
 
     def dial(self, port, kind=Puppet, **options):

@@ -105,11 +105,11 @@ def test_a_crashed_player_is_replaced_while_the_others_play_on(stage, log):
 
     assert crash(stage, doomed).abandoned == [1]
 
-    assert "Player 1 (one of 2) exited with code 3 in mid-run" in log.text
+    assert "Player 1 exited with code 3 in mid-run" in log.text
     heir = stage.next_puppet().shake_hands()
-    assert (heir.port, heir.trainer_hello[1]) == (doomed.port, [13])  # seeds 10 and 11 are used
+    assert (heir.port, heir.trainer_hello[1]) == (doomed.port, [12])  # seeds 10 and 11 are used
     (fresh,) = heir.play(BALL).steps
-    assert (fresh.ids.tolist(), fresh.brain) == ([3 << PLAYER_SHIFT], before.brain)
+    assert (fresh.ids.tolist(), fresh.brain) == ([2 << PLAYER_SHIFT], before.brain)
     assert sound.play(BALL).steps[0].ids.tolist() == before.ids.tolist()
     assert sound.orders().command == STEP
 

@@ -30,7 +30,7 @@ def test_one_build_of_several_that_quits_is_replaced_until_the_restarts_run_out(
     assert other.play(BALL).steps and is_alive(quitter.process)  # It may take its time.
     quitter.exit(0)
     assert stage.next_event().abandoned == [0]
-    assert "Player 0 (one of 2) quit with code 0" in log.text and not stage.pool.closed
+    assert "Player 0 quit with code 0" in log.text and not stage.pool.closed
 
     replacement = stage.next_puppet().shake_hands()
     replacement.play(BALL)
@@ -42,7 +42,7 @@ def test_the_one_player_that_is_missing_is_named(stage):
     stage.open(num_envs=2)
     stage.all_puppets()[0].shake_hands().step(BALL)
     stage.settings.env_settings.timeout_wait = 1
-    with pytest.raises(UserError, match=r"Player 1 \(one of 2\) did not connect"):
+    with pytest.raises(UserError, match=r"Player 1 did not connect"):
         stage.next_event()
 
 

@@ -100,7 +100,9 @@ class _Search:
         first_port = players.base_port if "base_port" in players.model_fields_set else 0
         flags = {
             "checkpoint_settings": self.folder.flags(trial.number),
-            "env_settings": {"base_port": first_port and first_port + slot * players.num_envs},
+            "env_settings": {
+                "base_port": first_port and first_port + slot * players.players_at_start
+            },
         }
         config, log = self._config(self.space.values(trial.params)), self.folder.log(trial.number)
         logger.info("Trial %d begins. Its log is %s", trial.number, log)

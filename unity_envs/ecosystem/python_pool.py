@@ -1,5 +1,6 @@
 """Copies of a Gymnasium or PettingZoo environment as a pool, stepped in this process."""
 
+import itertools
 import logging
 import re
 from collections import defaultdict
@@ -14,6 +15,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.ecosystem.adapters import Adapter
 from brainforge.unity_envs.pool import Pool, Turn
+from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps
 
 logger = logging.getLogger(__name__)
@@ -38,19 +40,36 @@ class _Entry(NamedTuple):
 class PythonPool(Pool):
     """`make` returns a new `gymnasium.Env` or `pettingzoo.ParallelEnv` at each call."""
 
-    def __init__(self, settings: RunSettings, make: Callable[[], Any]) -> None:
+    def __init__(
+        self, settings: RunSettings, make: Callable[[], Any], first_round: int = 0
+    ) -> None:
+        self._make = make
         self._agents: dict[tuple[int, Any], _Agent] = {}
         self._brains: dict[str, Brain] = {}
         self._entries: dict[tuple[bool, Brain], list[_Entry]] = defaultdict(list)
         self._actions: dict[int, dict[Any, Any]] = defaultdict(dict)
-        self._seed, self._round, self._wants_reset = settings.env_settings.seed, -1, True
-        with ExitStack() as opened:
-            made: list[Any] = []
-            for _ in range(settings.env_settings.num_envs):
-                made.append(_checked(make(), made))
-                opened.callback(made[-1].close)
-            self._envs = [_Solo(env) if isinstance(env, gymnasium.Env) else env for env in made]
-            self._opened = opened.pop_all()
+        self._made: list[Any] = []
+        self._envs: list[Any] = []  # the same, all as parallel environments
+        self._seeds = itertools.count(settings.env_settings.seed + first_round)
+        self._first_seeds: dict[int, int] = {}  # of those that have yet to begin
+        self._numbers, self._vanished = itertools.count(), list[int]()
+        self._rounds, self._round, self._wants_reset = Rounds(first_round), -1, True
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self.resize(settings.env_settings.players_at_start)
+            on_failure.pop_all()
+
+    def resize(self, count: int) -> None:
+        while len(self._envs) < count:
+            self._made.append(env := _checked(self._make(), self._made))
+            self._envs.append(_Solo(env) if isinstance(env, gymnasium.Env) else env)
+            self._first_seeds[id(self._envs[-1])] = next(self._seeds) % 2**31
+        while len(self._envs) > count:
+            env = self._envs.pop()
+            self._first_seeds.pop(id(env), None)
+            for key in [key for key in self._agents if key[0] == id(env)]:
+                self._vanished.append(self._round << PLAYER_SHIFT | self._agents.pop(key).number)
+            self._made.pop().close()
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         if samplers and self._round < 0:
@@ -60,16 +79,17 @@ class PythonPool(Pool):
         self._wants_reset = True
 
     def wait(self) -> Turn:
-        turn = Turn()
+        turn, self._vanished = Turn(vanished=self._vanished), []
         self._entries.clear()
         if self._wants_reset:
-            turn.abandoned = [self._round] if self._round >= 0 else []
-            self._round, self._wants_reset = self._round + 1, False
-            for index, env in enumerate(self._envs):
-                self._begin(env, None if self._round else (self._seed + index) % 2**31)
-        else:
-            for env in self._envs:
+            turn.abandoned = [self._rounds.end(self._round)] if self._round >= 0 else []
+            self._round = self._rounds.begin()
+        for env in self._envs:
+            if self._wants_reset or id(env) in self._first_seeds:
+                self._begin(env, self._first_seeds.pop(id(env), None))
+            else:
                 self._step(env, self._actions[id(env)], turn)
+        self._wants_reset = False
         self._actions.clear()
         turn.steps = [self._as_steps(*key, entries) for key, entries in self._entries.items()]
         turn.steps.sort(key=lambda steps: not steps.done)
@@ -81,7 +101,9 @@ class PythonPool(Pool):
                 self._actions[id(agent.env)][agent.name] = agent.adapter.action(*row)
 
     def close(self) -> None:
-        self._opened.close()
+        with ExitStack() as closing:  # all of them, even if one fails
+            while self._made:
+                closing.callback(self._made.pop().close)
 
     def _begin(self, env: Any, seed: int | None) -> None:
         observations, infos = env.reset(seed=seed)
@@ -122,7 +144,7 @@ class PythonPool(Pool):
         if (key := (id(env), name)) not in self._agents:
             adapter = Adapter(str(name), env.observation_space(name), env.action_space(name))
             brain = self._brain(str(name), adapter)
-            self._agents[key] = _Agent(env, name, len(self._agents), brain, adapter)
+            self._agents[key] = _Agent(env, name, next(self._numbers), brain, adapter)
         return self._agents[key]
 
     def _brain(self, name: str, adapter: Adapter) -> Brain:

@@ -143,6 +143,7 @@ class UnityEnv(BaseEnv):
         while not (pool := self._live_pool()).is_waiting:
             for steps in pool.wait().steps:
                 parts[self._meet(steps.brain), steps.done].append(steps)
+        self._index_of_round = pool.index_of_round
         self._steps = {key: join_steps(steps) for key, steps in parts.items()}
         self._actions = {
             name: idle_actions(s) for (name, done), s in self._steps.items() if not done
@@ -194,9 +195,11 @@ class UnityEnv(BaseEnv):
 
     def _lasting(self, ids: np.ndarray) -> np.ndarray:
         """Ids that differ between players, yet outlast resets as Unity's own do."""
-        players = self._settings.env_settings.num_envs
+        players = self._settings.env_settings.players_at_start
         rounds, own = np.divmod(ids, 1 << PLAYER_SHIFT)
-        return (own * players + rounds % players).astype(np.int32)
+        # The id 0, which is no group, has no round.
+        indexes = [self._index_of_round.get(round_, 0) for round_ in rounds.tolist()]
+        return (own * players + indexes).astype(np.int32)
 
 
 def _settings(options: Mapping[str, Any], scene: str | None) -> RunSettings:

@@ -1,0 +1,28 @@
+"""Numbers the rounds of a pool's players. Agents' ids and players' seeds are made from them."""
+
+from itertools import count
+
+from brainforge.unity_envs.steps import PLAYER_SHIFT
+
+ROUNDS_PER_POOL = 1 << 16
+"""Pools of one run share no id or seed if their first rounds are this far apart."""
+MAX_POOLS = (1 << 63 - PLAYER_SHIFT) // ROUNDS_PER_POOL
+"""As many as fit in an id."""
+
+
+class Rounds:
+    """Counts up from `first`. Out of numbers, it takes those again whose rounds have ended."""
+
+    def __init__(self, first: int = 0) -> None:
+        assert 0 <= first <= (MAX_POOLS - 1) * ROUNDS_PER_POOL
+        self._numbers = (first + n % ROUNDS_PER_POOL for n in count())
+        self._under_way: set[int] = set()
+
+    def begin(self) -> int:
+        round_ = next(n for n in self._numbers if n not in self._under_way)
+        self._under_way.add(round_)
+        return round_
+
+    def end(self, round_: int) -> int:
+        self._under_way.remove(round_)
+        return round_
