@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 PARTS = ["config", "unity_envs", "models", "trainers"]
 EXTRAS = {
     "gym": ["gymnasium>=1.4", "pettingzoo>=1.28"],
+    "ray": ["ray>=2.61,<2.62"],  # trainers/cluster/ calls parts that have no stability promise
     "report": ["jinja2>=3.1", "plotly>=7.3"],
     "sweep": ["optuna>=5.1"],
 }
