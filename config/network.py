@@ -48,6 +48,9 @@ class NetworkSettings(Section):
     activation: Literal["swish", "relu", "tanh", "elu", "leaky_relu"] = Field(
         default="swish", description="Of the dense layers."
     )
+    layer_norm: bool = Field(
+        default=False, description="Standardise each dense layer's units before its activation."
+    )
     architecture: Literal["standard", "classic"] = Field(
         default="standard", description="'classic' is the network of ML-Agents' first releases."
     )

@@ -102,6 +102,7 @@ def _check_fits(model: LearningModel, actor: Actor) -> None:
             is_classic and (model.has_one_stream or len(sensors) > 1)
         ),
         "it has an encoder of your own: take encoder out": settings.encoder,
+        "its layers are normalised: take layer_norm out": settings.layer_norm,
         "it has an LSTM: take memory out": settings.memory,
         "it has one-hot sensors: take discrete_observations out, and let the game send them "
         "one-hot": settings.discrete_observations,

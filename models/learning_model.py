@@ -19,7 +19,7 @@ from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationTyp
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
-from brainforge.models.attention import EntityEncoder
+from brainforge.models.attention import EntityEncoder, layer_norm
 from brainforge.models.custom import build_encoder, chosen_sensors, repeatable
 from brainforge.models.discriminator import Discriminator, Evidence
 from brainforge.models.encoders import convolutions, image_encoder, leaky_relu
@@ -57,6 +57,9 @@ class LearningModel:
         )
         if self._is_classic:
             self._activation = "swish" if self.has_one_stream else "tanh"
+        if settings.layer_norm:
+            activate = keras.activations.get(self._activation)
+            self._activation = lambda sums: activate(layer_norm(sums))
 
         self._goals = [
             index

@@ -94,6 +94,7 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         "memory": policy.lstm
         and {"memory_size": 2 * len(policy.lstm.from_hidden), "previous_action": False},
         "activation": "swish",
+        "layer_norm": False,
         "architecture": "standard",
         "discrete_observations": {},
         "encoder": None,

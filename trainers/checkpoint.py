@@ -150,6 +150,7 @@ def _shaping_network(network: dict[str, Any]) -> dict[str, Any]:
     memory = network["memory"] and {
         key: value for key, value in network["memory"].items() if key != "sequence_length"
     }
+    network = {"layer_norm": False} | network  # Older checkpoints lack the key.
     return {key: value for key, value in network.items() if key != "deterministic"} | {
         "memory": memory
     }

@@ -91,6 +91,7 @@ def test_the_first_update_leaves_the_normaliser_where_it_was(samples):
 def test_the_settings_in_the_refusal_are_the_ones_that_work(name, samples):
     path, (shapes, actions, _) = samples / f"{name}.onnx", SAMPLES[name]
     wrong = {"hidden_units": 4, "num_layers": 1, "activation": "tanh", "vis_encode_type": "resnet"}
+    wrong["layer_norm"] = True
     with pytest.raises(UserError, match="under network_settings") as refusal:
         imported(path, shapes, actions, wrong)
     advice = yaml.safe_load(str(refusal.value).partition("\n")[2])

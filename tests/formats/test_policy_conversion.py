@@ -168,6 +168,7 @@ def test_training_moves_the_weights_but_not_the_scale_and_the_critic_keeps_its_s
     ("options", "cure"),
     [
         ({"activation": "relu"}, "its layers are relu: set activation: tanh"),
+        ({"layer_norm": True}, "take layer_norm out"),
         ({"memory": {"memory_size": 4}}, "take memory out"),
         ({"sensors": [sensor(5, 5, 1)], "vis_encode_type": "fully_connected"}, "('5x5x1')"),
         ({"sensors": [sensor(3), sensor(4, 2)]}, "('4x2')"),

@@ -30,6 +30,7 @@ ENCODERS = {
     "resnet": ([sensor(15, 16, 3)], {"vis_encode_type": "resnet"}),
     "match3": ([sensor(5, 6, 7)], {"vis_encode_type": "match3"}),
     "fully_connected": ([sensor(2, 3, 4)], {"vis_encode_type": "fully_connected"}),
+    "layer_norm": (COMMON, {"layer_norm": True}),
     "classic": ([sensor(20, 20, 3), *COMMON[:2]], {"architecture": "classic"}),
 }
 

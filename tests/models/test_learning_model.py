@@ -101,6 +101,15 @@ def test_layers_can_differ_in_size_and_take_another_activation():
     assert {layer.activation for layer in body.dense.links} == {keras.activations.tanh}
 
 
+def test_layer_norm_standardises_the_units_before_their_activation():
+    body = make_model(hidden_units=[2], activation="relu", layer_norm=True).actor().body
+    (layer,) = body.dense.links
+    layer.set_weights([np.eye(3, 2), np.zeros(2)])
+    # 1 and 7 have mean 4 and deviation 3, so they become -1 and 1, whatever their scale.
+    features = body.dense(tf.constant([[1.0, 7.0, 0.0], [700.0, 100.0, 0.0]]))
+    np.testing.assert_allclose(features, [[0, 1], [1, 0]], atol=1e-5)
+
+
 def test_the_classic_network_has_a_stream_for_each_sensor_and_few_biases():
     sensors = [sensor(20, 20, 3), sensor(3), sensor(1, name="cell")]
     model = make_model(

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
+from brainforge.config.errors import UserError
+from brainforge.config.section import deep_merge
 from brainforge.models.onnx_check import run_onnx
 from brainforge.trainers.checkpoint import Checkpoint
 from support.cli import call, scene
@@ -40,3 +42,11 @@ def test_a_run_of_format_1_resumes_whole_and_exports_the_same_policy(name, tmp_p
     then, now = run_onnx(model, feed), run_onnx((run / f"{behavior}.onnx").read_bytes(), feed)
     for output in (key for key in then if key.startswith(("deterministic", "recurrent"))):
         np.testing.assert_allclose(now[output], then[output], atol=1e-6)
+
+
+def test_a_run_from_before_layer_norm_is_not_resumed_with_it():
+    path = Path(__file__).with_name("format_1") / "ball" / "Ball" / "checkpoint.npz"
+    stored = Checkpoint.load(path)
+    changed = deep_merge(stored.settings, {"network_settings": {"layer_norm": True}})
+    with pytest.raises(UserError, match="trained with layer_norm: false"):
+        stored.check_fits(stored.brain, changed, path)
