@@ -79,7 +79,11 @@ _SignalsByName = create_model("RewardSignals", __base__=Section, **_signal_field
 
 
 def _read_signals(data: Any) -> dict[str, RewardSignalSettings]:
-    own = _own_signals(data) if isinstance(data, Mapping) else {}
+    own = {}
+    if isinstance(data, Mapping):
+        own = _own_signals(data)
+        dropped = {name for name in SIGNAL_TYPES if str(data.get(name)).lower() == "false"}
+        data = {name: signal for name, signal in data.items() if name not in dropped}
     by_name = create_model("RewardSignals", __base__=_SignalsByName, **own) if own else None
     read = (by_name or _SignalsByName).model_validate(data)
     signals = {name: signal for name, signal in read if signal}

@@ -89,6 +89,18 @@ def test_the_file_is_laid_over_the_preset(load, write):
     assert (ball.hyperparameters.batch_size, ball.hyperparameters.beta) == (32, 0.2)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "default_settings: {reward_signals: {curiosity: false, extrinsic: {}}}",
+        "behaviors: {Labyrinth: {reward_signals: {curiosity: false}}}",
+    ],
+)
+def test_false_takes_out_a_signal_of_the_preset(text, load):
+    settings = load(text, preset=PRESETS["labyrinth"])
+    assert list(settings.for_behavior("Labyrinth").reward_signals) == ["extrinsic"]
+
+
 def test_a_fault_over_a_preset_is_blamed_on_the_users_line(refusal, write):
     message = refusal("behaviors: {Ball: {max_steps: x}}", preset=write(PRESET, "preset.yaml"))
     assert "game.yaml, line 1, behaviors.Ball.max_steps" in message

@@ -73,6 +73,12 @@ def test_flags_beat_the_behaviour_its_defaults_and_the_fit_key_by_key():
     assert (settings.max_steps, chosen.beta, chosen.lambd, chosen.num_epoch) == (7, 0.2, 0.5, 5)
 
 
+def test_false_takes_out_the_games_reward():
+    signals = {"extrinsic": False, "rnd": {}}
+    settings = laid_over({"behaviors": {"Ball": {"reward_signals": signals}}})
+    assert list(settings.reward_signals) == ["rnd"]
+
+
 def test_settings_that_were_built_in_python_win_too():
     settings = RunSettings(preset="tuned", behaviors={"Ball": {"time_horizon": 7}})
     assert settings.written.lay_over("Ball", fit(SEEN)).time_horizon == 7
