@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
+from contextlib import AbstractContextManager, redirect_stdout, suppress
 from typing import Any, TextIO
 
 import yaml
@@ -18,6 +18,11 @@ logger = logging.getLogger("brainforge")
 def add_json_flag(parser: ArgumentParser) -> None:
     """A command with this flag keeps stdout for its result, and logs to stderr."""
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
+
+
+def prints_to_stderr() -> AbstractContextManager[Any]:
+    """Around a game in this process, whose own prints would spoil the result."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_result(options: Namespace, result: Any, text: str | None = None) -> None:

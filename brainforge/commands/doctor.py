@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from brainforge.flags import add_flags, add_player_flags, settings_from
-from brainforge.output import add_json_flag, print_result
+from brainforge.output import add_json_flag, print_result, prints_to_stderr
 
 SUMMARY = "Play a game at random, say what looks wrong, and write a YAML to start from."
 EXAMPLE = "--env Builds/Ball --output ball.yaml"
@@ -24,5 +24,6 @@ def run(options: Namespace) -> None:
     from brainforge.trainers.tuning.doctor import diagnose
 
     output = options.output and options.output.expanduser()
-    result = diagnose(settings, options.scene, options.steps, output, options.replace)
+    with prints_to_stderr():
+        result = diagnose(settings, options.scene, options.steps, output, options.replace)
     print_result(options, result, describe_diagnosis(result))

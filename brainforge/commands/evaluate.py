@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from brainforge.flags import add_flags, add_player_flags, settings_from
-from brainforge.output import add_json_flag, print_result
+from brainforge.output import add_json_flag, print_result, prints_to_stderr
 
 SUMMARY = "Play models without learning, and rank them."
 EXAMPLE = "results/ppo --env Builds/Ball --episodes 200"
@@ -35,5 +35,6 @@ def run(options: Namespace) -> None:
     from brainforge.trainers.evaluation.table import as_text
 
     given = {key: value for key in _OPTIONS if (value := getattr(options, key)) is not None}
-    evaluation = evaluate(*options.targets, config=settings, scene=options.scene, **given)
+    with prints_to_stderr():
+        evaluation = evaluate(*options.targets, config=settings, scene=options.scene, **given)
     print_result(options, evaluation.as_dict(), as_text(evaluation))

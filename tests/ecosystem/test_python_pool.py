@@ -161,11 +161,12 @@ def test_a_wrong_game_leaves_no_folder(tmp_path, flags, message):
 def test_the_module_that_registers_a_game_may_be_in_the_working_folder(tmp_path, monkeypatch):
     entry = "gymnasium.envs.classic_control:CartPoleEnv"
     (tmp_path / "own_games.py").write_text(
-        f"import gymnasium; gymnasium.register('Own-v0', {entry!r})"
+        f"import gymnasium; gymnasium.register('Own-v0', {entry!r}); print('Welcome!')"
     )
     monkeypatch.setattr(sys, "path", list(filter(None, sys.path)))
     outcome = call(tmp_path, "doctor", "--gym", "own_games:Own-v0", "--steps", 5, "--json")
     assert list(json.loads(outcome.out)["behaviors"]) == ["Own-v0"]
+    assert "Welcome!" in outcome.err
 
 
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
