@@ -121,7 +121,7 @@ class BehaviorSettings(Section):
         default=False, description="Set checkpoint_interval to max_steps / keep_checkpoints."
     )
     init_path: str | None = Field(default=None, description="A checkpoint or policy to start from.")
-    threaded: bool = Field(default=False, description="Accepted, and has no effect.")
+    threaded: bool = Field(default=False, description="Learn while the game plays on.")
     self_play: SelfPlaySettings | None = Field(default=None, description="Play past selves.")
     behavioral_cloning: CloningSettings | None = Field(
         default=None, description="Imitate demonstrations."

@@ -19,10 +19,10 @@ class WeightCopies(keras.Layer):
 
 
 class Frozen(WeightCopies):
-    """All of a network, its normalisers too, as it once was."""
+    """Variables, those of normalisers too, as they once were."""
 
-    def __init__(self, network: keras.Layer) -> None:
-        super().__init__("frozen", network.variables)
+    def __init__(self, variables: list[keras.Variable]) -> None:
+        super().__init__("frozen", variables)
 
 
 class Target(WeightCopies):

@@ -23,6 +23,9 @@ class AgentTable:
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
 
+    def __len__(self) -> int:
+        return len(self._slots)
+
     def slots(self, ids: np.ndarray) -> np.ndarray:
         """Newcomers start blank. That may move the columns, so look them up afterwards."""
         key = ids.tobytes()

@@ -82,7 +82,7 @@ class Collector:
                 entropy = None if entropy is None else entropy[sound]
             if seat.stats and entropy is not None:
                 seat.stats.add(ENTROPY, entropy)
-            if episodes := seat.recorder.add(steps, decisions, self.turns):
+            if episodes := seat.recorder.add(steps, decisions, self.turns, seat.policy.version):
                 self._host.score(steps.brain, episodes)
         for round_ in turn.abandoned:
             self._quarantine.abandon(round_)

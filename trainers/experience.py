@@ -31,6 +31,9 @@ class Experience(NamedTuple):
     groups: np.ndarray  # an agent that is in none has one of its own
     turns: np.ndarray  # rows that arrived together have the same
     ages: np.ndarray  # how many decisions of the episode came before
+    agents: np.ndarray  # their ids
+    versions: np.ndarray  # of the policy that chose
+    importance: np.ndarray  # how much the step counts: 1, or less if older weights played it
     carried_from: np.ndarray
     """The first rows repeat those at which the previous block stopped: these rows of it."""
 
@@ -45,17 +48,19 @@ def take(columns: Columns, rows: Any) -> Columns:
 
 
 def sum_along_links(values: np.ndarray, decay: Any, links: np.ndarray) -> np.ndarray:
-    """total[i] = values[i] + decay * total[links[i]], where NO_ROW ends a chain.
+    """total[i] = values[i] + decay[i] * total[links[i]], where NO_ROW ends a chain.
 
     Each pass doubles the reach of the links, so chains of n rows take log2(n) passes.
     """
     total, links = values.copy(), links.copy()
+    decay = np.full_like(values, decay)
     rows = np.flatnonzero(links != NO_ROW)
     while len(rows):
         onward = links[rows]
-        total[rows] += decay * total[onward]
+        total[rows] += decay[rows] * total[onward]
+        decay[rows] *= decay[onward]
         links[rows] = links[onward]
-        rows, decay = rows[links[rows] != NO_ROW], decay * decay
+        rows = rows[links[rows] != NO_ROW]
     return total
 
 

@@ -104,8 +104,8 @@ class Loop:
 
     def _sum_up(self) -> None:
         timers, collector = self._run.folder.timers, self._collector
-        timers.note_total("game", collector.game_seconds, collector.turns)
-        timers.note_total("acting", collector.acting_seconds, collector.turns)
+        timers.add("game", collector.game_seconds, collector.turns)
+        timers.add("acting", collector.acting_seconds, collector.turns)
         for name, trainer in self._trainers.items():
             if (result := trainer.result).best_model:
                 logger.info(

@@ -49,25 +49,47 @@ class Policy:
         actor: Actor,
         seed: int,
         exploration: Exploration | None = None,
-        frozen: Frozen | None = None,
+        has_own_weights: bool = False,
+        only_plays: bool = False,
     ) -> None:
-        """With `frozen` weights in place of the actor's, it only plays, and nothing learns."""
-        self._weights_in_place = frozen.weights_in_place if frozen else nullcontext
-        self._model, self._actor, self._exploration = model, actor, exploration
+        """With weights of its own it plays on unchanged while the actor learns.
+
+        If it `only_plays`, nothing learns from its steps, so critics need no memory of them.
+        """
+        self.model, self.actor, self.exploration = model, actor, exploration
+        self.bodies = [b for b in model.recurrent_bodies if b is actor.body or not only_plays]
+        self._variables = list(
+            {id(v): v for n in (actor, *self.bodies) for v in n.variables}.values()
+        )
+        self._frozen = Frozen(self._variables) if has_own_weights else None
+        self.version = 0
+        """How often its own weights have changed."""
         self._continuous, self._branches = model.spec.action_spec
         self._is_greedy = model.settings.deterministic or (
             actor.head is not None and not (actor.head.samples_in_game or exploration)
         )
         self._random = np.random.default_rng(seed)
-        self._bodies = [body for body in model.recurrent_bodies if body is actor.body or not frozen]
         self._agents = AgentTable(
             drift=np.zeros(self._continuous, np.float32),
-            **{body.name: np.zeros(body.memory_size, np.float32) for body in self._bodies},
+            **{body.name: np.zeros(body.memory_size, np.float32) for body in self.bodies},
         )
         self._decide = RowFunction(self._decide_with_weights)
 
+    def weights(self) -> list[np.ndarray]:
+        """Those that it plays with: the actor's, then those of the critics' memories."""
+        return [v.numpy() for v in (self._frozen.variables if self._frozen else self._variables)]
+
+    def adopt(self, weights: list[np.ndarray]) -> None:
+        assert self._frozen
+        self._frozen.set_weights(weights)
+        self.version += 1
+
+    def catch_up(self) -> None:
+        """Adopts the weights that the networks have now."""
+        self.adopt([variable.numpy() for variable in self._variables])
+
     def act(self, steps: Steps) -> Turnout:
-        self._model.senses.check(steps.observations)
+        self.model.senses.check(steps.observations)
         inputs = self._inputs(steps)
         sent, choices, log_probs, entropy, memories = self._decide(inputs, self._noise(steps.ids))
         for name, memory in memories.items():
@@ -94,8 +116,8 @@ class Policy:
         self._agents.release(ids)
 
     def _inputs(self, steps: Steps) -> Inputs:
-        slots = self._agents.slots(steps.ids) if self._bodies else None
-        memories = {body.name: self._agents[body.name][slots] for body in self._bodies}
+        slots = self._agents.slots(steps.ids) if self.bodies else None
+        memories = {body.name: self._agents[body.name][slots] for body in self.bodies}
         return Inputs(tuple(steps.observations), steps.allowed, memories)
 
     def _noise(self, ids: np.ndarray) -> np.ndarray:
@@ -108,7 +130,7 @@ class Policy:
             normal[:] = self._random.standard_normal(normal.shape, np.float32)
         if gumbel.size:
             gumbel[:] = self._random.gumbel(size=gumbel.shape)
-        if exploration := self._exploration:
+        if exploration := self.exploration:
             if exploration.theta < 1:
                 slots = self._agents.slots(ids)
                 normal += (1 - exploration.theta) * self._agents["drift"][slots]
@@ -117,11 +139,11 @@ class Policy:
         return noise
 
     def _decide_with_weights(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
-        with self._weights_in_place():
+        with self._frozen.weights_in_place() if self._frozen else nullcontext():
             return self._decide_in_graph(inputs, noise)
 
     def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
-        actor = self._actor
+        actor = self.actor
         features, state = actor.body.features_and_state(inputs)
         distribution = actor.distribution(features, inputs.allowed)
         choices = distribution.sample(noise)
@@ -130,7 +152,7 @@ class Policy:
                 state if body is actor.body else body.features_and_state(inputs)[1],
                 actor.describe(choices),
             )
-            for body in self._bodies
+            for body in self.bodies
         }
         # Noise that is added from outside says nothing of how sure the policy is.
         entropy = distribution.entropy()[:, tf.newaxis]

@@ -34,6 +34,7 @@ class _Rows(NamedTuple):
     group_ids: np.ndarray
     turns: np.ndarray
     ages: np.ndarray
+    versions: np.ndarray
 
 
 class Recorder:
@@ -44,6 +45,7 @@ class Recorder:
     """
 
     def __init__(self, expected_steps: int) -> None:
+        self.expected_steps = expected_steps
         self.pending_steps = 0
         """Decisions in this block whose outcome has arrived."""
         self._agents = AgentTable(
@@ -56,8 +58,14 @@ class Recorder:
         )
         self._capacity = 2 * expected_steps  # Memory that is never written costs nothing.
         self._columns: list[np.ndarray] = []
-        self._size = 0
-        self._carried_from = np.zeros(0, np.intp)
+        self._size = self._next_turn = 0
+        self.carried_from = np.zeros(0, np.intp)
+        """The rows of the latest block whose episodes go on."""
+
+    @property
+    def agents(self) -> int:
+        """Those that are in an episode."""
+        return len(self._agents)
 
     @property
     def unfinished_steps(self) -> int:
@@ -65,7 +73,9 @@ class Recorder:
         slots = self._agents.slots(self._agents.ids())
         return int(self._agents["length"][slots].sum())
 
-    def add(self, steps: Steps, decisions: Decisions, turn: int) -> Episodes | None:
+    def add(
+        self, steps: Steps, decisions: Decisions, turn: int, version: int = 0
+    ) -> Episodes | None:
         """Records the agents' entries, and returns the episodes that they end."""
         agents, slots = self._agents, self._agents.slots(steps.ids)
         previous = agents["row"][slots]
@@ -77,7 +87,7 @@ class Recorder:
             _Rows(
                 *(decisions, steps.rewards, steps.group_rewards, previous),
                 *(np.full(len(steps), steps.done), steps.interrupted, steps.ids, group_ids),
-                *(np.full(len(steps), turn), ages),
+                *(np.full(len(steps), turn), ages, np.full(len(steps), version)),
             )
         )
         self.pending_steps += int(np.count_nonzero(has_acted))
@@ -106,6 +116,41 @@ class Recorder:
         )
         scored = has_acted & ~np.isnan(episodes.rewards)
         return episodes if scored.all() else take(episodes, np.flatnonzero(scored))
+
+    def extend(self, block: Experience, going_on: np.ndarray) -> None:
+        """Takes in another recorder's block, and joins its episodes to their earlier pieces.
+
+        `going_on` is that recorder's `carried_from`. Its agents and groups must be its own.
+        """
+        agents, carried = self._agents, len(block.carried_from)
+        fresh = np.arange(carried, len(block.next_row))
+        slots = agents.slots(block.agents[:carried])
+        places = np.concatenate([agents["row"][slots], self._size + np.arange(len(fresh))])
+        if len(fresh):
+            previous = invert_links(block.next_row)[fresh]
+            turns = block.turns[fresh] - block.turns[carried] + self._next_turn
+            self._next_turn = turns[-1] + 1
+            ids, groups, done = block.agents[fresh], block.groups[fresh], block.done[fresh]
+            self._append(
+                _Rows(
+                    take(Decisions(*block[:3]), fresh),
+                    (block.rewards - block.group_rewards)[previous],
+                    block.group_rewards[previous],
+                    np.where(previous == NO_ROW, NO_ROW, places[previous]),
+                    *(
+                        done,
+                        done & ~block.terminal[fresh],
+                        ids,
+                        np.where(groups == ~ids, 0, groups),
+                    ),
+                    *(turns, block.ages[fresh], block.versions[fresh]),
+                )
+            )
+        self.pending_steps += len(block.steps)
+        agents.release(block.agents[block.done])
+        agents.release(np.setdiff1d(block.agents[:carried], block.agents[going_on]))
+        slots = agents.slots(block.agents[going_on])
+        agents["row"][slots], agents["length"][slots] = places[going_on], block.ages[going_on]
 
     def spoil(self, steps: Steps) -> None:
         """Cuts these agents' episodes in place of recording them, and leaves them unscored."""
@@ -146,16 +191,19 @@ class Recorder:
             groups=np.where(rows.group_ids, rows.group_ids, ~rows.ids),
             turns=rows.turns,
             ages=rows.ages,
-            carried_from=self._carried_from,
+            agents=rows.ids,
+            versions=rows.versions,
+            importance=np.ones(self._size, np.float32),
+            carried_from=self.carried_from,
         )
 
         slots = self._agents.slots(self._agents.ids())
         slots = slots[self._agents["row"][slots] != NO_ROW]
-        self._carried_from = self._agents["row"][slots]
+        self.carried_from = self._agents["row"][slots]
         self._agents["cut_at"][slots] = self._agents["length"][slots]
         self._agents["row"][slots] = np.arange(len(slots))
         self._columns, self._size, self.pending_steps = [], 0, 0
-        carried = take(rows, self._carried_from)
+        carried = take(rows, self.carried_from)
         self._append(carried._replace(previous_row=np.full(len(slots), NO_ROW)))
         return block
 

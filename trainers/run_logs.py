@@ -74,10 +74,11 @@ class Timers:
     def measure(self, activity: str) -> AbstractContextManager:
         return hierarchical_timer(activity, self._stack)
 
-    def note_total(self, activity: str, seconds: float, count: int) -> None:
-        """For what is too frequent to `measure`."""
+    def add(self, activity: str, seconds: float, count: int = 1) -> None:
+        """For what is too frequent to `measure`, or happens in another thread."""
         node = self._stack.root.get_child(activity)
-        node.total, node.count = seconds, count
+        node.total += seconds
+        node.count += count
 
     def split(self) -> dict[str, float]:
         return time_split(self._stack.get_timing_tree())

@@ -8,7 +8,6 @@ import numpy as np
 from brainforge.config.settings import SelfPlaySettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.models.target import Frozen
 from brainforge.trainers.collector import Seat
 from brainforge.trainers.policy import Policy
 from brainforge.trainers.recorder import Recorder
@@ -36,20 +35,17 @@ class Opponent:
     """Plays one team while it is not learning. Its steps are counted, and then dropped."""
 
     def __init__(self, model: LearningModel, actor: Actor, seed: int) -> None:
-        self.weights = Frozen(actor)
         self.snapshot = LATEST
-        self.seat = Seat(
-            Policy(model, actor, seed, frozen=self.weights), Recorder(_OPPONENT_BLOCK), None
-        )
+        policy = Policy(model, actor, seed, has_own_weights=True, only_plays=True)
+        self.seat = Seat(policy, Recorder(_OPPONENT_BLOCK), None)
 
 
 class SelfPlay:
     """One behaviour's pool of snapshots, its rating, and its teams' opponents."""
 
-    def __init__(
-        self, settings: SelfPlaySettings, model: LearningModel, actor: Actor, seed: int
-    ) -> None:
-        self._settings, self._model, self._actor = settings, model, actor
+    def __init__(self, settings: SelfPlaySettings, learner: Policy, seed: int) -> None:
+        self._settings, self._learner = settings, learner
+        self._model, self._actor = learner.model, learner.actor
         self._random = np.random.default_rng(seed)
         self.record = Record(settings.initial_elo)
         self.opponents: dict[int, Opponent] = {}
@@ -132,7 +128,8 @@ class SelfPlay:
         else:
             opponent.snapshot = int(self._random.integers(len(self._snapshots)))
             weights = self._snapshots[opponent.snapshot]
-        opponent.weights.set_weights(weights)
+        opponent.seat.policy.adopt(weights)
 
     def _weights_now(self) -> list[np.ndarray]:
-        return [variable.numpy() for variable in self._actor.variables]
+        """The policy's, since the actor's own may be in the middle of an update."""
+        return self._learner.weights()[: len(self._actor.variables)]

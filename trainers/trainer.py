@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from brainforge.config.settings import RewardSignalSettings, RunSettings
-from brainforge.trainers.algorithms import POCA, PPO, make_algorithm
+from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment, variables_of
 from brainforge.trainers.archive import Archive
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
@@ -32,14 +32,13 @@ from brainforge.trainers.self_play import SelfPlay
 from brainforge.trainers.stats import REWARD, Board, Stats
 from brainforge.trainers.tags import ELO, LESSON
 from brainforge.trainers.teams import Teams
+from brainforge.trainers.updater import CLUSTER_LAG, THREAD_LAG, Updater
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
 
 SAVE_SECONDS = 180.0
 """The longest that the latest checkpoint lags, whatever checkpoint_interval says."""
-SHORTEST_PIECE = 32
-"""Steps of an episode that an on-policy block holds before it may cut it."""
 
 
 class Run(NamedTuple):
@@ -75,9 +74,7 @@ class Trainer:
             image_order=run.settings.env_settings.raw_image_order,
         )
         self.algorithm = make_algorithm(self.model, settings, seeds[1], load_demos)
-        actor, self.self_play = self.algorithm.actor, None
-        if settings.self_play:
-            self.self_play = SelfPlay(settings.self_play, self.model, actor, seeds[2])
+        actor = self.algorithm.actor
         self.cloning = None
         if settings.behavioral_cloning and not self._inference:
             recorded = load_demos(settings.behavioral_cloning.demo_path)
@@ -86,14 +83,25 @@ class Trainer:
         self._archive = Archive(
             run.folder, brain, settings, self.model, self.algorithm, variables_of(self.cloning)
         )
-        self._recorded_steps = self._episodes = 0
-        self._load()
+        resumed = self._load()
+        self._recorded_steps = resumed.step if resumed else 0
+        self._episodes = resumed.state.get("episodes", 0) if resumed else 0
         best = None if self._inference else self._archive.saved_best()
         self.judge = Judge(settings, self._recorder, run.curriculum, self.step, best)
 
+        is_on_cluster = bool(run.settings.env_settings.ray_address)
+        lag = CLUSTER_LAG if is_on_cluster else THREAD_LAG if settings.threaded else 0
         exploration = None if self._inference else self.algorithm.exploration
-        policy = Policy(self.model, actor, seeds[3] + self.step, exploration)
+        policy = Policy(
+            self.model, actor, seeds[3] + self.step, exploration, has_own_weights=lag > 0
+        )
         self._seat = Seat(policy, self._recorder, self.stats)
+        self._updater = Updater(
+            self.algorithm, self.cloning, self._seat, settings, run.folder.timers, lag
+        )
+        self.self_play = settings.self_play and SelfPlay(settings.self_play, policy, seeds[2])
+        if self.self_play and resumed and (record := resumed.state.get("self_play")):
+            self.self_play.restore(record, resumed.arrays)
         self._board: Board | None = None
         self._step_before = self.step
         self.is_learning = not (self._inference or self._spent_budget())
@@ -164,7 +172,7 @@ class Trainer:
         """Does what the last turn has made due."""
         step, before, settings = self.step, self._step_before, self.settings
         self._step_before = step
-        if self._is_block_full():
+        if self._updater.is_due():
             self._update()
         if self.self_play:
             self.self_play.advance(step)
@@ -193,6 +201,7 @@ class Trainer:
                 self._save(is_last=True)
                 logger.info("%s: the model is %s", self.name, self._archive.folder.model)
         finally:
+            self._updater.finish()
             self._archive.save_best()  # It matters most when the latest weights have diverged.
         self._board = None
 
@@ -214,27 +223,14 @@ class Trainer:
             return "steps"
         return "episodes" if self._episodes >= (self.settings.max_episodes or np.inf) else None
 
-    def _is_block_full(self) -> bool:
-        """A crowd fills a buffer in a few turns, and cutting its episodes that often would leave
-        no room for returns or for memory. Replay joins the pieces again, so it need not wait."""
-        pending, settings = self._recorder.pending_steps, self.settings
-        if pending <= self.algorithm.block_steps or not isinstance(self.algorithm, PPO | POCA):
-            return pending > self.algorithm.block_steps
-        shortest = min(settings.time_horizon, max(SHORTEST_PIECE, self.model.sequence_length))
-        return 2 * self._recorder.steps_in_short_pieces(shortest) <= pending
-
     def _update(self) -> None:
+        self._updater.finish()
         moment = Moment(self.step, self.standing.progress)
         experience, self._recorded_steps = self._recorder.take_block(), moment.step
         if self.is_learning:
             self._keep_if_best()  # first, since these are the weights that played
         if self.is_learning and not self.judge.reason_to_stop:
-            with self._run.folder.timers.measure("update"):
-                figures = self.algorithm.update(experience, moment)
-                if self.cloning:
-                    figures |= self.cloning.update(moment.step, len(experience.steps))
-            for tag, figure in figures.items():
-                self.stats.add(tag, figure)
+            self._updater.start(experience, moment)
 
     def _summarize(self, step: int) -> None:
         for name, lesson in self._run.folder.lessons.items():
@@ -249,6 +245,7 @@ class Trainer:
         self._run.callbacks.on_summary(Summary(self.name, step, figures.get(REWARD), figures))
 
     def _checkpoint(self, **more: object) -> Checkpoint:
+        self._updater.finish()
         record, snapshots = self.self_play.state() if self.self_play else (None, {})
         state = {
             "episodes": self._episodes,
@@ -260,14 +257,12 @@ class Trainer:
         }
         return self._archive.checkpoint(self.step, state, snapshots)
 
-    def _load(self) -> None:
-        """Restores the checkpoint that the settings point to, if any."""
+    def _load(self) -> Checkpoint | None:
+        """Restores the checkpoint that the settings point to, and returns it if it is the run's."""
         folder = self._run.folder
         if resumed := self._archive.resume(whole=not self._inference):
-            self._recorded_steps, self._episodes = resumed.step, resumed.state.get("episodes", 0)
-            if self.self_play and (record := resumed.state.get("self_play")):
-                self.self_play.restore(record, resumed.arrays)
-        elif start := folder.starting_point(self.name, self.settings.init_path):
+            return resumed
+        if start := folder.starting_point(self.name, self.settings.init_path):
             self._archive.initialize(start)
         elif self._inference:
             logger.warning(
@@ -277,3 +272,4 @@ class Trainer:
             )
         elif folder.resumes:
             logger.warning("%s is new to this run, so it starts afresh.", self.name)
+        return None

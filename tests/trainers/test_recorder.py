@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from brainforge.models.distributions import Choices
 from brainforge.models.inputs import Inputs
 from brainforge.trainers.policy import Decisions
 from brainforge.trainers.recorder import Recorder
+from brainforge.trainers.replay import Replay
 from brainforge.unity_envs.steps import PLAYER_SHIFT
 from support.specs import make_brain, make_steps, sensor
 
@@ -87,3 +90,42 @@ def test_bytes_stay_bytes_until_floats_arrive():
     record(recorder, {7: 0.5})
     record(recorder, {7: 255}, np.uint8)
     np.testing.assert_allclose(recorder.take_block().inputs.observations[0], [[0.2], [0.5], [1]])
+
+
+def test_blocks_from_several_recorders_join_as_if_one_had_seen_it_all():
+    random = np.random.default_rng(0)
+    whole, joined, sources = Recorder(10), Recorder(10), [Recorder(10), Recorder(10)]
+    replays, seen = {whole: Replay(1000, 1), joined: Replay(1000, 1)}, itertools.count()
+
+    rounds = [0, 1]
+
+    def ship(source):
+        joined.extend(source.take_block(), source.carried_from)
+
+    for _ in range(6):
+        for _ in range(40):
+            number = random.integers(2)
+            ids = (rounds[number] << PLAYER_SHIFT) + random.permutation(4)[: random.integers(1, 4)]
+            entries = {id_: next(seen) for id_ in ids.tolist()}
+            options = {"rewards": random.integers(9, size=len(ids)), "done": random.random() < 0.2}
+            options["interrupted"] = options["done"] and random.random() < 0.5
+            is_lost = random.random() < 0.05
+            for recorder in (whole, sources[number]):
+                record(recorder, entries, **options)
+                if is_lost:
+                    recorder.abandon(rounds[number])
+            rounds[number] += 2 * is_lost
+            if random.random() < 0.3:
+                ship(sources[number])
+        for source in sources:
+            ship(source)
+        counts = [
+            (r.pending_steps, r.agents, r.unfinished_steps, r.steps_in_short_pieces(3))
+            for r in (whole, joined)
+        ]
+        assert counts[0] == counts[1]
+        blocks = {recorder: recorder.take_block() for recorder in replays}
+        assert transitions(blocks[joined]) == transitions(blocks[whole]) != []
+        for recorder, block in blocks.items():
+            replays[recorder].add(block)
+    assert len(replays[joined]) == len(replays[whole])

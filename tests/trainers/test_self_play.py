@@ -3,6 +3,7 @@ import pytest
 
 from brainforge.config.settings import SelfPlaySettings
 from brainforge.trainers import teams as teams_module
+from brainforge.trainers.policy import Policy
 from brainforge.trainers.recorder import Episodes
 from brainforge.trainers.self_play import LATEST, SelfPlay, rating_change
 from brainforge.trainers.stats import Stats
@@ -15,7 +16,7 @@ BRAIN = make_brain(actions=CONTINUOUS)
 def make_self_play(**settings):
     model = make_model(actions=CONTINUOUS, deterministic=True, normalize=True)
     actor = model.actor()
-    return SelfPlay(SelfPlaySettings(**settings), model, actor, seed=0), actor
+    return SelfPlay(SelfPlaySettings(**settings), Policy(model, actor, 0), seed=0), actor
 
 
 def mark(actor, number):

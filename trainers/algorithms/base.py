@@ -22,7 +22,7 @@ class Moment(NamedTuple):
 class Algorithm(Protocol):
     actor: Actor
     block_steps: int
-    """`update` is due when more steps than this have been gathered."""
+    """`update` is due after more steps than this. Without `replay`, a crowd's block is longer."""
     variables: list[keras.Variable]
     """All that a checkpoint must hold."""
 

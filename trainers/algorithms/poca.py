@@ -81,9 +81,9 @@ class POCA:
 
         values, baselines = self._estimate_block(experience, rows)
         estimates = self.rollouts.estimate(experience, rewards, values)
-        estimates = estimates._replace(
-            advantages=standardized(estimates.returns - baselines, steps)
-        )
+        own_credit = experience.importance[:, np.newaxis] * (values - baselines)
+        advantages = standardized(estimates.returns - values + own_credit, experience)
+        estimates = estimates._replace(advantages=advantages)
 
         def gather(chosen: np.ndarray) -> Batch:
             own = take((*experience[:3], estimates), chosen)

@@ -95,8 +95,10 @@ class Rollouts:
             lambd, horizon = 1.0, len(rewards)
         next_values = values[experience.next_row] * goes_on
         links = trajectory_links(experience, horizon)
-        advantages = generalized_advantages(rewards, values, next_values, links, gammas, lambd)
-        return Estimates(standardized(advantages, steps), values, advantages + values)
+        advantages = generalized_advantages(
+            rewards, values, next_values, links, gammas, lambd, experience.importance[:, np.newaxis]
+        )
+        return Estimates(standardized(advantages, experience), values, advantages + values)
 
     def learn(
         self,
@@ -132,10 +134,14 @@ class Rollouts:
         }
 
 
-def standardized(advantages: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Averaged over the signals, with mean 0 and deviation 1 over the steps."""
-    advantages = advantages.mean(axis=1)
-    return (advantages - advantages[steps].mean()) / (advantages[steps].std() + 1e-10)
+def standardized(advantages: np.ndarray, experience: Experience) -> np.ndarray:
+    """Averaged over the signals, with mean 0 and deviation 1 over the steps.
+
+    They hold each step's importance as a factor, and so does the mean that is taken from them.
+    """
+    advantages, steps, importance = advantages.mean(axis=1), experience.steps, experience.importance
+    centered = advantages - importance * advantages[steps].sum() / (importance[steps].sum() + 1e-10)
+    return centered / (centered[steps].std() + 1e-10)
 
 
 def trajectory_links(experience: Experience, time_horizon: int) -> np.ndarray:
@@ -151,12 +157,18 @@ def generalized_advantages(
     links: np.ndarray,
     gamma: np.ndarray,
     lambd: float,
+    importance: Any = 1.0,
 ) -> np.ndarray:
-    """A = Σ (gamma lambda)^k δ_k, with δ = r + gamma V' - V (Schulman et al. 2016, eq. 16).
+    """A = w (δ + gamma lambda A'), with δ = r + gamma V' - V.
 
-    Shapes: rewards, values and next_values [rows, signals], links [rows], gamma [signals].
+    With an importance w of 1 that is GAE (Schulman et al. 2016, eq. 16), and otherwise V-trace
+    (Espeholt et al. 2018, remarks 1 and 2).
+
+    Shapes: rewards, values and next_values [rows, signals], links [rows], gamma [signals],
+    importance [rows, 1].
     """
-    return sum_along_links(rewards + gamma * next_values - values, gamma * lambd, links)
+    errors = rewards + gamma * next_values - values
+    return sum_along_links(importance * errors, importance * gamma * lambd, links)
 
 
 def shuffled_minibatches(
