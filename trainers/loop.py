@@ -4,10 +4,12 @@ import logging
 import time
 from contextlib import ExitStack
 from threading import Event
+from typing import TYPE_CHECKING
 
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.buffer_budget import BufferBudget
 from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
+from brainforge.trainers.cluster.dispatcher import Dispatcher
 from brainforge.trainers.collector import Collector, Seat
 from brainforge.trainers.console import Console
 from brainforge.trainers.curriculum import Curriculum
@@ -23,6 +25,9 @@ from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.side_channels import GameStat
 from brainforge.unity_envs.steps import Brain, Steps
 
+if TYPE_CHECKING:  # Ray is an extra.
+    from brainforge.trainers.cluster.fleet import Fleet
+
 logger = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.25
@@ -30,9 +35,12 @@ _REDRAW_SECONDS = 0.25
 
 class Loop:
     def __init__(
-        self, settings: RunSettings, pool: Pool, folder: RunFolder, callbacks: Callbacks
+        self, settings: RunSettings, pool: "Pool | Fleet", folder: RunFolder, callbacks: Callbacks
     ) -> None:
-        self._pool, self._collector = pool, Collector(pool, self)
+        self._pool = pool
+        self._collector = (
+            Collector(pool, self) if isinstance(pool, Pool) else Dispatcher(pool, self, settings)
+        )
         self._preset = TunedPreset(settings, folder, pool.players)
         curriculum = Curriculum(settings, folder.lessons)
         teams = Teams(folder.learning_team)

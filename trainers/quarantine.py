@@ -32,6 +32,9 @@ class Diverged(UserError):
         )
         self.behavior = behavior
 
+    def __reduce__(self) -> tuple:
+        return Diverged, (self.behavior,)  # as it travels from a collector on a cluster
+
 
 @dataclass
 class _Stretch:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.callbacks import Callback, Callbacks, TrainingResult
+from brainforge.trainers.cluster.launch import find_cluster
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
 from brainforge.unity_envs.custom_channels import CustomChannels
@@ -22,7 +23,8 @@ def train(
 ) -> TrainingResult:
     """Trains in the built-in `scene`, the game of `env_settings`, or else the Editor."""
     settings = with_seed(settings)
-    open_game = find_game(settings, scene, side_channels)
+    find = find_cluster if settings.env_settings.ray_address else find_game
+    open_game = find(settings, scene, side_channels)
     with (
         stop_on_signals() as stop,
         RunFolder(settings) as folder,

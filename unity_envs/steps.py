@@ -21,6 +21,11 @@ class Brain:
     spec: BehaviorSpec
     package_version: str
 
+    @property
+    def key(self) -> tuple[str, int]:
+        """What stays the same in a copy from another process."""
+        return self.name, self.team
+
     def is_shaped_like(self, other: Self) -> bool:
         mine, theirs = (
             [sensor.shape for sensor in b.spec.observation_specs] for b in (self, other)
