@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import onnx
 import tensorflow as tf
@@ -13,6 +14,7 @@ from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx_file import feed_for, sensor_names
+from brainforge.models.onnx_template import Template
 
 OPSET = 9  # The one that every Unity engine imports.
 IR_VERSION = 4
@@ -33,19 +35,22 @@ class Dialect(NamedTuple):
         return Dialect(3, package >= (3,) and not package_version.startswith("3.0.0-exp"))
 
 
-def export_onnx(model: LearningModel, actor: Actor, dialect: Dialect) -> onnx.ModelProto:
-    ports = Ports(model, actor, dialect)
-    signature = [tf.TensorSpec(shape, tf.float32, name) for name, shape in ports.shapes.items()]
+def convert(model: LearningModel, actor: Actor, dialect: Dialect) -> Template:
+    """It is filled with the actor's weights, in their order."""
+    ports, weights = Ports(model, actor, dialect), actor.weights
+    fed = [tf.TensorSpec(shape, tf.float32, name) for name, shape in ports.shapes.items()]
+    held = [tf.TensorSpec(w.shape, w.dtype, f"weight_{i}") for i, w in enumerate(weights)]
 
     @tf.function(autograph=False)
     def graph(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        return ports.outputs(ports.inputs(dict(zip(ports.shapes, tensors, strict=True))))
+        with keras.StatelessScope(list(zip(weights, tensors[len(fed) :], strict=True))):
+            return ports.outputs(ports.inputs(dict(zip(ports.shapes, tensors, strict=False))))
 
-    exported, _ = tf2onnx.convert.from_function(graph, signature, opset=OPSET)
+    exported, _ = tf2onnx.convert.from_function(graph, fed + held, opset=OPSET)
     for name, value in ports.constants().items():
         _add_constant(exported.graph, name, value, dialect.computed_constants)
     _tidy(exported)
-    return exported
+    return Template(exported, [spec.name for spec in held])
 
 
 class Ports:
@@ -156,8 +161,9 @@ def _tidy(exported: onnx.ModelProto) -> None:
     del exported.opset_import[:]
     exported.opset_import.append(onnx.helper.make_opsetid("", OPSET))
     for port in (*exported.graph.input, *exported.graph.output):
-        if (axis := port.type.tensor_type.shape.dim[0]).dim_param:
-            axis.dim_param = "batch"
+        for axis in port.type.tensor_type.shape.dim[:1]:
+            if axis.dim_param:
+                axis.dim_param = "batch"
     for node in list(exported.graph.node):
         # A seed in the file would give every copy of the game the same "random" actions.
         for seed in [attribute for attribute in node.attribute if attribute.name == "seed"]:

@@ -70,10 +70,14 @@ def run_onnx(file: bytes, feed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return dict(zip(names, session.run(names, feed), strict=True))
 
 
+def is_random(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith(("Random", "Multinomial"))
+
+
 def seed_chance(model: onnx.ModelProto, random: np.random.Generator) -> None:
     """Gives each random operator a seed of its own."""
     for node in model.graph.node:
-        if node.op_type.startswith(("Random", "Multinomial")):
+        if is_random(node):
             others = [attribute for attribute in node.attribute if attribute.name != "seed"]
             seed = onnx.helper.make_attribute("seed", float(random.integers(1, 2**24)))
             del node.attribute[:]

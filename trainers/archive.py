@@ -1,8 +1,13 @@
-"""Saves, restores and exports one behaviour."""
+"""Saves, restores and exports one behaviour.
+
+Saving copies the weights. The run's writer thread exports and writes them while the game goes on.
+"""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +19,7 @@ from brainforge.config.settings import BehaviorSettings
 from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
-from brainforge.models.onnx_check import checked_onnx
+from brainforge.models.onnx_check import Exporter
 from brainforge.models.onnx_import import import_onnx
 from brainforge.models.target import copy_name
 from brainforge.trainers.algorithms import begin_handover
@@ -44,9 +49,10 @@ class Archive:
         self._model, self._algorithm, self._optional = model, algorithm, optional
         self.folder = run.behavior(brain.name)
         self.saved_at = time.monotonic()
-        self._exported: tuple[list[np.ndarray], bytes] = [], b""
-        self.unsaved_best: Checkpoint | None = None
-        """It waits here until the run saves anyway, because an export takes long."""
+        self._writes: list[futures.Future] = []
+        self.best: Checkpoint | None = None
+        """It waits here until the run saves anyway, since a better one often follows."""
+        self._written_best: Checkpoint | None = None
 
     def resume(self, whole: bool) -> Checkpoint | None:
         """Restores the run's own newest checkpoint, if it has one: all of it, or only the actor."""
@@ -123,37 +129,61 @@ class Archive:
         return policy.log_prob(policy.sample(tf.zeros([8, continuous + sum(branches)]))).numpy()
 
     def save_latest(self, checkpoint: Checkpoint) -> None:
-        self._check_sound(checkpoint)
-        checkpoint.save(self.folder.latest)
-        self.saved_at = time.monotonic()
+        self._begin_saving(checkpoint)
+        self._write_later(checkpoint.save, self.folder.latest)
 
     def save(self, checkpoint: Checkpoint, reward: float | None) -> None:
         """A numbered checkpoint with its model, which also becomes the behaviour's model."""
+        self._begin_saving(checkpoint)
+        self._write_later(self._write_numbered, checkpoint, reward)
+        if self._saves_replay and self._algorithm.replay is not None:
+            self.finish_writing()  # The buffer is too large to copy, and must not change meanwhile.
+            self._algorithm.replay.save(self.folder.replay)
+
+    def save_best(self) -> None:
+        if best := self.best:
+            self._write_later(self._write_best, best)
+
+    def finish_writing(self) -> None:
+        """Waits until all that was saved is on the disk, or raises what prevented that."""
+        writes, self._writes = self._writes, []
+        futures.wait(writes)
+        for write in writes:
+            write.result()
+
+    def check_writing(self) -> None:
+        """The same, but without waiting."""
+        if self._writes and self._writes[-1].done():
+            self.finish_writing()
+
+    def _begin_saving(self, checkpoint: Checkpoint) -> None:
+        self._check_sound(checkpoint)
+        futures.wait(self._writes)  # or checkpoints would pile up before a slow disk
+        self.saved_at = time.monotonic()
+
+    def _write_later(self, write: Callable[..., None], *arguments: Any) -> None:
+        self._writes.append(self._run.writer.submit(write, *arguments))
+
+    def _write_numbered(self, checkpoint: Checkpoint, reward: float | None) -> None:
         folder, step = self.folder, checkpoint.step
-        self.save_latest(checkpoint)  # first, so that it is never older than a numbered one
+        checkpoint.save(folder.latest)  # first, so that it is never older than a numbered one
         checkpoint.save(folder.numbered(step))
-        model = self.export()
+        model = self._model_of(checkpoint)
         write_atomically(folder.numbered(step, ".onnx"), model)
         write_atomically(folder.model, model)
         folder.prune(self._settings.keep_checkpoints, step)
         self._run.status.note_checkpoint(folder, checkpoint, reward)
-        if self._saves_replay and self._algorithm.replay is not None:
-            self._algorithm.replay.save(folder.replay)
 
-    def save_best(self) -> None:
-        if not (best := self.unsaved_best):
-            return
-        actor = self._algorithm.actor
-        present = actor.get_weights()
-        try:
-            best.restore(actor.weights, self.folder.best)
-            model = self.export()
-        finally:
-            actor.set_weights(present)
-        write_atomically(self.folder.best_model, model)
-        best.save(self.folder.best)
-        self._run.status.note_best(self.folder, best)
-        self.unsaved_best = None
+    def _write_best(self, best: Checkpoint) -> None:
+        if best is not self._written_best:
+            write_atomically(self.folder.best_model, self._model_of(best))
+            best.save(self.folder.best)
+            self._run.status.note_best(self.folder, best)
+            self._written_best = best
+
+    def _model_of(self, checkpoint: Checkpoint) -> bytes:
+        weights = self._algorithm.actor.weights
+        return self._exporter.file([checkpoint.arrays[weight.path] for weight in weights])
 
     def try_export(self) -> None:
         """Better to fail now than after days of training."""
@@ -166,13 +196,13 @@ class Archive:
             )
 
     def export(self) -> bytes:
-        """The last file is kept, since a run's best weights are often its latest."""
-        actor, (weights, file) = self._algorithm.actor, self._exported
-        if not (file and all(map(np.array_equal, weights, actor.get_weights()))):
-            with self._run.timers.measure("export"):
-                file = checked_onnx(self._model, actor, self._brain.package_version)
-            self._exported = actor.get_weights(), file
-        return file
+        """The model of the present weights."""
+        with self._run.timers.measure("export"):
+            return self._exporter.file(self._algorithm.actor.get_weights())
+
+    @cached_property
+    def _exporter(self) -> Exporter:
+        return Exporter(self._model, self._algorithm.actor, self._brain.package_version)
 
     @property
     def _saves_replay(self) -> bool:

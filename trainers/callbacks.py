@@ -56,7 +56,7 @@ class Callbacks:
 
     def __init__(self, callbacks: Sequence[Callback], stop: Event) -> None:
         self._callbacks, self._stop = list(callbacks), stop
-        self.have_stopped_run = False
+        self.are_listening, self.have_stopped_run = bool(callbacks), False
 
     def on_summary(self, summary: Summary) -> None:
         for callback in self._callbacks:

@@ -1,5 +1,6 @@
 """Where a run keeps what, laid out as `mlagents-learn` does it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
@@ -45,6 +46,8 @@ class RunFolder:
         else:
             self._check_policies()
         self.status, self.timers = Status(self.logs, self.lessons), Timers(self.logs)
+        self.writer = ThreadPoolExecutor(1, "brainforge-writer")
+        """Writes checkpoints, models and the status, one after another."""
         self._lock = FileLock(self.logs / "lock")
         self._has_begun = False
         self._set_aside: dict[Path, Path] = {}
@@ -96,6 +99,7 @@ class RunFolder:
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         try:
+            self.writer.shutdown()
             if self._has_begun:
                 self.timers.write()
         except UserError:
@@ -186,7 +190,7 @@ class RunFolder:
         resolved["checkpoint_settings"] |= {"force": False, "resume": False, "load_model": False}
         text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
         write_atomically(self.path / "configuration.yaml", text.encode())
-        self.status.write()
+        self.writer.submit(self.status.write).result()
 
     def _set_aside_earlier_run(self) -> None:
         """Its curves go, as in ML-Agents. Its checkpoints and models stay, but out of reach."""

@@ -141,6 +141,7 @@ class Trainer:
             text = yaml.safe_dump(self.settings.model_dump(mode="json"), sort_keys=False)
             self._board = Board(folder.path, self.step, textwrap.indent(text, "    "))
             self._archive.save_latest(self._checkpoint())
+            self._archive.finish_writing()
         elif self.is_finished:
             write_atomically(folder.model, self._archive.export())  # A kill may have prevented it.
             unit = self._spent_budget()
@@ -180,6 +181,7 @@ class Trainer:
             self._summarize(step - step % settings.summary_freq)
         if not self.is_learning:
             return
+        self._archive.check_writing()
         if reason := self.judge.reason_to_stop:
             logger.info("%s stops at step %d: %s.", self.name, step, reason)
         if reason or self._spent_budget():
@@ -195,14 +197,16 @@ class Trainer:
 
     def stop_learning(self) -> None:
         """Saves and exports. The behaviour can go on acting while others learn."""
+        was_learning, self.is_learning = self.is_learning, False
         try:
-            if self.is_learning:
-                self.is_learning = False
+            if was_learning:
                 self._save(is_last=True)
-                logger.info("%s: the model is %s", self.name, self._archive.folder.model)
         finally:
             self._updater.finish()
             self._archive.save_best()  # It matters most when the latest weights have diverged.
+            self._archive.finish_writing()
+        if was_learning:
+            logger.info("%s: the model is %s", self.name, self._archive.folder.model)
         self._board = None
 
     def _save(self, is_last: bool = False) -> None:
@@ -211,12 +215,14 @@ class Trainer:
         if is_last:
             self._keep_if_best(is_last)
         self._archive.save_best()
+        if self._run.callbacks.are_listening:
+            self._archive.finish_writing()
         files = folder.numbered(step), folder.numbered(step, ".onnx")
         self._run.callbacks.on_checkpoint(Saved(self.name, step, reward, *files))
 
     def _keep_if_best(self, is_last: bool = False) -> None:
         if verdict := self.judge.new_best(self.step, self.standing.elo, is_last):
-            self._archive.unsaved_best = self._checkpoint(verdict=verdict._asdict())
+            self._archive.best = self._checkpoint(verdict=verdict._asdict())
 
     def _spent_budget(self) -> str | None:
         if self.step > self.settings.max_steps:

@@ -3,12 +3,14 @@
 import itertools
 import json
 import struct
+import threading
 
 import numpy as np
 import pytest
 
 from brainforge.trainers.algorithms.ppo import PPO
 from brainforge.trainers.behavior_folder import BehaviorFolder
+from brainforge.trainers.checkpoint import Checkpoint
 from support.cli import read_board
 from support.puppet import action_spec, agent, frame, pngs, text, vector
 from support.scripted import SMALL, latest, train
@@ -146,11 +148,28 @@ def test_the_latest_checkpoint_is_kept_fresh_between_numbered_ones(tmp_path, mon
 
     def script(game):
         steady(5)(game)
-        assert latest(tmp_path).step in (12, 16)
+        assert latest(tmp_path).step in (8, 12, 16)  # The newest may still be on its way.
         assert not list(tmp_path.rglob("*.onnx"))
 
     assert train(tmp_path, script).code == 0
     assert_exported(tmp_path, step=16)
+
+
+def test_the_game_plays_on_while_a_checkpoint_waits_for_the_disk(tmp_path, monkeypatch):
+    has_played_on, save = threading.Event(), Checkpoint.save
+
+    def save_late(checkpoint, path):
+        assert checkpoint.step == 0 or has_played_on.wait(30)
+        save(checkpoint, path)
+
+    def script(game):
+        steady(10)(game)
+        has_played_on.set()
+
+    monkeypatch.setattr(Checkpoint, "save", save_late)
+    assert train(tmp_path, script, checkpoint_interval=20).code == 0
+    assert (tmp_path / "results" / "ppo" / "Ball" / "Ball-20.onnx").is_file()
+    assert_exported(tmp_path, step=36)
 
 
 @pytest.mark.parametrize("trainer_type", ["ppo", "sac"])

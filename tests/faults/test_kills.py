@@ -132,13 +132,15 @@ def test_sac_resumes_with_its_skill_and_no_burst_with_or_without_its_buffer(tmp_
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
 def test_a_full_disk_ends_the_run_with_a_message_and_harms_no_checkpoint(tmp_path):
     (tmp_path / "ball.yaml").write_text(
-        "default_settings: {checkpoint_interval: 3000, summary_freq: 100}"
+        "default_settings: {checkpoint_interval: 10000, summary_freq: 100}"
     )
     arguments = scene("ball", "ball.yaml", "--max-steps", 50_000_000)
     folder = BehaviorFolder(tmp_path / "results" / "ppo", "Ball")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with started(tmp_path, *arguments, **pipes) as process:
-        read_until(process, "Step: 3200")
+        read_until(process, "Step: 10200")
+        status = folder.path.parent / "run_logs" / "training_status.json"
+        wait_until(lambda: "best_checkpoint" in status.read_text())  # the last of a save
         # Writes now fail in mid-file, as they do at a disk's last free block.
         room = next(tmp_path.rglob("events.*")).stat().st_size + 100
         assert room < folder.latest.stat().st_size
@@ -148,7 +150,7 @@ def test_a_full_disk_ends_the_run_with_a_message_and_harms_no_checkpoint(tmp_pat
     warning, error = errors.splitlines()
     assert "curves get a gap" in warning
     assert f"[ERROR] Cannot write {folder.latest.relative_to(tmp_path)}" in error
-    assert read_board(folder.path).Scalars("Policy/Entropy")[-1].step >= 3200
-    assert latest(tmp_path).step >= 3000
+    assert read_board(folder.path).Scalars("Policy/Entropy")[-1].step >= 10200
+    assert latest(tmp_path).step >= 10000
     assert all(map(Checkpoint.load, tmp_path.rglob("*.npz")))
     assert not any(tmp_path.rglob("*.partial"))

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from mlagents_envs.base_env import ActionSpec
 
-from brainforge.models.onnx_export import Dialect, Ports, export_onnx
+from brainforge.models.onnx_export import Dialect, Ports, convert
 from brainforge.trainers.policy import Policy
 from support.specs import (
     CONTINUOUS,
@@ -74,7 +74,8 @@ def test_the_file_plays_as_the_trainer_does(encoder, actions, memory, operators)
     actor, brain = model.actor(), make_brain(sensors, actions)
     shake(actor)
     model.senses.update(model.example_inputs(20).observations, np.arange(20))
-    exported = export_onnx(model, actor, SENTIS._replace(deterministic=actor.body.action_width > 0))
+    dialect = SENTIS._replace(deterministic=actor.body.action_width > 0)
+    exported = convert(model, actor, dialect).fill(actor.get_weights())
     assert {node.op_type for node in exported.graph.node} <= operators - {"Shape"}
 
     options = onnxruntime.SessionOptions()
@@ -120,7 +121,7 @@ def test_ports_are_those_of_unitys_own_models(shared, name):
     memory = {"memory_size": inputs["recurrent_in"][-1]} if "recurrent_in" in inputs else None
     actions = ActionSpec(size, tuple(inputs.get("action_masks", ())))
     model = make_model(sensors, actions, memory=memory, vis_encode_type="fully_connected")
-    our_inputs, our_outputs = ports(export_onnx(model, model.actor(), SENTIS).graph)
+    our_inputs, our_outputs = ports(convert(model, model.actor(), SENTIS).blank.graph)
     assert our_inputs == inputs
     # Their older files lack the deterministic outputs.
     assert our_outputs.items() >= outputs.items()

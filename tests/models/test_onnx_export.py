@@ -4,7 +4,7 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.models.heads import DeterministicHead, SquashedHead
-from brainforge.models.onnx_check import check_onnx, checked_onnx
+from brainforge.models.onnx_check import Exporter, check_onnx, checked_onnx
 from brainforge.models.onnx_export import Dialect, Ports
 from brainforge.models.onnx_file import run_onnx
 from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake, tensors
@@ -118,6 +118,26 @@ def test_the_check_catches_a_file_that_differs_from_the_policy(actions):
     shake(actor, seed=1, scale=3)
     with pytest.raises(UserError, match="differs from the policy"):
         check_onnx(file, model, actor, Dialect(3, True))
+
+
+def test_one_conversion_serves_later_weights_and_leaves_the_actor_alone():
+    """It is made while biases are all 0 and deviations 1, which a converter would fold away."""
+    model = make_model([sensor(3), sensor(20, 20, 1)], CONTINUOUS, normalize=True)
+    actor = model.actor()
+    exporter, first = Exporter(model, actor, "4.0.0"), actor.get_weights()
+    shake(actor)
+    model.senses.update(model.example_inputs(20).observations, np.arange(20))
+    actor.head.log_deviation.assign([[-30, -30]])
+    later = actor.get_weights()
+    exporter.file(first)
+    assert all(map(np.array_equal, actor.get_weights(), later))
+
+    played, inputs = play(model, actor, exporter.file(later))
+    means = actor.for_game(actor.head.mean(actor.body.features(inputs)))
+    np.testing.assert_allclose(played["continuous_actions"], means, atol=1e-5)
+    graph = onnx.load_from_string(exporter.file(later)).graph
+    stored = {tensor.name for tensor in graph.initializer}
+    assert all(set(node.input[1:]) <= stored for node in graph.node if node.op_type == "Conv")
 
 
 def play(model, actor, file):
