@@ -93,7 +93,8 @@ class Server:
 
     def receive(self, timeout: float) -> Call | None:
         """The next whole request on any port, or None if there is none in time."""
-        deadline = time.time() + timeout
+        # gRPC rounds a deadline up to its next millisecond, so "now" would be a wait.
+        deadline = time.time() + timeout if timeout else 0.0
         while (event := self._events.poll(deadline)).completion_type != _TIMED_OUT:
             tag = event.tag
             if tag is None:  # A reply has left.
