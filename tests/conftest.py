@@ -8,6 +8,8 @@ import pytest
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.runtime import load_tensorflow
 
+pytest_plugins = ["support.offline"]
+
 # Before any test module imports it, so that tests run it as the trainer does.
 load_tensorflow(RunSettings())
 

@@ -4,15 +4,16 @@ That happens however its parent ends, so nothing of the node outlives a killed t
 """
 
 import json
-import signal
 import sys
 import tempfile
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+
+from brainforge.unity_envs.guardian import kill_with_descendants
 
 _LEAN = {
     "node_ip_address": "127.0.0.1",
@@ -34,25 +35,18 @@ class _NodeWithoutDashboard(Node):
 
 
 def _keep(options: dict[str, Any]) -> None:
-    signal.signal(signal.SIGINT, lambda *_: None)  # On Windows, a console's Ctrl-C arrives here.
     # Ray opens its folders to everyone, but they lie in this one, which only the user may enter.
     with tempfile.TemporaryDirectory(prefix="brainforge-", ignore_cleanup_errors=True) as folder:
         try:
-            parameters = RayParams(**_LEAN | options, temp_dir=folder)
+            parameters = RayParams(**_LEAN | options, temp_dir=str(Path(folder, "r")))
             is_head = parameters.gcs_address is None
             node = _NodeWithoutDashboard(parameters, head=is_head, shutdown_at_exit=False)
             print(node.gcs_address, node.node_id, flush=True)
             sys.stdin.read()
         finally:
-            _kill_descendants()
-
-
-def _kill_descendants() -> None:
-    descendants = psutil.Process().children(recursive=True)
-    for process in descendants:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
-    psutil.wait_procs(descendants, timeout=1)
+            children = psutil.Process().children()
+            kill_with_descendants(children)
+            psutil.wait_procs(children, timeout=5)
 
 
 if __name__ == "__main__":

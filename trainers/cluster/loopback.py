@@ -6,14 +6,14 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from brainforge.config.errors import UserError
+from brainforge.unity_envs.guardian import OWN_GROUP
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_KEEPER = [sys.executable, "-P", "-m", "brainforge.trainers.cluster.keeper"]
 _NODE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this is what keeps it to loopback.
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -44,18 +44,18 @@ def fresh_token() -> Iterator[None]:
 
 
 @contextmanager
-def loopback_node(**options: Any) -> Iterator[LoopbackNode]:
+def loopback_node(environment: Mapping[str, str] = {}, **options: Any) -> Iterator[LoopbackNode]:
     """A head, unless `options`, which are those of Ray's `RayParams`, hold a `gcs_address`."""
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
-            [sys.executable, "-P", _KEEPER, json.dumps(options)],
-            env=os.environ | _NODE_ENVIRONMENT,
+            [*_KEEPER, json.dumps(options)],
+            env={**os.environ, **_NODE_ENVIRONMENT, **environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
-            start_new_session=True,  # The terminal's Ctrl-C is for the trainer, which saves first.
+            **OWN_GROUP,  # The terminal's Ctrl-C is for the trainer, which saves first.
         ) as keeper,
     ):
         assert keeper.stdout

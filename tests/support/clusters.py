@@ -1,0 +1,16 @@
+"""Ray clusters for tests, which carry `@pytest.mark.ray`."""
+
+import time
+from pathlib import Path
+from runpy import run_path
+
+LocalCluster = run_path(Path(__file__).parents[2] / "benchmarks/local_cluster.py")["LocalCluster"]
+
+
+def wait_until(condition, seconds=90):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return value
