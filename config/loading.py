@@ -14,7 +14,7 @@ from brainforge.config.flat_format import convert_if_flat
 from brainforge.config.hyperparameters import keys_of
 from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge, section_of
-from brainforge.config.settings import CheckpointSettings, RunSettings
+from brainforge.config.settings import CheckpointSettings, EnvSettings, RunSettings
 from brainforge.config.side_files import refuse_side_file
 from brainforge.config.yaml_file import as_if_written, read_yaml
 
@@ -57,14 +57,23 @@ def load_settings(
 
     settings.retire(retired)
     settings.remember(written)
-    players = settings.env_settings
-    if players.num_envs != 1 and not (players.env_path or players.gym or preset):
-        raise UserError(
-            f"{locate(('env_settings', 'num_envs'), data)}: the Editor is a single player, so "
-            f"{players.num_envs} of them need a build. Give one with --env, or set num_envs to 1."
-        )
+    _check_players(settings.env_settings, data, has_scene=bool(preset))
     _settle_resume(settings.checkpoint_settings, overrides.get("checkpoint_settings", {}))
     return settings
+
+
+def _check_players(players: EnvSettings, data: dict[str, Any], has_scene: bool) -> None:
+    starts_players = bool(players.env_path or players.gym or has_scene)
+    if players.num_envs == "auto" and not starts_players:
+        raise UserError(
+            f"{locate(('env_settings', 'num_envs'), data)}: auto starts players to measure them. "
+            "Give a build with --env, or the number of players that you start yourself."
+        )
+    if players.listen and starts_players:
+        raise UserError(
+            f"{locate(('env_settings', 'listen'), data)}: this is for players that others start. "
+            "Leave it out, or leave out --env, --scene and --gym."
+        )
 
 
 def _read(source: Path | Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable
+from ipaddress import ip_address
 from pathlib import PureWindowsPath
 from typing import Any, Literal, Self
 
@@ -35,7 +36,7 @@ class EnvSettings(Section):
     place = "under env_settings"
 
     env_path: str | None = Field(
-        default=None, description="The Unity build. Without one, train in the Editor."
+        default=None, description="The Unity build. Without one, wait for the Editor or players."
     )
     gym: str | Callable[[], Any] | None = Field(
         default=None, description="The id of a Gymnasium environment, in place of a Unity game."
@@ -88,6 +89,17 @@ class EnvSettings(Section):
         except ValidationError as error:
             raise ValueError(
                 f"should be a whole number from 1 up, or auto, but is {describe(value)}."
+            ) from error
+
+    @field_validator("listen")
+    @classmethod
+    def _read_address(cls, address: str | None) -> str | None:
+        try:
+            return None if address is None else str(ip_address(address))
+        except ValueError as error:
+            raise ValueError(
+                f"{address!r} is not an IP address. Give one of this machine's, with no port: "
+                "those come from --base-port."
             ) from error
 
     @field_validator("gym", mode="before")

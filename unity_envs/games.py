@@ -1,5 +1,6 @@
 """Opens the game that the player flags name, whatever its kind, as a pool."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -7,9 +8,12 @@ from pathlib import Path
 from brainforge.config.errors import UserError
 from brainforge.config.extras import require
 from brainforge.config.settings import RunSettings
+from brainforge.unity_envs.auto_pool import AutoPool
 from brainforge.unity_envs.custom_channels import CustomChannels, linker
 from brainforge.unity_envs.launch import find_build, scene_command
 from brainforge.unity_envs.pool import EnvPool, Pool
+
+logger = logging.getLogger(__name__)
 
 
 def open_pool(
@@ -33,6 +37,24 @@ def find_game(
     first_round: int = 0,
 ) -> Callable[[Path], Pool]:
     """The first half of `open_pool`: refuses a missing game before any folder is made."""
+    open_game = _find_game(settings, scene, side_channels, first_round)
+    if settings.env_settings.num_envs == "auto":
+        return lambda logs: AutoPool(open_game(logs))
+    return open_game
+
+
+def with_steady_players(settings: RunSettings) -> RunSettings:
+    """For figures that players who come and go would skew."""
+    if settings.env_settings.num_envs == "auto":
+        logger.info("Only training measures --num-envs auto. Using 1 player.")
+        settings = settings.model_copy(deep=True)
+        settings.env_settings.num_envs = 1
+    return settings
+
+
+def _find_game(
+    settings: RunSettings, scene: str | None, side_channels: CustomChannels, first_round: int
+) -> Callable[[Path], Pool]:
     build, gym = settings.env_settings.env_path, settings.env_settings.gym
     games = {"the build": build, "the scene": scene, "the environment": gym}
     if len(given := [f"{kind} {game}" for kind, game in games.items() if game]) > 1:

@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -126,6 +127,14 @@ class PlayerProcess:
     @property
     def exit_code(self) -> int | None:
         return self._process.poll()
+
+    @property
+    def held_bytes(self) -> int:
+        held = 0
+        for process in self._family:
+            with suppress(psutil.Error):
+                held += process.memory_info().rss
+        return held
 
     def log_tail(self) -> str:
         """The end of the log under a heading, to close a message with; or nothing."""

@@ -15,6 +15,8 @@ class Rounds:
 
     def __init__(self, first: int = 0) -> None:
         assert 0 <= first <= (MAX_POOLS - 1) * ROUNDS_PER_POOL
+        self.first = first
+        self._abandoned: list[int] = []
         self._numbers = (first + n % ROUNDS_PER_POOL for n in count())
         self._under_way: set[int] = set()
 
@@ -23,6 +25,10 @@ class Rounds:
         self._under_way.add(round_)
         return round_
 
-    def end(self, round_: int) -> int:
+    def abandon(self, round_: int) -> None:
         self._under_way.remove(round_)
-        return round_
+        self._abandoned.append(round_)
+
+    def take_abandoned(self) -> list[int]:
+        abandoned, self._abandoned = self._abandoned, []
+        return abandoned

@@ -39,6 +39,11 @@ class Call:
     handle: Any
     request: bytes = b""
 
+    @property
+    def peer(self) -> str:
+        """The same for all calls over one connection."""
+        return str(self.handle.peer())
+
     def answer(self, reply: bytes) -> None:
         operations = (
             cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS),
@@ -67,20 +72,21 @@ class Server:
         self._listeners: dict[int, Any] = {}
         self._stopping: list[Any] = []
 
-    def listen(self, port: int) -> int:
-        """Listens on loopback, IPv4 and IPv6, and returns the port. 0 picks a free one."""
+    def listen(self, port: int, host: str | None = None) -> int:
+        """Listens on `host` or else on loopback, and returns the port. 0 picks a free one."""
+        hosts = [_own_host(host)] if host else _loopback_hosts()
         for _ in range(1 if port else _TRIES_FOR_A_FREE_PORT):
-            if bound := self._try_to_listen(port):
+            if bound := self._try_to_listen(port, hosts):
                 return bound
         raise UserError(
             f"Port {port} is in use, perhaps by another trainer. Stop that program, or give a "
             "build other ports with --base-port."
         )
 
-    def _try_to_listen(self, port: int) -> int | None:
+    def _try_to_listen(self, port: int, hosts: list[str]) -> int | None:
         listener = cygrpc.Server(_OPTIONS, False)
         listener.register_completion_queue(self._events)
-        for host in _loopback_hosts():
+        for host in hosts:
             if not (port := listener.add_http2_port(f"{host}:{port}".encode())):
                 break
         listener.start()  # Only a listener that has started gives its sockets back.
@@ -144,6 +150,20 @@ class Server:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _own_host(address: str) -> str:
+    """As gRPC writes it, which would not tell a wrong address from a busy port."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.bind((address, 0))
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {address}: {error.strerror}. Give --listen an address of this "
+            "machine, not the player's."
+        ) from error
+    return f"[{address}]" if ":" in address else address
 
 
 def _loopback_hosts() -> list[str]:

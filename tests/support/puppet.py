@@ -129,7 +129,9 @@ class Puppet:
         self.specs = {}
         """Action specs by behaviour. Without one, a behaviour has one continuous action."""
         self.process = self.arguments = self.cues = None
-        self.channel = grpc.insecure_channel(f"{host}:{port}", [("grpc.enable_http_proxy", 0)])
+        # Each has a connection of its own, as a process would.
+        options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        self.channel = grpc.insecure_channel(f"{host}:{port}", options)
         self._announced = set()
 
     def send(self, output=None, status=200):
@@ -137,6 +139,11 @@ class Puppet:
 
     def send_bytes(self, request):
         self._call = self.channel.unary_unary(self.method).future(request, timeout=PATIENCE)
+
+    def await_delivery(self):
+        """The server refuses an oversized header by itself, after all that was sent before it."""
+        with suppress(grpc.RpcError):
+            self.channel.unary_unary(self.method)(b"", PATIENCE, [("padding", "x" * 50_000)])
 
     def be_heard(self):
         """Runs the pool until it has taken the last request, and returns that turn."""
@@ -159,8 +166,16 @@ class Puppet:
         self.be_heard()
         return self.answer()
 
+    def greet(self, api="1.5.0", package="4.0.0"):
+        self.send({2: {1: "AcademySingleton", 2: api, 7: package, 8: {1: 1}}})
+
     def shake_hands(self, api="1.5.0", package="4.0.0"):
-        status, reply = self.exchange({2: {1: "AcademySingleton", 2: api, 7: package, 8: {1: 1}}})
+        self.greet(api, package)
+        self.be_heard()
+        return self.finish_handshake()
+
+    def finish_handshake(self):
+        status, reply = self.answer()
         assert status == 200
         self.trainer_hello = fields.inner(reply, 2)
         self.exchange()

@@ -18,7 +18,7 @@ from unittest.mock import patch
 import yaml
 
 from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.unity_envs import pool
+from brainforge.unity_envs import lineup
 from support.cli import call
 from support.puppet import PATIENCE, Puppet
 
@@ -53,9 +53,12 @@ def train(folder, script, *flags, **settings):
     (folder / "game.yaml").write_text(yaml.safe_dump({"default_settings": SMALL | settings}))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with patch.multiple(pool, EDITOR_PORT=port, API4_EDITOR_PORT=0), ThreadPoolExecutor() as thread:
+    with (
+        patch.multiple(lineup, EDITOR_PORT=port, API4_EDITOR_PORT=0),
+        ThreadPoolExecutor() as thread,
+    ):
         played = thread.submit(_play, script, port)
-        outcome = call(folder, "train", "game.yaml", "--seed", 1, *flags)
+        outcome = call(folder, "train", "game.yaml", "--seed", 1, "--base-port", 0, *flags)
     played.result()
     return outcome
 

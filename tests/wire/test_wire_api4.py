@@ -253,7 +253,7 @@ def test_the_editor_is_awaited_on_both_ports_and_the_spare_one_is_freed(stage):
 
 def test_a_busy_api4_port_does_not_keep_a_newer_editor_out(stage, monkeypatch, log):
     with socket.create_server(("127.0.0.1", 0)) as rival:
-        monkeypatch.setattr("brainforge.unity_envs.pool.API4_EDITOR_PORT", rival.getsockname()[1])
+        monkeypatch.setattr("brainforge.unity_envs.lineup.API4_EDITOR_PORT", rival.getsockname()[1])
         (port,) = stage.open(editor=True).ports
     assert "ML-Agents 0.4 cannot connect" in log.text
     assert len(stage.dial(port).shake_hands().play({"Ball": [agent(0)]}).steps) == 1

@@ -37,11 +37,6 @@ def test_the_editor_is_asked_to_press_play_and_told_to_stop(stage, log):
     assert editor.answer() == (400, None)
 
 
-def test_the_editor_is_one_player(stage):
-    with pytest.raises(UserError, match=r"--num-envs is 2.*--env"):
-        stage.open(editor=True, num_envs=2)
-
-
 @pytest.mark.parametrize("start", [start_editor, lambda stage: stage.start()])
 def test_a_game_that_is_closed_is_answered_and_ends_the_run(stage, start):
     puppet = start(stage)

@@ -125,7 +125,7 @@ def test_closing_tells_a_player_to_quit(stage, is_heard):
 
 
 def test_a_player_that_does_not_quit_is_killed(stage, monkeypatch):
-    monkeypatch.setattr("brainforge.unity_envs.pool.QUIT_SECONDS", 0.05)
+    monkeypatch.setattr("brainforge.unity_envs.builds.QUIT_SECONDS", 0.05)
     puppet = stage.start()
     puppet.play({"Ball": [agent(0)]})
     stage.pool.close()

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from brainforge.config.settings import ConstantSampler
-from brainforge.unity_envs import player
+from brainforge.unity_envs import builds
 from brainforge.unity_envs.rounds import ROUNDS_PER_POOL, Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
 from support.puppet import agent, is_alive, text, wait_until
@@ -49,7 +49,7 @@ def test_a_player_is_retired_between_its_step_and_the_reply(stage):
 
 
 def test_retired_players_that_boot_or_hang_are_killed(stage, monkeypatch):
-    monkeypatch.setattr(player, "QUIT_SECONDS", 0.2)
+    monkeypatch.setattr(builds, "QUIT_SECONDS", 0.2)
     pool = stage.open(num_envs=3)
     kept, hung, booting = stage.all_puppets()
     kept.shake_hands()
@@ -70,5 +70,6 @@ def test_a_later_pool_has_its_own_ids_and_seeds_and_no_monitor(stage):
 def test_rounds_stay_within_their_pool_and_skip_those_under_way():
     rounds = Rounds(ROUNDS_PER_POOL)
     lasting = rounds.begin()
-    later = {rounds.end(rounds.begin()) for _ in range(ROUNDS_PER_POOL + 5)}
-    assert later == set(range(lasting + 1, 2 * ROUNDS_PER_POOL))
+    for _ in range(ROUNDS_PER_POOL + 5):
+        rounds.abandon(rounds.begin())
+    assert set(rounds.take_abandoned()) == set(range(lasting + 1, 2 * ROUNDS_PER_POOL))

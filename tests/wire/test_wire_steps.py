@@ -1,5 +1,7 @@
 """The handshake, agents' entries, and the way of actions back to them."""
 
+from threading import Event
+
 import numpy as np
 import pytest
 
@@ -192,11 +194,27 @@ def test_ready_players_form_one_batch_and_each_gets_its_own_actions(stage):
     assert guards.group_ids.tolist() == [(1 << PLAYER_SHIFT) + 1]
 
 
-def test_a_slow_player_holds_up_no_other(stage):
-    stage.open(num_envs=2)
-    slow, quick = [puppet.shake_hands() for puppet in stage.all_puppets()]
+def test_players_that_are_slow_booting_or_hung_in_a_call_hold_up_no_other(stage):
+    stage.open(num_envs=4)
+    slow, quick, _booting, hung = stage.all_puppets()
+    for puppet in (slow, quick, hung):
+        puppet.shake_hands()
+    never = Event()
+    stage.callback(never.set)
+    half_sent = hung.channel.stream_unary(hung.method).future(iter(never.wait, True))
     brains = {quick.play({"Ball": [agent(0)]}).steps[0].brain for _ in range(3)}
     assert brains == {slow.play({"Ball": [agent(0)]}).steps[0].brain}
+    assert not half_sent.done()
+
+
+def test_a_turn_takes_every_request_that_has_arrived(stage):
+    pool = stage.open(editor=True, num_envs=8)
+    puppets = [stage.dial(port).shake_hands() for port in pool.ports]
+    for puppet in puppets:
+        puppet.send_step({"Ball": [agent(0)]})
+    for puppet in puppets:
+        puppet.await_delivery()
+    assert [len(steps) for steps in pool.wait().steps] == [8]
 
 
 def test_a_reset_abandons_the_round_and_renames_the_agents(stage):

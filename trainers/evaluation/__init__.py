@@ -17,7 +17,7 @@ from brainforge.trainers.evaluation.sitting import Rules, Sitting
 from brainforge.trainers.evaluation.tally import Outcome
 from brainforge.trainers.run import with_seed
 from brainforge.unity_envs.custom_channels import CustomChannels
-from brainforge.unity_envs.games import find_game
+from brainforge.unity_envs.games import find_game, with_steady_players
 
 __all__ = ["Evaluation", "Score", "evaluate"]
 
@@ -61,7 +61,7 @@ def evaluate(
     """
     if not targets or min(episodes, max_episode_steps) < 1:
         raise UserError("Give a model, and 1 or more for --episodes and --max-episode-steps.")
-    settings = with_seed(settings)
+    settings = with_steady_players(with_seed(settings))
     seed, patience = settings.env_settings.seed, settings.env_settings.timeout_wait
     contenders = [one for target in targets for one in contenders_in(target, behavior, checkpoints)]
     opponents = contenders_in(against) if against else []

@@ -44,6 +44,8 @@ def _check(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> 
         raise UserError("A sweep starts its game for each trial. Give --env, --scene or --gym.")
     if settings.checkpoint_settings.inference:
         raise UserError("A sweep compares what trials learn. Leave --inference out.")
+    if settings.env_settings.num_envs == "auto":
+        raise UserError("Trials compare only with equal numbers of players. Give --num-envs N.")
     if settings.preset:
         raise UserError(
             "A sweep varies written settings, and the preset tuned is fitted anew in each run. "

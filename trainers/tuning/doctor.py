@@ -19,7 +19,7 @@ from brainforge.trainers.tuning.census import Census
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.trainers.tuning.observer import Observer
 from brainforge.trainers.tuning.symptoms import symptoms
-from brainforge.unity_envs.games import find_game
+from brainforge.unity_envs.games import find_game, with_steady_players
 from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Steps, top_choices
 
@@ -35,7 +35,7 @@ def diagnose(
     if steps < 2:
         raise UserError(f"--steps is {steps}, which shows nothing. Give a few hundred.")
     _choose_output(output, force)  # A refusal should not cost a game.
-    settings = with_seed(settings)
+    settings = with_steady_players(with_seed(settings))
     open_game = find_game(settings, scene)
     logs = Path(tempfile.mkdtemp(prefix="brainforge-doctor-"))
     with stop_on_signals() as stop, open_game(logs) as pool:

@@ -82,8 +82,9 @@ class PythonPool(Pool):
         turn, self._vanished = Turn(vanished=self._vanished), []
         self._entries.clear()
         if self._wants_reset:
-            turn.abandoned = [self._rounds.end(self._round)] if self._round >= 0 else []
-            self._round = self._rounds.begin()
+            if self._round >= 0:
+                self._rounds.abandon(self._round)
+            self._round, turn.abandoned = self._rounds.begin(), self._rounds.take_abandoned()
         for env in self._envs:
             if self._wants_reset or id(env) in self._first_seeds:
                 self._begin(env, self._first_seeds.pop(id(env), None))

@@ -74,7 +74,7 @@ class UnityEnv(BaseEnv):
         pool = self._live_pool()
         if seed is None or self._is_editor:
             if seed is not None:
-                logger.warning("The Editor keeps the seed that UnityEnv was opened with.")
+                logger.warning("The Editor, or a player that you start, keeps its first seed.")
             pool.reset_waiting()
             self._gather()
         else:
@@ -210,7 +210,10 @@ def _settings(options: Mapping[str, Any], scene: str | None) -> RunSettings:
     # A replaced player would begin new episodes, and the caller could not tell.
     players = {"base_port": 0, "seed": 0} | players | {"max_lifetime_restarts": 0, "gym": None}
     sections = {"env_settings": players, "engine_settings": engine}
-    return load_settings(None, sections, preset=PRESETS.get(scene or ""))
+    settings = load_settings(None, sections, preset=PRESETS.get(scene or ""))
+    if settings.env_settings.num_envs == "auto":
+        raise UserError("Only training can measure num_envs. Give UnityEnv a number.")
+    return settings
 
 
 def _by_branch(masks: np.ndarray, spec: BehaviorSpec) -> list[np.ndarray]:
