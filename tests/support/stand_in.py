@@ -17,9 +17,14 @@ def write_build(folder, behavior, agents):
     """An executable that plays `behavior`, a `scenes.scene.Behavior`."""
     path = folder / "StandIn"
     path.with_suffix(".pickle").write_bytes(pickle.dumps((behavior, agents)))
+    return write_launcher(path, "stand_in")
+
+
+def write_launcher(path, module):
+    """An executable that calls the `main` of a module in this folder."""
     path.write_text(
         f"#!{sys.executable}\nimport sys\nsys.path.append({str(Path(__file__).parent)!r})\n"
-        "import stand_in\nstand_in.main()\n"
+        f"import {module}\n{module}.main()\n"
     )
     path.chmod(0o755)
     return path
