@@ -24,6 +24,7 @@ class EndedEpisodes(NamedTuple):
     rewards: np.ndarray
     group_rewards: np.ndarray
     lengths: np.ndarray  # in decisions
+    group_returns: np.ndarray  # one for each group that ended, or agent that is in none
 
 
 class Saved(NamedTuple):

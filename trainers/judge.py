@@ -31,7 +31,7 @@ class _Mark(NamedTuple):
 
     step: int
     unfinished_steps: int
-    totals: np.ndarray  # episodes, their reward, whole groups' episodes, their group reward
+    totals: np.ndarray  # episodes, their reward, groups' episodes, their group reward
 
 
 class Judge:
@@ -56,7 +56,7 @@ class Judge:
         return "it has had its max_minutes" if time.monotonic() > self._deadline else self._reason
 
     def note(self, episodes: Episodes) -> None:
-        whole = episodes.group_rewards[episodes.group_is_over]
+        whole = episodes.group_returns
         self._totals += len(episodes.rewards), episodes.rewards.sum(), len(whole), whole.sum()
 
     def new_best(self, step: int, elo: float | None, is_last: bool = False) -> Verdict | None:

@@ -19,6 +19,12 @@ class Episodes(NamedTuple):
     interrupted: np.ndarray
     in_group: np.ndarray
     group_is_over: np.ndarray  # no team-mate plays on; true for an agent in no group
+    speaks_for_group: np.ndarray  # of those, one for each group: the member that played longest
+
+    @property
+    def group_returns(self) -> np.ndarray:
+        """One for each group that has ended, however many of its members were left."""
+        return self.group_rewards[self.speaks_for_group]
 
 
 class _Rows(NamedTuple):
@@ -103,8 +109,13 @@ class Recorder:
         agents.release(steps.ids)
         group_ids = agents["group"][slots]
         in_group = plays_on = group_ids != 0
+        scored = has_acted & ~np.isnan(agents["reward"][slots])
+        speaks = ~in_group
         if in_group.any():
             plays_on = in_group & np.isin(group_ids, agents["group"][agents.slots(agents.ids())])
+            rows = np.flatnonzero(scored & ~plays_on)
+            rows = rows[np.argsort(-agents["length"][slots[rows]], kind="stable")]
+            speaks[rows[np.unique(group_ids[rows], return_index=True)[1]]] = True
         episodes = Episodes(
             agents["reward"][slots],
             agents["group_reward"][slots],
@@ -113,8 +124,8 @@ class Recorder:
             interrupted=steps.interrupted,
             in_group=in_group,
             group_is_over=~plays_on,
+            speaks_for_group=speaks,
         )
-        scored = has_acted & ~np.isnan(episodes.rewards)
         return episodes if scored.all() else take(episodes, np.flatnonzero(scored))
 
     def extend(self, block: Experience, going_on: np.ndarray) -> None:

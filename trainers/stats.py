@@ -15,7 +15,7 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from brainforge.trainers.recorder import Episodes
-from brainforge.trainers.tags import EPISODE_LENGTH, GROUP_REWARD, REWARD
+from brainforge.trainers.tags import EPISODE_LENGTH, GROUP_RETURN, GROUP_REWARD, REWARD
 from brainforge.unity_envs.side_channels import Aggregation
 
 logger = logging.getLogger(__name__)
@@ -49,6 +49,7 @@ class Stats:
         self.add(EPISODE_LENGTH, episodes.lengths - 1)  # as ML-Agents counts
         if (whole := episodes.in_group & episodes.group_is_over).any():
             self.add(GROUP_REWARD, episodes.group_rewards[whole], Aggregation.HISTOGRAM)
+            self.add(GROUP_RETURN, episodes.group_returns)
 
     @property
     def recent_reward(self) -> float | None:

@@ -2,6 +2,7 @@
 
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
+GROUP_RETURN = "Environment/Group Return"
 EPISODE_LENGTH = "Environment/Episode Length"
 LESSON = "Environment/Lesson Number/"
 ELO = "Self-play/ELO"

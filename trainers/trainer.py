@@ -166,7 +166,12 @@ class Trainer:
         if self.self_play:
             teams.score(self.self_play, episodes, self.stats)
         if len(episodes.rewards):
-            columns = episodes.rewards, episodes.group_rewards, episodes.lengths
+            columns = (
+                episodes.rewards,
+                episodes.group_rewards,
+                episodes.lengths,
+                episodes.group_returns,
+            )
             self._run.callbacks.on_episodes(EndedEpisodes(self.name, self.step, *columns))
 
     def advance(self) -> None:

@@ -19,7 +19,7 @@ class Training:
         """1,000 steps. Returns the best step so far."""
         ones, flags = np.ones(count), np.ones(count, bool)
         self.judge.note(
-            Episodes(reward * ones, shared * ones, ones, ones, ~flags, flags, flags & whole)
+            Episodes(reward * ones, shared * ones, ones, ones, ~flags, flags, *[flags & whole] * 2)
         )
         self.step += 1000
         self.judge.new_best(self.step, elo, is_last)

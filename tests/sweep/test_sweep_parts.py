@@ -100,10 +100,12 @@ def test_the_score_is_the_last_tenth_s_or_the_rating():
         ("A", 22, 3, 10),
         ("A", 28, 6, 5),
     ]:
-        scorer.on_episodes(EndedEpisodes(name, step, np.full(count, reward), np.ones(count), None))
+        scorer.on_episodes(
+            EndedEpisodes(name, step, np.full(count, reward), None, None, np.ones(1))
+        )
     assert reports == [(1, 2), (2, 4)]  # with the group's 1
     assert scorer.score == (5 * 4 + 5 * 7) / 10  # Five ended after step 25.2, and ten must count.
-    rated.on_episodes(EndedEpisodes("Duel", 5, np.ones(1), np.ones(1), None))
+    rated.on_episodes(EndedEpisodes("Duel", 5, np.ones(1), None, None, np.ones(1)))
     rated.on_summary(Summary("Duel", 5, 1.0, {"Self-play/ELO": 1234}))
     assert rated.score == 1234
 

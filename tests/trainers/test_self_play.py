@@ -31,7 +31,7 @@ def mark_of(opponent):
 
 def ended(*last_rewards, interrupted=False, group_is_over=True):
     rewards = np.array(last_rewards, float)
-    flags = (np.full(len(rewards), flag) for flag in (interrupted, True, group_is_over))
+    flags = (np.full(len(rewards), flag) for flag in (interrupted, True, group_is_over, False))
     return Episodes(rewards, rewards, rewards, rewards, *flags)
 
 

@@ -10,6 +10,7 @@ from brainforge.trainers.tags import (
     ELO,
     ENTROPY,
     EXPLAINED_VARIANCE,
+    GROUP_RETURN,
     GROUP_REWARD,
     KL,
     LESSON,
@@ -23,9 +24,12 @@ _NOISE_WIDTHS = 4
 
 
 def score(curves: Mapping[str, Curve]) -> Curve | None:
-    """The agents' reward or, where their group earns one, that."""
-    shared = curves.get(GROUP_REWARD)
-    return _finite(shared if shared and shared.values.any() else curves.get(REWARD))
+    """The agents' reward plus their groups'. `mlagents-learn` logs the latter only by member."""
+    own = _finite(curves.get(REWARD))
+    shared = _finite(curves.get(GROUP_RETURN, curves.get(GROUP_REWARD)))
+    if not (own and shared):
+        return own or shared
+    return own._replace(values=own.values + np.interp(own.steps, shared.steps, shared.values))
 
 
 def outcome(curves: Mapping[str, Curve]) -> dict[str, Any]:

@@ -19,23 +19,26 @@ class _Record:
         self.progress = 0.0
         self.elo: float | None = None
         self._settings, self._count = settings, 0
-        self._episodes: deque[tuple[float, float]] = deque()  # progress, and reward
+        self._agents: deque[tuple[float, float]] = deque()  # progress, and an episode's reward
+        self._groups: deque[tuple[float, float]] = deque()
 
     def add(self, ended: EndedEpisodes) -> None:
-        settings, episodes = self._settings, self._episodes
+        settings = self._settings
         self._count += len(ended.rewards)
         by_episodes = self._count / settings.max_episodes if settings.max_episodes else 0
         self.progress = max(ended.step / settings.max_steps, by_episodes)
-        episodes += ((self.progress, r) for r in (ended.rewards + ended.group_rewards).tolist())
         start = self.progress * (1 - 1 / STAGES)  # A trial may stop far short of its budget.
-        while len(episodes) > _FEWEST_EPISODES and episodes[0][0] <= start:
-            episodes.popleft()
+        for kept, rewards in ((self._agents, ended.rewards), (self._groups, ended.group_returns)):
+            kept.extend((self.progress, reward) for reward in rewards.tolist())
+            while len(kept) > _FEWEST_EPISODES and kept[0][0] <= start:
+                kept.popleft()
 
     @property
     def score(self) -> float | None:
         if self._settings.self_play:
             return self.elo
-        return fmean(reward for _, reward in self._episodes) if self._episodes else None
+        means = [fmean(r for _, r in kept) for kept in (self._agents, self._groups) if kept]
+        return sum(means) if means else None
 
 
 class Scorer(Callback):
