@@ -15,7 +15,7 @@ import pytest
 from brainforge.config.errors import UserError
 from brainforge.trainers.cluster.connection import connected
 from support.clusters import LocalCluster, wait_until
-from support.offline import is_offline
+from support.offline import is_offline, namespace, strays
 
 pytestmark = pytest.mark.ray
 
@@ -35,6 +35,14 @@ with stop_on_signals() as stop:
     import signal
     signal.raise_signal(signal.SIGTERM)
     print("closed", stop.is_set())
+"""
+# While loopback is down, even its own address has no route.
+STRAY = """
+import errno, socket
+from support.offline import strays
+
+with socket.socket(type=socket.SOCK_DGRAM) as probe:
+    print(strays(), errno.errorcode[probe.connect_ex(("127.0.0.1", 9))], strays())
 """
 
 
@@ -71,16 +79,6 @@ def is_loopback(host):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def strays():
-    """The namespace's tries to reach an address beyond loopback, and its datagrams, such as DNS."""
-    rows = [line.split() for line in Path("/proc/net/snmp").read_text().splitlines()]
-    counters = dict(line.split() for line in Path("/proc/net/snmp6").read_text().splitlines())
-    for names, values in zip(rows[::2], rows[1::2], strict=True):
-        counters |= {names[0] + name: value for name, value in zip(names, values, strict=True)}
-    watched = ("Ip:OutNoRoutes", "Ip6OutNoRoutes", "Udp:OutDatagrams", "Udp6OutDatagrams")
-    return sum(int(counters[name]) for name in watched)
-
-
 @pytest.fixture
 def folders(tmp_path_factory):
     """A home, and a folder for temporary files whose path leaves room for Ray's sockets."""
@@ -109,12 +107,11 @@ def test_the_private_cluster_keeps_to_itself(folders):
 
 
 def test_a_stray_would_be_noticed():
-    if not is_offline():
+    if not namespace():
         pytest.skip("this machine allows no network namespace")
-    before = strays()
-    with socket.socket(type=socket.SOCK_DGRAM) as probe, pytest.raises(OSError, match="unreach"):
-        probe.connect(("192.0.2.1", 9))  # An address for examples. This looks a route up, no more.
-    assert strays() > before
+    command = [*namespace()[:2], sys.executable, "-c", STRAY]  # which leaves loopback down
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.stdout.split() == ["0", "ENETUNREACH", "1"], done.stderr
 
 
 @pytest.mark.slow

@@ -31,6 +31,16 @@ def is_offline():
     return [name for _, name in socket.if_nameindex()] == ["lo"]
 
 
+def strays():
+    """The namespace's tries to reach an address beyond loopback, and its datagrams, such as DNS."""
+    rows = [line.split() for line in Path("/proc/net/snmp").read_text().splitlines()]
+    counters = dict(line.split() for line in Path("/proc/net/snmp6").read_text().splitlines())
+    for names, values in zip(rows[::2], rows[1::2], strict=True):
+        counters |= {names[0] + name: value for name, value in zip(names, values, strict=True)}
+    watched = ("Ip:OutNoRoutes", "Ip6OutNoRoutes", "Udp:OutDatagrams", "Udp6OutDatagrams")
+    return sum(int(counters[name]) for name in watched)
+
+
 @cache
 def namespace():
     """What to put before a command to give it a namespace of its own, or None."""

@@ -102,7 +102,8 @@ def _join(head: str) -> None:
     if not services.find_node_ids():  # Ray would wait a minute for one.
         raise no_node
     try:
-        ray.init(head, logging_level=logging.ERROR, log_to_driver=False)
+        with patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 2):  # Its 20 take minutes.
+            ray.init(head, logging_level=logging.ERROR, log_to_driver=False)
     except ray.exceptions.AuthenticationError as error:
         raise UserError(f"The Ray cluster at {head} does not let us in. {error}") from None
     except ConnectionError as error:

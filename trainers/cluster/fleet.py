@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.trainers.cluster.messages import BrainKey, Orders, Role, Shipment
+from brainforge.trainers.cluster.nodes import Node, living_nodes
 from brainforge.trainers.cluster.outpost import GameClosed, Outpost
 from brainforge.trainers.quarantine import Diverged
 
@@ -25,12 +26,6 @@ logger = logging.getLogger(__name__)
 
 PLAYERS_PER_COLLECTOR = 16
 _WAIT_SECONDS, _SURVEY_SECONDS, _CLOSE_SECONDS = 0.1, 1.0, 10.0
-
-
-class Node(NamedTuple):
-    id: str
-    name: str
-    cores: float
 
 
 def spread(players: int, nodes: list[Node]) -> dict[tuple[Node, int], int]:
@@ -174,7 +169,7 @@ class Fleet:
 
     def _survey(self) -> None:
         self._surveyed_at = now = time.monotonic()
-        usable = [node for node in _living_nodes() if node not in self._failed]
+        usable = [node for node in living_nodes() if node not in self._failed]
         for node in set(self._nodes) - set(usable) - self._failed:
             logger.warning("%s is lost. Going on without that node.", node.name)
         nodes = [node for node in dict.fromkeys([*self._nodes, *usable]) if node in usable]
@@ -232,15 +227,3 @@ class Fleet:
         link = self._links.pop(key)
         link.answer = None
         self._closing.append((link.actor, link.actor.close.remote()))
-
-
-def _living_nodes() -> list[Node]:
-    return [
-        Node(
-            node["NodeID"],
-            f"Node {node['NodeID'][:8]} ({node['NodeManagerHostname']}, {node['NodeName']})",
-            node["Resources"]["CPU"],
-        )
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU")
-    ]

@@ -4,6 +4,7 @@ That happens however its parent ends, so nothing of the node outlives a killed t
 """
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -35,8 +36,10 @@ class _NodeWithoutDashboard(Node):
 
 
 def _keep(options: dict[str, Any]) -> None:
+    os.environ.pop("RAY_REDIS_ADDRESS", None)  # A real cluster may keep its state there.
     # Ray opens its folders to everyone, but they lie in this one, which only the user may enter.
     with tempfile.TemporaryDirectory(prefix="brainforge-", ignore_cleanup_errors=True) as folder:
+        os.environ["TMPDIR"] = folder  # What its workers leave behind goes with it.
         try:
             parameters = RayParams(**_LEAN | options, temp_dir=str(Path(folder, "r")))
             is_head = parameters.gcs_address is None

@@ -33,6 +33,7 @@ class LoopbackNode(NamedTuple):
 def fresh_token() -> Iterator[None]:
     """Nodes started within, and this process, share a token that is never written to a file."""
     ours = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    ours["RAY_USE_TLS"] = "0"  # A real cluster's certificates would not fit loopback.
     earlier = {name: os.environ[name] for name in ours if name in os.environ}
     os.environ.update(ours)
     try:

@@ -4,7 +4,6 @@ import logging
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from importlib.metadata import version
 from logging.handlers import QueueHandler
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -12,6 +11,7 @@ from queue import Empty, SimpleQueue
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, TorchSettings
 from brainforge.trainers.cluster.messages import Orders, Shipment
+from brainforge.trainers.cluster.nodes import check_release
 from brainforge.trainers.runtime import load_tensorflow
 from brainforge.unity_envs.games import find_game
 from brainforge.unity_envs.pool import Pool
@@ -54,8 +54,7 @@ class Outpost:
         self, settings: RunSettings, scene: str | None, logs: Path, serial: int, release: str
     ) -> Shipment:
         """Starts the players. `serial` is one that no other collector of the run has had."""
-        if (own := version("brainforge")) != release:
-            raise UserError(f"It has brainforge {own}. Install {release} there, as on the learner.")
+        check_release(release)
         if not self._game:  # Ray repeats a call whose answer was lost.
             open_game = find_game(settings, scene, first_round=serial * ROUNDS_PER_POOL)
             if not logs.is_dir():  # The run's folder is on another machine.

@@ -2,10 +2,11 @@
 
 import json
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from multiprocessing.connection import wait
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 from optuna.trial import Trial, TrialState
@@ -13,6 +14,7 @@ from optuna.trial import Trial, TrialState
 from brainforge.config.errors import UserError
 from brainforge.config.section import deep_merge
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.cluster.connection import connected
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.run import stop_on_signals, with_seed
 from brainforge.trainers.sweep.folder import SweepFolder
@@ -21,20 +23,37 @@ from brainforge.trainers.sweep.space import Space
 from brainforge.trainers.sweep.worker import Outcome, Progress, Task, Worker
 from brainforge.unity_envs.games import find_game
 
+if TYPE_CHECKING:
+    from brainforge.trainers.sweep.remote import RemoteWorker
+
 logger = logging.getLogger(__name__)
 
 _HOPELESS_FAILURES = 3
 _POLL_SECONDS = 0.2
+
+Launch = Callable[[Task], "Worker | RemoteWorker"]
 
 
 def sweep(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> dict[str, Any]:
     """Returns what ranking.json holds. `trials` counts those of a resumed sweep, too."""
     _check(settings, scene, trials, jobs)
     space, folder = Space(settings, scene), SweepFolder(settings.checkpoint_settings)
-    with stop_on_signals() as stop, folder.open() as storage:
+    with stop_on_signals() as stop, _launcher(settings) as launch, folder.open() as storage:
         ledger = Ledger(storage, space, settings.sweep)
         seed = ledger.begin(with_seed(settings).env_settings.seed, scene, settings.sweep.behavior)
-        return _Search(settings, scene, space, folder, ledger, seed).run(trials, jobs, stop)
+        search = _Search(settings, scene, space, folder, ledger, seed, launch)
+        return search.run(trials, jobs, stop)
+
+
+@contextmanager
+def _launcher(settings: RunSettings) -> Iterator[Launch]:
+    if not (address := settings.env_settings.ray_address):
+        yield Worker
+        return
+    with connected(address):
+        from brainforge.trainers.sweep.remote import RemoteWorker
+
+        yield RemoteWorker
 
 
 def _check(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> None:
@@ -53,13 +72,15 @@ def _check(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> 
         )
     if settings.sweep.behavior:
         settings.for_behavior(settings.sweep.behavior)
-    find_game(settings, scene)
+    if not (settings.env_settings.ray_address and settings.env_settings.env_path and not scene):
+        find_game(settings, scene)  # On a cluster, only the nodes need the build.
 
 
 @dataclass
 class _Job:
     trial: Trial
-    worker: Worker
+    worker: "Worker | RemoteWorker"
+    stage: int = 0
     is_pruned: bool = False
 
 
@@ -71,6 +92,7 @@ class _Search:
     folder: SweepFolder
     ledger: Ledger
     seed: int
+    launch: Launch
     failures: int = 0
     has_trained: bool = False
 
@@ -81,9 +103,9 @@ class _Search:
             while (left > 0 or running) and not stop.is_set():
                 for slot in sorted(set(range(jobs)) - running.keys())[: max(left, 0)]:
                     running[slot], left = self._start(slot), left - 1
-                ready = wait([job.worker.pipe for job in running.values()], _POLL_SECONDS)
                 for slot, job in list(running.items()):
-                    if job.worker.pipe in ready and not stop.is_set() and self._hear(job):
+                    message = job.worker.receive(_POLL_SECONDS / len(running))
+                    if message and not stop.is_set() and self._hear(job, message):
                         running.pop(slot).worker.close()
         finally:  # These stay unfinished in the study, and --resume runs them again.
             for job in running.values():
@@ -109,23 +131,23 @@ class _Search:
         config, log = self._config(self.space.values(trial.params)), self.folder.log(trial.number)
         logger.info("Trial %d begins. Its log is %s", trial.number, log)
         return _Job(
-            trial, Worker(Task(config, flags, self.scene, self.settings.sweep.behavior, log))
+            trial, self.launch(Task(config, flags, self.scene, self.settings.sweep.behavior, log))
         )
 
     def _config(self, values: dict[str, Any]) -> dict[str, Any]:
         return deep_merge(self.space.config(values), {"env_settings": {"seed": self.seed}})
 
-    def _hear(self, job: _Job) -> bool:
-        """Takes one message, and returns whether the trial is over."""
-        message = job.worker.receive()
+    def _hear(self, job: _Job, message: Progress | Outcome) -> bool:
+        """Returns whether the trial is over."""
         self.has_trained |= message.score is not None
         if isinstance(message, Outcome):
             self._finish(job, message)
-        elif not job.is_pruned:
+        elif not job.is_pruned and message.stage > job.stage:  # One that began again repeats some.
             self._judge(job, message)
         return isinstance(message, Outcome)
 
     def _judge(self, job: _Job, progress: Progress) -> None:
+        job.stage = progress.stage
         job.trial.report(progress.score, progress.stage)
         if job.trial.should_prune():
             job.is_pruned = True

@@ -121,6 +121,7 @@ def _as_config(settings: RunSettings) -> dict[str, Any]:
     if settings.environment_parameters:
         config["environment_parameters"] = settings.resolved()["environment_parameters"]
     config.pop("checkpoint_settings", None)
+    config.get("env_settings", {}).pop("ray_address", None)  # Each trial keeps to one machine.
     if settings.checkpoint_settings.initialize_from:
         kept = {"initialize_from", "results_dir"}
         config["checkpoint_settings"] = settings.checkpoint_settings.model_dump(include=kept)

@@ -44,25 +44,29 @@ class Worker:
     def __init__(self, task: Task) -> None:
         task.log.parent.mkdir(parents=True, exist_ok=True)
         context = multiprocessing.get_context("spawn")
-        self.pipe, theirs = context.Pipe()
+        self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_run, args=(task, theirs))
         self._process.start()
         theirs.close()
+        self._is_told = False
 
-    def receive(self) -> Progress | Outcome:
+    def receive(self, seconds: float) -> Progress | Outcome | None:
+        """None if there is no news within that time."""
         try:
-            return self.pipe.recv()
+            return self._pipe.recv() if self._pipe.poll(seconds) else None
         except (EOFError, OSError):
             self._process.join()
             return Outcome(error=f"Its process ended with code {self._process.exitcode}.")
 
     def stop(self) -> None:
         """The trial saves, closes its players and sends its outcome."""
-        with suppress(OSError):
-            self.pipe.send(None)
+        if not self._is_told:
+            self._is_told = True
+            with suppress(OSError):
+                self._pipe.send(None)
 
     def close(self) -> None:
-        self.pipe.close()
+        self._pipe.close()
         self._process.join()
 
 
