@@ -83,6 +83,7 @@ class Build(Player):
         """Sends it away for good, without waiting."""
         self.is_retired, self._silence = True, 0.0
         self.dismiss()
+        self._custom.leave()
         self._terms.rounds.abandon(self.round)
 
     def has_left(self, elapsed: float) -> bool:

@@ -40,10 +40,16 @@ class _Broadcast:
 
     def join(self, index: int) -> Link:
         self._unsent[index] = self._opening + self._unsent.get(index, b"")
-        return self._shared._replace(take_outgoing=partial(self._take, index))
+        return Link(
+            self._shared.channels,
+            partial(self._take, index),
+            partial(self._unsent.pop, index, None),
+        )
 
     def _take(self, index: int) -> bytes:
+        self._unsent.setdefault(index, self._opening)  # if the seat has been empty
         if queued := self._shared.take_outgoing():
-            self._unsent = {player: frames + queued for player, frames in self._unsent.items()}
+            for player in self._unsent:
+                self._unsent[player] += queued
         frames, self._unsent[index] = self._unsent[index], b""
         return frames

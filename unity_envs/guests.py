@@ -98,6 +98,7 @@ class Guest(Player):
             logger.warning("%s %s%s Its port stays open.", self.name, fault, self._loss_hint())
             self._vacate()
             self.is_overdue = True
+            self._custom.leave()
 
     def _vacate(self) -> None:
         if self._dialogue:

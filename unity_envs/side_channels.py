@@ -46,6 +46,8 @@ class Link(NamedTuple):
 
     channels: Mapping[uuid.UUID, SideChannel]
     take_outgoing: Callable[[], bytes]
+    leave: Callable[[], object] = lambda: None
+    """Stops messages from piling up for a seat that is empty."""
 
 
 class SideChannels:

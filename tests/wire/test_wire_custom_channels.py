@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from brainforge import OutgoingMessage, SideChannel, UserError
-from support.puppet import Api4Puppet, agent, frame, text
+from support.puppet import Api4Puppet, agent, frame, text, wait_until
 
 ID = "0b5f3c1e-7a52-4d0c-9a11-3e6f2d8c4b70"
 BALL = {"Ball": [agent(0)]}
@@ -57,6 +57,18 @@ def test_a_shared_channel_reaches_and_hears_every_player_once(stage, log):
     late.play(BALL, said("I am late"))
     assert chat.heard == ["I am early", "I am late"]
     assert "Ignoring" not in log.text
+
+
+def test_no_messages_pile_up_for_a_retired_player(stage):
+    chat = Chat("level 1")
+    stage.open(num_envs=2, side_channels=[chat])
+    kept = stage.all_puppets()[0].shake_hands()
+    stage.pool.resize(1)
+    chat.say("drop a crate")
+    wait_until(lambda: kept.play(BALL) and len(stage.pool.ports) == 1)
+    stage.pool.resize(2)
+    frames = stage.next_puppet().shake_hands().first_orders.side_channel
+    assert frames.endswith(said("level 1")) and frames.count(uuid.UUID(ID).bytes_le) == 1
 
 
 def test_a_replacement_gets_the_opening_again_but_no_message_that_was_delivered(stage):
