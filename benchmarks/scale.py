@@ -34,6 +34,7 @@ HEADINGS = ["Step time", "Players", "Trainer   ", "Steps/s", "Of the ceiling", "
 class Speed(NamedTuple):
     steps_per_second: float
     step_seconds: float  # the mean, as the players measured it
+    period: tuple[float, float]  # when the timing began and ended
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ class Case:
 
 def main() -> None:
     arguments = parse_arguments()
-    document = yaml.safe_load((arguments.configs / BALL.config).read_text(encoding="utf-8"))
-    settings = document["behaviors"][BALL.behavior.name] | {"threaded": True}
+    settings = threaded_settings(arguments.configs)
     cluster = ["--ray-address", arguments.ray_address] if arguments.ray_address else []
 
     def run(trainer: Contender, case: Case, flags: list[str], baseline: Speed | None) -> Speed:
@@ -86,6 +86,11 @@ def main() -> None:
                 ports = ["--base-port", str(free_port())]
                 baseline = run(official(arguments.official), case, ports, None)
             run(brainforge(), case, ["--base-port", "0", *cluster], baseline)
+
+
+def threaded_settings(configs: Path) -> dict[str, Any]:
+    document = yaml.safe_load((configs / BALL.config).read_text(encoding="utf-8"))
+    return document["behaviors"][BALL.behavior.name] | {"threaded": True}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -149,7 +154,7 @@ def summarize(traces: list[np.ndarray], case: Case) -> Speed:
     if sum(trace[0, 0] <= times[first] for trace in traces) < case.players:
         raise SystemExit("Not all players had started when the timing began. Run it again.")
     rate = (last - first) * BALL.agents / (times[last] - times[first])
-    return Speed(rate, step_seconds[first:last].mean())
+    return Speed(rate, step_seconds[first:last].mean(), (times[first], times[last]))
 
 
 def figures(speed: Speed, case: Case, baseline: Speed | None) -> list[str]:

@@ -1,5 +1,6 @@
 """The whole configuration of a run. Every section's class can be imported from here."""
 
+import random
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
@@ -127,6 +128,13 @@ class RunSettings(Section):
     def retire(self, messages: Mapping[str, str]) -> None:
         """Has these brains of a flat file refused, each with its message, if a game has them."""
         self._retired = dict(messages)
+
+    def with_seed(self) -> Self:
+        """A copy with a drawn seed in place of -1, so that configuration.yaml repeats the run."""
+        settings = self.model_copy(deep=True)
+        if settings.env_settings.seed == -1:
+            settings.env_settings.seed = random.randrange(10_000)
+        return settings
 
     def for_behavior(self, name: str) -> BehaviorSettings:
         """The settings of the behaviour that the game calls `name` (without `?team=`)."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.config.versions import release
-from brainforge.trainers.run import stop_on_signals, with_seed
+from brainforge.trainers.interrupts import stop_on_signals
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
 from brainforge.unity_envs.demo import RecordingReader, no_steps_in
@@ -27,7 +27,7 @@ def clone(settings: RunSettings, package: str = "") -> None:
         )
     if package and not release(package):
         raise UserError(f"--package {package!r} is not a version. Give one such as 3.0.0.")
-    settings = with_seed(settings)
+    settings = settings.with_seed()
     brains = _recorded_brains(settings, package)
     with stop_on_signals() as stop, RunFolder(settings) as folder:
         load_tensorflow(settings)

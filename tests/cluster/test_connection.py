@@ -23,7 +23,7 @@ pytestmark = pytest.mark.ray
 TRAINER = """
 import sys
 from brainforge.trainers.cluster.connection import connected
-from brainforge.trainers.run import stop_on_signals
+from brainforge.trainers.interrupts import stop_on_signals
 
 with stop_on_signals() as stop:
     with connected("local"):

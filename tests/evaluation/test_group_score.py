@@ -38,7 +38,9 @@ def test_a_group_s_episode_counts_once_however_many_members_are_left():
             judge.note(ended)
             stats.add_episodes(ended)
             scorer.on_episodes(EndedEpisodes("A", turn, *ended[:3], ended.group_returns))
-    curves = {tag: Curve(*np.array([[1], [1], [mean]])) for tag, mean in stats.summarize()[0].items()}
+    curves = {
+        tag: Curve(*np.array([[1], [1], [mean]])) for tag, mean in stats.summarize()[0].items()
+    }
 
     # The agents earn (1 + 1 + 4 + 0 + 0 + 0) / 6 = 1, and the groups (8 + 2) / 2 = 5.
     assert [

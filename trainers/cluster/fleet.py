@@ -33,7 +33,7 @@ def spread(players: int, nodes: list[Node]) -> dict[tuple[Node, int], int]:
     shares: Counter[Node] = Counter()
     for _ in range(players if nodes else 0):
         shares[max(nodes, key=lambda node: node.cores / (shares[node] + 0.5))] += 1
-    sizes = {}
+    sizes: dict[tuple[Node, int], int] = {}
     for node, share in shares.items():
         count = math.ceil(share / PLAYERS_PER_COLLECTOR)
         sizes |= {(node, index): (share + index) // count for index in range(count)}

@@ -15,7 +15,6 @@ from brainforge.trainers.evaluation.contenders import contenders_in, parameters_
 from brainforge.trainers.evaluation.scores import Score, score
 from brainforge.trainers.evaluation.sitting import Rules, Sitting
 from brainforge.trainers.evaluation.tally import Outcome
-from brainforge.trainers.run import with_seed
 from brainforge.unity_envs.custom_channels import CustomChannels
 from brainforge.unity_envs.games import find_game, with_steady_players
 
@@ -61,7 +60,7 @@ def evaluate(
     """
     if not targets or min(episodes, max_episode_steps) < 1:
         raise UserError("Give a model, and 1 or more for --episodes and --max-episode-steps.")
-    settings = with_steady_players(with_seed(settings))
+    settings = with_steady_players(settings.with_seed())
     seed, patience = settings.env_settings.seed, settings.env_settings.timeout_wait
     contenders = [one for target in targets for one in contenders_in(target, behavior, checkpoints)]
     opponents = contenders_in(against) if against else []

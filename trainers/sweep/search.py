@@ -16,7 +16,7 @@ from brainforge.config.section import deep_merge
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.cluster.connection import connected
 from brainforge.trainers.files import write_atomically
-from brainforge.trainers.run import stop_on_signals, with_seed
+from brainforge.trainers.interrupts import stop_on_signals
 from brainforge.trainers.sweep.folder import SweepFolder
 from brainforge.trainers.sweep.ledger import Ledger
 from brainforge.trainers.sweep.space import Space
@@ -40,7 +40,7 @@ def sweep(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> d
     space, folder = Space(settings, scene), SweepFolder(settings.checkpoint_settings)
     with stop_on_signals() as stop, _launcher(settings) as launch, folder.open() as storage:
         ledger = Ledger(storage, space, settings.sweep)
-        seed = ledger.begin(with_seed(settings).env_settings.seed, scene, settings.sweep.behavior)
+        seed = ledger.begin(settings.with_seed().env_settings.seed, scene, settings.sweep.behavior)
         search = _Search(settings, scene, space, folder, ledger, seed, launch)
         return search.run(trials, jobs, stop)
 

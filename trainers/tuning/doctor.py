@@ -14,7 +14,7 @@ import yaml
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.files import write_atomically
-from brainforge.trainers.run import stop_on_signals, with_seed
+from brainforge.trainers.interrupts import stop_on_signals
 from brainforge.trainers.tuning.census import Census
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.trainers.tuning.observer import Observer
@@ -35,7 +35,7 @@ def diagnose(
     if steps < 2:
         raise UserError(f"--steps is {steps}, which shows nothing. Give a few hundred.")
     _choose_output(output, force)  # A refusal should not cost a game.
-    settings = with_steady_players(with_seed(settings))
+    settings = with_steady_players(settings.with_seed())
     open_game = find_game(settings, scene)
     logs = Path(tempfile.mkdtemp(prefix="brainforge-doctor-"))
     with stop_on_signals() as stop, open_game(logs) as pool:

@@ -1,0 +1,98 @@
+"""Runs scale.py's players on two Ray nodes on this machine, and tells what a step costs whom.
+
+Costs are CPU time over the timed steps. The network's share is the loopback traffic beyond that of
+the same run without Ray, so nothing else may use loopback meanwhile. For Linux.
+"""
+
+import argparse
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from contenders import brainforge
+from local_cluster import LocalCluster
+from scale import PLAYER, Case, play, summarize, threaded_settings
+from speed import CONFIGS
+
+SECONDS_BETWEEN_SAMPLES = 1.0
+PARTS = ("Learner", "Collectors", "Ray's own processes")
+Sample = tuple[float, Counter[str]]  # the time, and the running totals
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--players", type=int, default=16)
+    parser.add_argument("--milliseconds", type=float, default=40, help="the time of a step")
+    parser.add_argument("--configs", type=Path, default=CONFIGS, help="the official config folder")
+    arguments = parser.parse_args()
+    settings = threaded_settings(arguments.configs)
+    case = Case(
+        arguments.players, arguments.milliseconds, settings["hyperparameters"]["buffer_size"]
+    )
+
+    alone = report("One machine", case, settings, [])
+    with LocalCluster() as cluster:
+        cluster.add_node()
+        spread = report("Two nodes", case, settings, ["--ray-address", cluster.address])
+    print(f"Network: {spread['bytes'] - alone['bytes']:.0f} bytes a step")
+
+
+def report(title: str, case: Case, settings: dict[str, Any], flags: list[str]) -> dict[str, float]:
+    """Returns each total's growth for a step."""
+    with sampling() as samples:
+        speed = summarize(play(brainforge(), case, settings, ["--base-port", "0", *flags]), case)
+    times, totals = zip(*samples, strict=True)
+    steps = speed.steps_per_second * np.diff(speed.period).item()
+    costs = {
+        key: np.diff(np.interp(speed.period, times, [t[key] for t in totals])).item() / steps
+        for key in (*PARTS, "bytes")
+    }
+    share = speed.steps_per_second / case.ceiling
+    print(f"{title}: {speed.steps_per_second:,.0f} steps/s, {share:.1%} of the ceiling")
+    for part in PARTS:
+        print(f"  {part}: {costs[part] * 1e6:.1f} µs a step", flush=True)
+    return costs
+
+
+@contextmanager
+def sampling() -> Iterator[list[Sample]]:
+    samples: list[Sample] = []
+    is_over = threading.Event()
+
+    def sample() -> None:
+        seconds: dict[tuple[str, int], float] = {}  # A process that has ended keeps its last.
+        while not is_over.wait(SECONDS_BETWEEN_SAMPLES):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    seconds[_part_of(process), process.pid] = sum(process.cpu_times()[:2])
+            totals: Any = Counter(bytes=psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
+            for (part, _), spent in seconds.items():
+                totals[part] += spent
+            samples.append((time.time(), totals))
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def _part_of(process: psutil.Process) -> str:
+    command = process.cmdline()
+    if str(PLAYER) in command:
+        return "Players"
+    if "train" in command:
+        return "Learner"
+    return "Collectors" if process.name().startswith("ray::") else "Ray's own processes"
+
+
+if __name__ == "__main__":
+    main()
