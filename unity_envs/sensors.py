@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from mlagents_envs.base_env import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
@@ -21,7 +22,11 @@ MAX_PLANES = 3 << 10
 """Colour planes in the PNG files of one observation."""
 
 CHANNELS_FIRST, CHANNELS_LAST = [1, 2, 2], [2, 2, 1]
+_PNG_SIGNATURE_BYTES = 8
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
+_PLAIN_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR%b%b\x08\x02\0\0\0"  # width, height; 8-bit RGB
+_PIXELS_FOR_TWO_THREADS = 4000  # A smaller picture is done before the other could wake.
+_helper = ThreadPoolExecutor(1, "brainforge-pictures")
 
 
 class SensorReader:
@@ -52,7 +57,15 @@ class SensorReader:
         chunks = [observation.floats.data for observation in observations]
         if set(map(len, chunks)) == {self._bytes}:
             return self._read_floats(b"".join(chunks), len(chunks))
-        return join_observations([self._read_one(observation) for observation in observations])
+        if len(observations) < 2 or math.prod(self.spec.shape[:2]) < _PIXELS_FOR_TWO_THREADS:
+            return join_observations(self._read_each(observations))
+        half = len(observations) // 2
+        theirs = _helper.submit(self._read_each, observations[:half])  # Pillow lets go of the GIL.
+        mine = self._read_each(observations[half:])
+        return join_observations(theirs.result() + mine)
+
+    def _read_each(self, observations: Sequence[wire.Observation]) -> list[np.ndarray]:
+        return [self._read_one(observation) for observation in observations]
 
     def _read_one(self, observation: wire.Observation) -> np.ndarray:
         if observation.compressed and len(self.spec.shape) == 3:
@@ -124,6 +137,11 @@ def decode_picture(file: bytes, sensor: ObservationSpec) -> np.ndarray:
     """An image file as uint8 [height, width, 3]. Its size is checked before its pixels."""
     height, width, _ = sensor.shape
     try:
+        if file.startswith(_PLAIN_PNG % (width.to_bytes(4), height.to_bytes(4))):
+            # Unity's kind goes straight to Pillow's decoder, since opening a file takes as long.
+            data = b"".join(chunk[8:-4] for chunk in _chunks(file) if chunk[4:8] == b"IDAT")
+            pixels = Image.frombytes("RGB", (width, height), data, "zip", "RGB").tobytes()
+            return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
         with Image.open(io.BytesIO(file), formats=("PNG", "JPEG")) as image:
             if image.size != (width, height):
                 raise wrong_size(sensor, f"a picture {image.height} high, {image.width} wide")
@@ -137,10 +155,11 @@ def decode_picture(file: bytes, sensor: ObservationSpec) -> np.ndarray:
 
 def map_channels(planes: np.ndarray, mapping: Sequence[int], channels: int) -> np.ndarray:
     """Sends plane i to channel mapping[i]. Planes that meet are averaged, and -1 drops one."""
+    if list(mapping[:channels]) == list(range(channels)) and set(mapping[channels:]) <= {-1}:
+        return planes[..., :channels]
     sources = [[i for i, target in enumerate(mapping) if target == c] for c in range(channels)]
     if all(len(source) == 1 for source in sources):
-        order = [source[0] for source in sources]
-        return planes[..., :channels] if order == list(range(channels)) else planes[..., order]
+        return planes[..., [source[0] for source in sources]]
     weights = np.zeros((planes.shape[-1], channels), np.float32)
     for channel, source in enumerate(sources):
         weights[source, channel] = 1 / (255 * len(source))
@@ -151,9 +170,15 @@ def _split_pngs(data: bytes) -> Iterator[bytes]:
     """Walks the chunks, since pixel data may hold any marker by chance."""
     start = 0
     while start < len(data):
-        end = start + 8
-        while end < len(data) and not data.startswith(_PNG_END, end):
-            end += 12 + int.from_bytes(data[end : end + 4])
-        end += len(_PNG_END)
+        end = start + _PNG_SIGNATURE_BYTES + sum(map(len, _chunks(data, start)))
         yield data[start:end]
         start = end
+
+
+def _chunks(data: bytes, start: int = 0) -> Iterator[bytes]:
+    """Those of the PNG file at `start`, each with its length, type, content and checksum."""
+    at, chunk = start + _PNG_SIGNATURE_BYTES, b""
+    while at < len(data) and chunk != _PNG_END:
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]
+        yield chunk
+        at += len(chunk)

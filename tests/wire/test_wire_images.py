@@ -76,6 +76,25 @@ def test_each_channel_is_the_mean_of_its_planes(stage, files, mapping, sources):
     np.testing.assert_allclose(as_floats(column), [expected], atol=1e-6)
 
 
+def test_large_pictures_keep_their_order_whatever_their_kind_of_png(stage):
+    """Noise takes several chunks, and transparency makes a file that Unity would not write."""
+    pictures = np.random.default_rng(0).integers(256, size=(5, 160, 170, 4), dtype=np.uint8)
+    files = [
+        png(picture if index % 2 else picture[..., :3]) for index, picture in enumerate(pictures)
+    ]
+    assert files[0].count(b"IDAT") > 1
+    column, _ = see(stage.start(), *(pngs(file, [3, 160, 170], FIRST) for file in files))
+    np.testing.assert_array_equal(column, pictures[..., :3])
+
+
+@pytest.mark.parametrize("damaged", [0, 1])
+def test_a_large_picture_that_breaks_off_is_explained(stage, damaged):
+    files = [png(np.random.default_rng(0).integers(256, size=(80, 80, 3), dtype=np.uint8))] * 2
+    files[damaged] = files[damaged][:9000]
+    with pytest.raises(UserError, match=r"'Camera'.*cannot be read"):
+        see(stage.start(), *(pngs(file, [3, 80, 80], FIRST) for file in files))
+
+
 def test_a_png_may_hold_the_markers_of_another(stage):
     decoy = PngInfo()
     decoy.add(b"tEXt", b"decoy\0" + png(255 - RGB))
