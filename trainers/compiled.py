@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import optree
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
 
+_HOST = "/job:localhost/replica:0/task:0/device:CPU:0"  # in full, or TensorFlow makes a copy
 _SMALLEST_BATCH = 16
 _CHUNK_BYTES = 8 << 20
 
@@ -18,9 +21,13 @@ class RowFunction:
     Batches are padded to powers of two, and long ones go in pieces, which bounds their memory.
     """
 
-    def __init__(self, function: Callable[..., Any], longest: int = 1024) -> None:
+    def __init__(
+        self, function: Callable[..., Any], longest: int = 1024, fits_first: bool = False
+    ) -> None:
+        """With `fits_first`, batches as long as the first, or a little shorter, get its length."""
         self._function = function
         self._longest = longest
+        self._usual = None if fits_first else 0
         self._programs: dict[tuple, _Program] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -35,13 +42,16 @@ class RowFunction:
                 for at in range(0, count, self._longest)
             ]
             return optree.tree_map(lambda *parts: np.concatenate(parts), *pieces)
-        return self._run(arrays, layout, max(_SMALLEST_BATCH, 1 << (count - 1).bit_length()))
+        if self._usual is None:
+            self._usual = count
+        size = max(_SMALLEST_BATCH, 1 << (count - 1).bit_length())
+        return self._run(arrays, layout, self._usual if count <= self._usual < size else size)
 
     def _run(self, arrays: list[np.ndarray], layout: optree.PyTreeSpec, size: int) -> Any:
         key = (size, *[(array.dtype, array.shape[1:]) for array in arrays])
-        if key not in self._programs:
-            self._programs[key] = _Program(self._function, arrays, layout, size)
-        return self._programs[key].run(arrays)
+        if not (program := self._programs.get(key)):
+            program = self._programs[key] = _Program(self._function, arrays, layout, size)
+        return program.run(arrays)
 
 
 class _Program:
@@ -56,11 +66,12 @@ class _Program:
     ) -> None:
         widths = [array.shape[1] if array.ndim == 2 else 0 for array in arrays]
         table = np.zeros((size, sum(widths)), np.float32)
-        self._padded = [
+        places = [
             table[:, part] if array.ndim == 2 else np.zeros((size, *array.shape[1:]), array.dtype)
             for array, part in zip(arrays, _slices(widths), strict=True)
         ]
-        self._fed = [table, *(padded for padded in self._padded if padded.ndim != 2)]
+        self._padded = [(index, place) for index, place in enumerate(places) if place.size]
+        self._fed = [table, *(place for place in places if place.ndim != 2)]
 
         def packed(table: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
             apart = iter(others)
@@ -75,16 +86,16 @@ class _Program:
 
         traced = tf.function(packed, jit_compile=True, autograph=False)
         self._concrete = traced.get_concrete_function(*map(tf.constant, self._fed))
-        self._weights = self._concrete.captured_inputs
+        self._name, self._weights = self._concrete.name.decode(), self._concrete.captured_inputs
+        self._context = context.context()
 
     def run(self, arrays: list[np.ndarray]) -> Any:
         count = len(arrays[0])
-        for padded, array in zip(self._padded, arrays, strict=True):
-            padded[:count] = array
-        # The flat call skips the matching of arguments, which takes as long as a small network.
-        (table,) = self._concrete.inference_fn.call_flat(
-            *map(tf.constant, self._fed), *self._weights
-        )
+        for index, padded in self._padded:
+            padded[:count] = arrays[index]
+        # Run as an operation: the Python around a function's call outlasts a small network.
+        inputs = [EagerTensor(array, _HOST) for array in self._fed] + self._weights
+        (table,) = execute.execute(self._name, 1, inputs, None, self._context)
         table = table.numpy()
         return self._layout.unflatten(
             [table[:count, part].astype(kind, copy=False) for part, kind in self._results]

@@ -16,6 +16,8 @@ from brainforge.trainers.agent_table import AgentTable
 from brainforge.trainers.compiled import RowFunction
 from brainforge.unity_envs.steps import Actions, Steps
 
+_NUMBERS_AHEAD = 1 << 13
+
 
 class Decisions(NamedTuple):
     inputs: Inputs
@@ -69,11 +71,12 @@ class Policy:
             actor.head is not None and not (actor.head.samples_in_game or exploration)
         )
         self._random = np.random.default_rng(seed)
+        self._drawn = self._draw(0)  # noise for the next turns
         self._agents = AgentTable(
             drift=np.zeros(self._continuous, np.float32),
             **{body.name: np.zeros(body.memory_size, np.float32) for body in self.bodies},
         )
-        self._decide = RowFunction(self._decide_with_weights)
+        self._decide = RowFunction(self._decide_with_weights, fits_first=model.has_images)
 
     def weights(self) -> list[np.ndarray]:
         """Those that it plays with: the actor's, then those of the critics' memories."""
@@ -122,21 +125,25 @@ class Policy:
 
     def _noise(self, ids: np.ndarray) -> np.ndarray:
         """Drawn outside the graph, so that one seed decides a run on any device."""
-        noise = np.zeros((len(ids), self._continuous + sum(self._branches)), np.float32)
-        if self._is_greedy:
-            return noise
-        normal, gumbel = noise[:, : self._continuous], noise[:, self._continuous :]
-        if normal.size:
-            normal[:] = self._random.standard_normal(normal.shape, np.float32)
-        if gumbel.size:
-            gumbel[:] = self._random.gumbel(size=gumbel.shape)
-        if exploration := self.exploration:
+        if len(self._drawn) < len(ids):
+            rows = len(ids) + _NUMBERS_AHEAD // self.model.action_width
+            self._drawn = np.concatenate([self._drawn, self._draw(rows)])
+        noise, self._drawn = self._drawn[: len(ids)], self._drawn[len(ids) :]
+        if (exploration := self.exploration) and not self._is_greedy:
+            normal = noise[:, : self._continuous]
             if exploration.theta < 1:
                 slots = self._agents.slots(ids)
                 normal += (1 - exploration.theta) * self._agents["drift"][slots]
                 self._agents["drift"][slots] = normal
             normal *= exploration.scale
         return noise
+
+    def _draw(self, rows: int) -> np.ndarray:
+        normal, gumbel = (rows, self._continuous), (rows, sum(self._branches))
+        if self._is_greedy:
+            return np.zeros((rows, self.model.action_width), np.float32)
+        parts = self._random.standard_normal(normal, np.float32), self._random.gumbel(size=gumbel)
+        return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def _decide_with_weights(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
         with self._frozen.weights_in_place() if self._frozen else nullcontext():

@@ -21,6 +21,20 @@ def test_any_batch_size_gives_its_own_rows_from_a_few_programs():
     assert traced == [16, 32]
 
 
+def test_a_function_that_fits_its_first_batch_pads_only_the_others():
+    traced = []
+
+    def double(column):
+        traced.append(column.shape[0])
+        return 2 * column
+
+    function = RowFunction(double, fits_first=True)
+    for count in (9, 3, 9, 10, 20):
+        column = np.arange(count, dtype=np.float32)[:, np.newaxis]
+        assert np.array_equal(function(column), 2 * column)
+    assert traced == [9, 16, 32]
+
+
 @pytest.mark.parametrize("looped", [True, False])
 def test_every_minibatch_is_taken_once_in_order_whatever_their_number(looped):
     digits, traced = tf.Variable(0.0), []
