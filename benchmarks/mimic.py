@@ -10,9 +10,10 @@ from client import Client
 from quiz import Quiz
 from workloads import WORKLOADS, Workload
 
+from brainforge.unity_envs.protocol import METHOD
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
-from brainforge.unity_envs.scenes.player import METHOD, Player, unity_arguments
+from brainforge.unity_envs.scenes.player import Player, unity_arguments
 from brainforge.unity_envs.scenes.scene import Actions, Scene
 
 QUESTIONS = 4096

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 from operator import attrgetter
 
 import numpy as np
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from brainforge.config.errors import UserError
+from brainforge.unity_envs.byte_table import ByteTable, nested, padded_varints, varint_width
 from brainforge.unity_envs.proto import exchange_pb2 as wire
 from brainforge.unity_envs.sensors import SensorReader, most_agents, too_many_agents
 from brainforge.unity_envs.steps import Actions, Brain, Steps
@@ -18,12 +18,13 @@ MAX_ACTION_SIZE = 1 << 16
 
 _SCALARS = np.dtype(
     [
-        ("id", "u4"),
+        ("id", "i8"),
         ("reward", "f4"),
         ("interrupted", "?"),
-        ("group_id", "u4"),
+        ("group_id", "i8"),
         ("group_reward", "f4"),
-    ]
+    ],
+    align=True,  # or NumPy would copy a column for each operation on it
 )
 _scalars_of = attrgetter(*_SCALARS.names or ())
 
@@ -56,12 +57,11 @@ class AgentReader:
                 f"have {sorted(counts)}. Give all agents of a behaviour the same sensors."
             )
         scalars = np.fromiter(map(_scalars_of, entries), _SCALARS, len(entries))
-        offset = np.int64(id_offset)
         group_ids = scalars["group_id"]
         return Steps(
             self.brain,
             done,
-            ids=scalars["id"] + offset,
+            ids=scalars["id"] + id_offset,
             observations=[
                 sensor.read([agent[index] for agent in observations])
                 for index, sensor in enumerate(self._sensors)
@@ -69,7 +69,7 @@ class AgentReader:
             allowed=self._read_masks(entries),
             rewards=scalars["reward"],
             interrupted=scalars["interrupted"],
-            group_ids=np.where(group_ids, group_ids + offset, 0),
+            group_ids=np.where(group_ids, group_ids + id_offset, 0),
             group_rewards=scalars["group_reward"],
         )
 
@@ -104,49 +104,27 @@ def checked_actions(behavior: str, spec: ActionSpec) -> ActionSpec:
     return spec
 
 
-def encode_actions(actions: Actions, spec: ActionSpec, combined_only: bool = False) -> bytes:
-    """An encoded `wire.Actions`. Every entry has one width, so NumPy writes them all at once."""
-    records = _blank_action(spec, combined_only).repeat(len(actions.continuous))
-    if spec.continuous_size:
-        records["combined"][:, : spec.continuous_size] = actions.continuous
+class ActionWriter:
+    """Encodes a behaviour's actions as a `wire.Actions`."""
+
+    def __init__(self, spec: ActionSpec, combined_only: bool = False) -> None:
+        size, branches = spec
+        self._width = varint_width(max(branches, default=0))
+        continuous = ("continuous", "<f4", (size,))
+        action = wire.Action
+        parts = nested(
+            action.COMBINED_FIELD_NUMBER, [continuous, ("discrete", "<f4", (len(branches),))]
+        )
         if not combined_only:
-            records["continuous"] = actions.continuous
-    if spec.discrete_branches:
-        records["combined"][:, spec.continuous_size :] = actions.discrete
-        if not combined_only:
-            records["discrete"] = _padded_varints(actions.discrete, records["discrete"].shape[-1])
-    return records.tobytes()
+            parts += nested(action.CONTINUOUS_FIELD_NUMBER, [continuous])
+            parts += nested(
+                action.DISCRETE_FIELD_NUMBER, [("varints", "u1", (len(branches), self._width))]
+            )
+        self._table = ByteTable(nested(wire.Actions.ENTRIES_FIELD_NUMBER, parts))
 
-
-@cache
-def _blank_action(spec: ActionSpec, combined_only: bool) -> np.ndarray:
-    """One entry as a record, with its tags and lengths filled in."""
-    continuous_size, branches = spec
-    varint_width = -(-max(branches, default=1).bit_length() // 7)
-    fields = [
-        ("combined", 1, np.dtype(("<f4", (continuous_size + len(branches),)))),
-        ("continuous", 6, np.dtype(("<f4", (continuous_size,)))),
-        ("discrete", 7, np.dtype(("u1", (len(branches), varint_width)))),
-    ]
-    body, layout = b"", []
-    for name, number, kind in fields[:1] if combined_only else fields:
-        if kind.itemsize:
-            prefix = _field_prefix(number, kind.itemsize)
-            body += prefix + bytes(kind.itemsize)
-            layout += [(f"{name}_prefix", np.dtype(f"V{len(prefix)}")), (name, kind)]
-    prefix = _field_prefix(1, len(body))
-    return np.frombuffer(prefix + body, [("prefix", np.dtype(f"V{len(prefix)}")), *layout])
-
-
-def _field_prefix(number: int, length: int) -> bytes:
-    width = -(-length.bit_length() // 7)
-    return bytes([number << 3 | 2]) + _padded_varints(np.array(length), width).tobytes()
-
-
-def _padded_varints(values: np.ndarray, width: int) -> np.ndarray:
-    """uint8 [..., width]. Protobuf lets a varint have more bytes than it needs."""
-    if width == 1:
-        return values[..., np.newaxis].astype(np.uint8)
-    digits = (values[..., np.newaxis] >> 7 * np.arange(width)) & 0x7F
-    digits[..., :-1] |= 0x80
-    return digits.astype(np.uint8)
+    def write(self, actions: Actions) -> bytes:
+        continuous, discrete = actions
+        varints = padded_varints(discrete, self._width)
+        return self._table.fill(
+            len(continuous), continuous=continuous, discrete=discrete, varints=varints
+        ).tobytes()

@@ -6,22 +6,13 @@ from dataclasses import dataclass, field
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.versions import release
-from brainforge.unity_envs.codec import AgentReader, encode_actions
+from brainforge.unity_envs.codec import ActionWriter, AgentReader
 from brainforge.unity_envs.proto import exchange_pb2 as wire
+from brainforge.unity_envs.protocol import API_VERSION, CAPABILITIES, CLOSE, GO_ON, METHOD
 from brainforge.unity_envs.side_channels import GameStat, Link, SideChannels
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 
-API_VERSION = "1.5.0"
-GO_ON, _CLOSE = 200, 400
-FAREWELL = wire.Message(header=wire.Header(status=_CLOSE)).SerializeToString()
-CAPABILITIES = wire.Capabilities(
-    base=True,
-    concatenated_pngs=True,
-    channel_mapping=True,
-    hybrid_actions=True,
-    variable_length_observations=True,
-    groups=True,
-)
+FAREWELL = wire.Message(header=wire.Header(status=CLOSE)).SerializeToString()
 
 
 @dataclass
@@ -43,7 +34,7 @@ class Stranger(Exception):
 class Dialogue:
     """Each `hear` is followed by one `reply`."""
 
-    method = b"/communicator_objects.UnityToExternalProto/Exchange"
+    method = METHOD.encode()
 
     def __init__(self, settings: RunSettings, seed: int, custom: Link) -> None:
         self._settings = settings.env_settings
@@ -52,7 +43,7 @@ class Dialogue:
         self._package_version = ""
         self._announced: dict[str, wire.Behavior] = {}
         self._readers: dict[str, AgentReader] = {}
-        self._keys: dict[Brain, str] = {}
+        self._writers: dict[Brain, tuple[str, ActionWriter]] = {}  # each with its name on the wire
         self._requests = 0
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
@@ -96,7 +87,8 @@ class Dialogue:
             orders.command = wire.Orders.RESET
         orders.side_channel = self._channels.take_outgoing()
         for brain, chosen in actions.items():
-            orders.actions[self._keys[brain]] = encode_actions(chosen, brain.spec.action_spec)
+            key, writer = self._writers[brain]
+            orders.actions[key] = writer.write(chosen)
         return message.SerializeToString()
 
     def _hear_hello(self, hello: wire.PlayerHello) -> None:
@@ -124,7 +116,7 @@ class Dialogue:
         reader = self._readers[key] = AgentReader(
             self._announced[key], first, self._package_version, self._settings.raw_image_order
         )
-        self._keys[reader.brain] = key
+        self._writers[reader.brain] = key, ActionWriter(reader.brain.spec.action_spec)
         return reader
 
 

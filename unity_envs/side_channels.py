@@ -6,7 +6,7 @@ import struct
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from brainforge.config.errors import UserError
@@ -18,6 +18,7 @@ from brainforge.config.settings import (
     Sampler,
     UniformSampler,
 )
+from brainforge.unity_envs.protocol import split_frames
 
 # mlagents_envs.side_channel imports one generated module that current protobuf refuses to load.
 # It serves only Unity's usage telemetry, which we never send.
@@ -37,8 +38,6 @@ logger = logging.getLogger(__name__)
 
 Aggregation: TypeAlias = stats.StatsAggregationMethod
 GameStat = tuple[str, float, Aggregation]
-
-_FRAME_HEADER = struct.Struct("<16sI")
 
 
 class Link(NamedTuple):
@@ -107,15 +106,3 @@ class SideChannels:
             self._unsound.add(key)
             logger.warning("The game's statistic %r has NaN or infinity, which is left out.", key)
         return False
-
-
-def split_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:
-    """Unity's own reader would warn of an unknown channel at every step, and trusts lengths."""
-    offset = 0
-    while offset < len(data):
-        channel_id, length = _FRAME_HEADER.unpack_from(data, offset)
-        start = offset + _FRAME_HEADER.size
-        offset = start + length
-        if offset > len(data):
-            raise ValueError(f"a frame claims {length} bytes, and has {len(data) - start}")
-        yield uuid.UUID(bytes_le=channel_id), data[start:offset]

@@ -192,7 +192,7 @@ def test_the_trainers_seed_decides_the_scene():
 
 def test_parameters_arrive_before_the_reset_that_they_come_with():
     def gravity(value):
-        return PARAMETERS_CHANNEL + struct.pack("<ii7sif", 19, 7, b"gravity", 0, value)
+        return PARAMETERS_CHANNEL.bytes_le + struct.pack("<ii7sif", 19, 7, b"gravity", 0, value)
 
     replies = [*handshake(side_channel=gravity(3)), order(wire.Orders.RESET, gravity(5)), CLOSE]
     for request, value in zip(converse(Ball, replies)[2:], (3, 5), strict=True):

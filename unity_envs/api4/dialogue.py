@@ -7,9 +7,10 @@ from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.api4.parameters import ResetParameters
 from brainforge.unity_envs.api4.reader import API_VERSION, EntryReader
 from brainforge.unity_envs.api4.roster import Roster
-from brainforge.unity_envs.codec import encode_actions
-from brainforge.unity_envs.dialogue import GO_ON, Heard, Stranger, unknown_protocol
+from brainforge.unity_envs.codec import ActionWriter
+from brainforge.unity_envs.dialogue import Heard, Stranger, unknown_protocol
 from brainforge.unity_envs.proto import api4_pb2 as wire
+from brainforge.unity_envs.protocol import GO_ON
 from brainforge.unity_envs.steps import Actions, Brain
 
 _FIRST_STEP = 3
@@ -29,6 +30,7 @@ class Api4Dialogue:
         )
         self._parameters = ResetParameters([], seed)
         self._rosters: dict[str, Roster] = {}
+        self._writers: dict[Brain, ActionWriter] = {}
         self._requests = 0
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
@@ -76,8 +78,9 @@ class Api4Dialogue:
         if reset or self._requests < _FIRST_STEP:
             self._order_reset(orders)
         for brain, chosen in actions.items():
-            spec = brain.spec.action_spec
-            orders.actions[brain.name] = encode_actions(chosen, spec, combined_only=True)
+            if brain not in self._writers:
+                self._writers[brain] = ActionWriter(brain.spec.action_spec, combined_only=True)
+            orders.actions[brain.name] = self._writers[brain].write(chosen)
         return message.SerializeToString()
 
     def _order_reset(self, orders: wire.Orders) -> None:

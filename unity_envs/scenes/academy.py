@@ -1,15 +1,17 @@
 """What a scene shares with the trainer besides steps: the seed, parameters and statistics."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 from uuid import UUID
 
 import numpy as np
 
-PARAMETERS_CHANNEL = UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
-STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
+from brainforge.unity_envs.protocol import split_frames
+
+PARAMETERS_CHANNEL = UUID("534c891e-810f-11ea-a9d0-822485860400")
+STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 
 Sampler = Callable[[int], np.ndarray]
 
@@ -41,10 +43,10 @@ class Academy:
     def report(self, name: str, value: float, how: Aggregation = Aggregation.AVERAGE) -> None:
         """Sends a statistic with the next request."""
         payload = _with_length(name.encode("ascii")) + struct.pack("<fi", value, how)
-        self._outbox += STATS_CHANNEL + _with_length(payload)
+        self._outbox += STATS_CHANNEL.bytes_le + _with_length(payload)
 
     def receive(self, frames: bytes) -> None:
-        for channel, payload in _split_frames(frames):
+        for channel, payload in split_frames(frames):
             if channel == PARAMETERS_CHANNEL:
                 name, value = _split_by_length(payload)
                 self._samplers[name.decode("ascii")] = _read_sampler(value)
@@ -65,13 +67,6 @@ def _with_length(data: bytes) -> bytes:
 def _split_by_length(data: bytes) -> tuple[bytes, bytes]:
     end = 4 + struct.unpack_from("<i", data)[0]
     return data[4:end], data[end:]
-
-
-def _split_frames(frames: bytes) -> Iterator[tuple[bytes, bytes]]:
-    while frames:
-        channel = frames[:16]
-        payload, frames = _split_by_length(frames[16:])
-        yield channel, payload
 
 
 def _read_sampler(data: bytes) -> Sampler:

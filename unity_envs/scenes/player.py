@@ -8,29 +8,22 @@ from typing import NoReturn
 import grpc
 
 from brainforge.unity_envs.proto import exchange_pb2 as wire
+from brainforge.unity_envs.protocol import API_VERSION, CAPABILITIES, GO_ON, METHOD
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
 from brainforge.unity_envs.scenes.scene import Scene
 
-METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
 CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.minimal_stack", 1),
 ]
-GO_ON = wire.Header(status=200)
+HEADER = wire.Header(status=GO_ON)
 HELLO = wire.PlayerHello(
     name="AcademySingleton",
-    api_version="1.5.0",
+    api_version=API_VERSION,
     package_version="4.0.0",
-    capabilities=wire.Capabilities(
-        base=True,
-        concatenated_pngs=True,
-        channel_mapping=True,
-        hybrid_actions=True,
-        variable_length_observations=True,
-        groups=True,
-    ),
+    capabilities=CAPABILITIES,
 )
 
 Exchange = Callable[[bytes], bytes]
@@ -64,10 +57,10 @@ class Player:
             log.info("The trainer closed the connection.")
 
     def _converse(self, exchange: Exchange) -> NoReturn:
-        greeting = wire.Message(header=GO_ON, request=wire.Request(hello=HELLO))
+        greeting = wire.Message(header=HEADER, request=wire.Request(hello=HELLO))
         hello = _ask(exchange, greeting.SerializeToString()).hello
         academy = Academy(hello.seed, areas=max(hello.num_areas, 1))
-        orders = _ask(exchange, wire.Message(header=GO_ON).SerializeToString()).orders
+        orders = _ask(exchange, wire.Message(header=HEADER).SerializeToString()).orders
         academy.receive(orders.side_channel)
 
         scene = self._make_scene(academy)
@@ -104,6 +97,6 @@ class _TrainerClosed(Exception):
 def _ask(exchange: Exchange, request: bytes) -> wire.Reply:
     answer = wire.Message.FromString(exchange(request))
     reply = answer.reply
-    if answer.header.status != GO_ON.status or reply.orders.command == wire.Orders.QUIT:
+    if answer.header.status != GO_ON or reply.orders.command == wire.Orders.QUIT:
         raise _TrainerClosed
     return reply
