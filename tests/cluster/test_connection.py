@@ -175,6 +175,13 @@ class TestJoining:
         with pytest.raises(UserError, match=f"ray start --address={cluster.address}"):
             connected(cluster.address).__enter__()
 
+    def test_a_port_of_another_program_is_refused(self, cluster, monkeypatch):
+        monkeypatch.setattr("brainforge.trainers.cluster.connection._KNOCK_SECONDS", 1)
+        with socket.create_server(("127.0.0.1", 0)) as mute:
+            address = f"127.0.0.1:{mute.getsockname()[1]}"
+            with pytest.raises(UserError, match="is no head"), connected(address):
+                pass
+
     def test_a_programs_own_connection_is_used_and_left_open(self, cluster):
         import ray
 

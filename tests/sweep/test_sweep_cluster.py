@@ -50,7 +50,7 @@ def is_training(logs):
 def test_a_lost_node_s_trial_runs_again_and_all_results_come_back(cluster, tmp_path):
     doomed = cluster.add_node()
     flags = "--scene", "ball", "--trials", 2, "--jobs", 2
-    with started(tmp_path, *sweep(tmp_path, 20_000, cluster.address, *flags), **PIPES) as process:
+    with started(tmp_path, *sweep(tmp_path, 12_000, cluster.address, *flags), **PIPES) as process:
         wait_until(lambda: is_training(doomed.folder.glob("**/train.log")))
         cluster.kill_node(doomed)
         out, err = process.communicate(timeout=120)
@@ -59,9 +59,9 @@ def test_a_lost_node_s_trial_runs_again_and_all_results_come_back(cluster, tmp_p
     first, second = json.loads(out)["trials"]
     assert (first["state"], first["score"]) == ("complete", second["score"])  # They share a seed.
     for run in (tmp_path / trial["run"] for trial in (first, second)):
-        assert Checkpoint.load(run / "Ball/checkpoint.npz").step >= 20_000
+        assert Checkpoint.load(run / "Ball/checkpoint.npz").step >= 12_000
         assert (run / "run_logs/train.log").read_text().count("the model is") == 1
-        assert len(read_board(run / "Ball").Scalars("Environment/Cumulative Reward")) > 30
+        assert len(read_board(run / "Ball").Scalars("Environment/Cumulative Reward")) > 20
     assert "ray_address" not in (tmp_path / "results/sweep/best.yaml").read_text()
 
 

@@ -3,6 +3,7 @@
 Ray has no settings for some of what this needs, so `setup.py` pins its minor version.
 """
 
+import json
 import logging
 import socket
 from collections.abc import Iterator
@@ -102,16 +103,19 @@ def _join(head: str) -> None:
     if not services.find_node_ids():  # Ray would wait a minute for one.
         raise no_node
     try:
-        with patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 2):  # Its 20 take minutes.
+        # Ray would wait a quarter of an hour for something that is no head to speak up.
+        ray._raylet.Config.initialize(json.dumps({"py_gcs_connect_timeout_s": _KNOCK_SECONDS}))
+        with patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 1):
             ray.init(head, logging_level=logging.ERROR, log_to_driver=False)
     except ray.exceptions.AuthenticationError as error:
         raise UserError(f"The Ray cluster at {head} does not let us in. {error}") from None
     except ConnectionError as error:
+        logger.debug("Ray: %s", error.__cause__)
         if "No node info" in str(error.__cause__):
             raise no_node from None
         raise UserError(
             f"What answers at {head} is no head of a Ray cluster. Check the port, and that the "
-            f"RAY_USE_TLS settings are those of the head. {error.__cause__ or error}"
+            "RAY_USE_TLS settings are those of the head."
         ) from None
     except RuntimeError as error:
         if "Version mismatch" not in str(error):
