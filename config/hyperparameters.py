@@ -82,6 +82,11 @@ class PPOSettings(OnPolicySettings):
     )
     initial_deviation: float = Field(default=1.0, gt=0, description="Before the division by 3.")
 
+    @property
+    def trains_apart(self) -> bool:
+        """Whether there is a critic, and nothing ties its gradient steps to the actor's."""
+        return self.use_critic and not (self.shared_critic or self.max_grad_norm or self.target_kl)
+
     @model_validator(mode="after")
     def _check_options_apply(self) -> Self:
         if self.adaptive_kl_target and not self.kl_coefficient:

@@ -41,7 +41,7 @@ class GroupCritic(Network):
         self.heads = [layers.dense(signal, 1, gain=2**0.5) for signal in signals]
 
     def estimates(
-        self, members: Members, actions: tf.Tensor, length: int = 1
+        self, members: Members, actions: tf.Tensor, length: int = 1, restarts: Any = None
     ) -> tuple[tf.Tensor, tf.Tensor, tuple[tf.Tensor, ...]]:
         """The values and the baselines, both [B, signals], and the memories after them.
 
@@ -61,7 +61,7 @@ class GroupCritic(Network):
         for index, entities in enumerate((observing, counterfactual)):
             features = self.dense(self.attention(tf.reshape(entities, [-1, self.units]), present))
             if self.lstm:
-                features, memory = self.lstm(features, members.memories[index], length)
+                features, memory = self.lstm(features, members.memories[index], length, restarts)
                 memories.append(memory)
             features = tf.concat([features, size], axis=1)
             results.append(tf.concat([head(features) for head in self.heads], axis=1))

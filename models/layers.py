@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import keras
 
+from brainforge.models.convolution import Convolution
+
 
 @dataclass(frozen=True)
 class Layers:
@@ -45,7 +47,7 @@ class Layers:
     def convolution(
         self, part: str, filters: int, size: int, stride: int, activation: Any, **options: Any
     ) -> keras.Layer:
-        return keras.layers.Conv2D(
+        return Convolution(
             filters,
             size,
             stride,

@@ -18,9 +18,9 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor, split_branches
 from brainforge.trainers.algorithms.base import Figures, mean_over_steps
 from brainforge.trainers.algorithms.optimizer import Optimizer
-from brainforge.trainers.compiled import GradientSteps
 from brainforge.trainers.demonstrations import Demonstrations
 from brainforge.trainers.experience import NO_ROW, cut_links, follow_links, invert_links, take
+from brainforge.trainers.gradient_steps import GradientSteps
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Cloning:
         self._width = int(np.clip(batch_size // self._length, 1, len(starts)))
         self._optimizer = Optimizer("cloning", [actor], trainer.max_grad_norm)
         self.variables = self._optimizer.variables
-        self._steps = GradientSteps(self._step, _MINIBATCHES_AT_ONCE, looped=not model.has_images)
+        self._steps = GradientSteps(self._step, _MINIBATCHES_AT_ONCE)
         self._forward = tf.function(self.losses, jit_compile=True, autograph=False)
 
     def update(self, step: int, new_steps: int) -> Figures:

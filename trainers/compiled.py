@@ -12,7 +12,6 @@ from tensorflow.python.framework.ops import EagerTensor
 
 _HOST = "/job:localhost/replica:0/task:0/device:CPU:0"  # in full, or TensorFlow makes a copy
 _SMALLEST_BATCH = 16
-_CHUNK_BYTES = 8 << 20
 
 
 class RowFunction:
@@ -104,67 +103,3 @@ class _Program:
 
 def _slices(widths: list[int]) -> list[slice]:
     return [slice(*bounds) for bounds in pairwise(accumulate(widths, initial=0))]
-
-
-class GradientSteps:
-    """Compiles `step(minibatch, settings) -> figures`, and the loop over minibatches around it.
-
-    steps = GradientSteps(step, most=100, looped=True)
-    means = steps(gather, rows, settings)  # gather(rows[i:j]) gives those minibatches
-    """
-
-    STOP = "stop"
-    """A figure that ends the update once it is above 0."""
-
-    def __init__(
-        self, step: Callable[[Any, Any], dict[str, tf.Tensor]], most: int, looped: bool
-    ) -> None:
-        """At `most` this many minibatches go into one call.
-
-        Pass `looped` false for convolutions, which XLA makes many times slower inside a loop.
-        """
-        self._step = step
-        self._most = most if looped else 1
-        self._chunk = 0
-        self._names: list[str] = []
-        self._program = tf.function(self._loop, jit_compile=True, autograph=False)
-
-    def __call__(
-        self, gather: Callable[[np.ndarray], Any], rows: np.ndarray, settings: Any
-    ) -> dict[str, float]:
-        """The mean of each figure."""
-        if not self._chunk:
-            size = sum(array.nbytes for array in optree.tree_leaves(gather(rows[:1])))
-            self._chunk = max(1, min(self._most, _CHUNK_BYTES // size))
-        settings = optree.tree_map(np.float32, settings)
-        history = []
-        for at in range(0, len(rows), self._chunk):
-            # Every call has the same shapes: a short one is padded, and told where to stop.
-            picks = np.minimum(np.arange(at, at + self._chunk), len(rows) - 1)
-            count = np.int32(min(self._chunk, len(rows) - at))
-            arguments = optree.tree_map(tf.constant, (gather(rows[picks]), count, settings))
-            figures, done = self._program(*arguments)
-            history.append(figures.numpy()[: done.numpy()])
-            if self.STOP in self._names and history[-1][-1, self._names.index(self.STOP)] > 0:
-                break
-        means = np.concatenate(history).mean(axis=0).tolist()
-        return {
-            name: mean for name, mean in zip(self._names, means, strict=True) if name != self.STOP
-        }
-
-    def _loop(self, minibatches: Any, count: tf.Tensor, settings: Any) -> tuple[tf.Tensor, Any]:
-        def take_step(index: Any, _: Any, history: tf.TensorArray) -> tuple:
-            minibatch = optree.tree_map(lambda column: tf.gather(column, index), minibatches)
-            figures = self._step(minibatch, settings)
-            self._names = list(figures)
-            stops = tf.convert_to_tensor(figures.get(self.STOP, 0.0)) > 0
-            return index + 1, stops, history.write(index, tf.stack(list(figures.values())))
-
-        start = (tf.constant(0), tf.constant(False), tf.TensorArray(tf.float32, self._chunk))
-        if self._chunk == 1:
-            done, _, history = take_step(*start)
-        else:
-            done, _, history = tf.while_loop(
-                lambda index, stops, _: (index < count) & ~stops, take_step, start
-            )
-        return history.stack(), done

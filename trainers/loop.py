@@ -86,8 +86,8 @@ class Loop:
     def meet(self, first: Steps) -> None:
         brain, settings = first.brain, self._run.settings
         if brain.name not in self._trainers:
-            fit_threads_to(brain.spec)
             self._preset.meet(brain.name, self._collector.turn)
+            fit_threads_to(brain.spec, settings.for_behavior(brain.name))
             if not settings.checkpoint_settings.inference:
                 self._buffers.claim(first, settings.for_behavior(brain.name))
             self._trainers[brain.name] = Trainer(brain, self._run)

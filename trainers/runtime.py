@@ -12,16 +12,18 @@ from types import ModuleType
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings, RunSettings
+from brainforge.config.settings import BehaviorSettings, PPOSettings, RunSettings
 
 _STDERR = 2
 _ALL_CORES = 0
+_CPU_DEVICES = 3  # for an actor, a critic and the reward signals: see `side_by_side`
 _LARGE_PRODUCT = 1 << 22
 
 
 def load_tensorflow(settings: RunSettings) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")  # where the CPU has it
+    os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"  # Each device gets threads of its own.
     if settings.debug:
         tf = _import_tensorflow()
     else:
@@ -36,12 +38,21 @@ def load_tensorflow(settings: RunSettings) -> None:
     with suppress(RuntimeError):
         _choose_device(settings.torch_settings.device)
         tf.config.threading.set_inter_op_parallelism_threads(1)
-        tf.config.threading.set_intra_op_parallelism_threads(_useful_threads(settings))
+        behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
+        needs_all = any(
+            _is_large(behavior) and _has_cores_to_spare(behavior) for behavior in behaviors
+        )
+        tf.config.threading.set_intra_op_parallelism_threads(_ALL_CORES if needs_all else 1)
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        devices = [tf.config.LogicalDeviceConfiguration()] * _CPU_DEVICES
+        tf.config.set_logical_device_configuration(cpu, devices)
 
 
-def fit_threads_to(spec: BehaviorSpec) -> None:
+def fit_threads_to(spec: BehaviorSpec, behavior: BehaviorSettings) -> None:
     """Cameras and entities make any network large. It counts only before the first one is built."""
-    if any(len(sensor.shape) > 1 for sensor in spec.observation_specs):
+    if any(len(sensor.shape) > 1 for sensor in spec.observation_specs) and _has_cores_to_spare(
+        behavior
+    ):
         with suppress(RuntimeError):
             _import_tensorflow().config.threading.set_intra_op_parallelism_threads(_ALL_CORES)
 
@@ -59,13 +70,15 @@ def _import_tensorflow() -> ModuleType:
     return importlib.import_module("tensorflow")
 
 
-def _useful_threads(settings: RunSettings) -> int:
-    """Small products are done before a second thread could wake."""
-    behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
-    return _ALL_CORES if any(map(_is_large, behaviors)) else 1
+def _has_cores_to_spare(behavior: BehaviorSettings) -> bool:
+    """Whether each of the networks that train side by side can have more than one."""
+    settings = behavior.hyperparameters
+    networks = 2 if isinstance(settings, PPOSettings) and settings.trains_apart else 1
+    return (os.cpu_count() or 1) >= 2 * networks
 
 
 def _is_large(behavior: BehaviorSettings) -> bool:
+    """Small products are done before a second thread could wake."""
     rows = behavior.hyperparameters.batch_size * (8 if behavior.trainer_type == "poca" else 1)
     return rows * max(behavior.network_settings.layer_sizes) ** 2 >= _LARGE_PRODUCT
 

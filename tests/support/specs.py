@@ -1,6 +1,7 @@
 """Behaviours and experience for tests that need no game."""
 
 import numpy as np
+import optree
 import tensorflow as tf
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 
@@ -58,7 +59,7 @@ def make_steps(brain, ids, observations=None, rewards=0.0, done=False, interrupt
 
 
 def tensors(arrays):
-    return tf.nest.map_structure(tf.constant, arrays)
+    return optree.tree_map(tf.constant, arrays)
 
 
 def shake(network, seed=0, scale=0.3):

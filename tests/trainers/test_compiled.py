@@ -1,8 +1,7 @@
 import numpy as np
-import pytest
 import tensorflow as tf
 
-from brainforge.trainers.compiled import GradientSteps, RowFunction
+from brainforge.trainers.compiled import RowFunction
 
 
 def test_any_batch_size_gives_its_own_rows_from_a_few_programs():
@@ -33,19 +32,3 @@ def test_a_function_that_fits_its_first_batch_pads_only_the_others():
         column = np.arange(count, dtype=np.float32)[:, np.newaxis]
         assert np.array_equal(function(column), 2 * column)
     assert traced == [9, 16, 32]
-
-
-@pytest.mark.parametrize("looped", [True, False])
-def test_every_minibatch_is_taken_once_in_order_whatever_their_number(looped):
-    digits, traced = tf.Variable(0.0), []
-
-    def step(minibatch, base):
-        traced.append(minibatch.shape)
-        digits.assign(digits * base + minibatch[0])
-        return {"digit": minibatch[0]}
-
-    steps = GradientSteps(step, most=3, looped=looped)
-    assert steps(np.float32, np.array([[1], [2], [3], [4], [5]]), 10) == {"digit": 3}
-    assert steps(np.float32, np.array([[6]]), 10) == {"digit": 6}
-    assert digits.numpy() == 123456
-    assert len(traced) == 1

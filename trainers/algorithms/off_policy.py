@@ -16,8 +16,8 @@ from brainforge.models.networks import Body
 from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
 from brainforge.trainers.algorithms.schedules import scheduled
 from brainforge.trainers.algorithms.signals import Outcomes, Signals
-from brainforge.trainers.compiled import GradientSteps
 from brainforge.trainers.experience import Experience
+from brainforge.trainers.gradient_steps import GradientSteps
 from brainforge.trainers.policy import Exploration
 from brainforge.trainers.replay import Replay, Transitions
 
@@ -98,7 +98,6 @@ class ReplayUpdates:
         self._steps = GradientSteps(
             lambda minibatch, rate: step(Batch(minibatch[0], minibatch[1], length, signals), rate),
             most=int(1.25 * self.block_steps / settings.steps_per_update) + 1,
-            looped=not model.has_images,
         )
         self._first_step: int | None = None
         self._done = {"steps_per_update": 0, "reward_signal_steps_per_update": 0}

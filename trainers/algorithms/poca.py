@@ -37,6 +37,7 @@ class Batch(NamedTuple):
     log_probs: Any
     estimates: Estimates
     members: Members
+    restarts: Any = None  # [B], for `Memory`
 
 
 def critic_loss(value_error: tf.Tensor, baseline_error: tf.Tensor) -> tf.Tensor:
@@ -62,7 +63,7 @@ class POCA:
         self.actor, self.signals = actor, signals
         self.critic = model.group_critic(self.signals.names)
         self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
-        self.rollouts = Rollouts(model, behavior, actor, self.signals, self._step, seed)
+        self.rollouts = Rollouts(model, behavior, actor, self.signals, [self._step], seed)
         self.variables = variables_of(self.actor, self.critic, self._optimizer, self.rollouts)
 
         self._estimate = self.rollouts.compile(lambda members: self.estimates(members, 1))
@@ -101,25 +102,27 @@ class POCA:
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
         mean = partial(mean_over_steps, is_step=is_step)
-        features = self.actor.body.features(batch.inputs, self._length)
+        features = self.actor.body.features(batch.inputs, self._length, batch.restarts)
         policy = self.actor.distribution(features, batch.inputs.allowed)
         log_ratio = policy.log_prob(batch.choices) - batch.log_probs
         loss, figures = policy_objective(
             log_ratio, batch.estimates.advantages, is_step, now.epsilon
         )
 
-        values, baselines, _ = self.estimates(batch.members, self._length)
+        values, baselines, _ = self.estimates(batch.members, self._length, batch.restarts)
         value_error = mean(value_loss(values, batch.estimates.returns))
         baseline_error = mean(value_loss(baselines, batch.estimates.returns))
         loss += critic_loss(value_error, baseline_error) - now.beta * mean(policy.entropy())
         errors = {"Losses/Value Loss": value_error, "Losses/Baseline Loss": baseline_error}
         return loss, figures | errors
 
-    def estimates(self, members: Members, length: int) -> tuple[tf.Tensor, tf.Tensor, tuple]:
+    def estimates(
+        self, members: Members, length: int, restarts: Any = None
+    ) -> tuple[tf.Tensor, tf.Tensor, tuple]:
         rows, places = members.present.shape
         flat = (tf.reshape(part, [rows * places, part.shape[2]]) for part in members.choices)
         actions = tf.reshape(self.actor.describe(Choices(*flat)), [rows, places, -1])
-        return self.critic.estimates(members, actions, length)
+        return self.critic.estimates(members, actions, length, restarts)
 
     def _members(self, block: Experience, rows: np.ndarray, chosen: np.ndarray) -> Members:
         return Members(

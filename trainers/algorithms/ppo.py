@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017), with the meanings of ML-Agents' keys."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from brainforge.config.settings import BehaviorSettings, PPOSettings
 from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor, Critic
+from brainforge.models.networks import Actor, Body, Critic
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import (
     Figures,
@@ -24,9 +25,11 @@ from brainforge.trainers.algorithms.base import (
 from brainforge.trainers.algorithms.optimizer import Optimizer
 from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled
 from brainforge.trainers.algorithms.signals import Signals
-from brainforge.trainers.compiled import GradientSteps
 from brainforge.trainers.experience import Experience, take
+from brainforge.trainers.gradient_steps import GradientSteps
 from brainforge.trainers.tags import KL
+
+VALUE_LOSS = "Losses/Value Loss"
 
 
 class Batch(NamedTuple):
@@ -35,6 +38,7 @@ class Batch(NamedTuple):
     log_probs: Any  # [B, action parts]
     estimates: Estimates
     old_policy: ActionDistribution | None  # only for the KL penalty
+    restarts: Any = None  # [B], for `Memory`
 
 
 def clipped_policy_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, epsilon: Any) -> tf.Tensor:
@@ -113,13 +117,21 @@ class PPO:
             self.critic = model.critic(signals.names, self.actor.body if is_shared else None)
         if settings.target_critic_tau:
             self._target = Target("target", self.critic)
-        self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
 
-        self.rollouts = Rollouts(model, behavior, actor, signals, self._step, seed)
+        parts = [(self.loss, [self.actor, self.critic])]
+        if settings.trains_apart and not model.has_one_stream:
+            parts = [(self._actor_loss, [self.actor]), (self._critic_loss, [self.critic])]
+        # Adam treats each weight alone, so two that take the same steps are one, and saved as one.
+        optimizers = [Optimizer("adam", networks, settings.max_grad_norm) for _, networks in parts]
+        steps = [
+            partial(self._step, loss, optimizer)
+            for (loss, _), optimizer in zip(parts, optimizers, strict=True)
+        ]
+        self.rollouts = Rollouts(model, behavior, actor, signals, steps, seed)
         self._values = self.rollouts.compile(self._values_for_advantages)
         self._policy = self.rollouts.compile(self._policy_as_columns)
         self.variables = variables_of(
-            self.actor, self.critic, self._target, self._optimizer, self.rollouts
+            self.actor, self.critic, self._target, *optimizers, self.rollouts
         )
         self._kl_factor = keras.Variable(1.0, trainable=False, name="kl_factor")  # its adaptation
         self.variables.append(self._kl_factor)
@@ -147,20 +159,34 @@ class PPO:
                 self._kl_factor.assign(adapted_kl_coefficient(float(self._kl_factor), kl, target))
         return figures
 
-    def _step(self, minibatch: tuple[Batch, tf.Tensor], now: Scheduled) -> Figures:
+    def _step(
+        self, loss_of: Callable, optimizer: Optimizer, minibatch: tuple, now: Scheduled
+    ) -> Figures:
         with tf.GradientTape() as tape:
-            loss, figures = self.loss(*minibatch, now)
-        self._optimizer.minimize(loss, tape, now.learning_rate)
-        if self._target and (tau := self._settings.target_critic_tau):
-            self._target.follow(tau)
+            loss, figures = loss_of(*minibatch, now)
+        optimizer.minimize(loss, tape, now.learning_rate)
+        if self._target and VALUE_LOSS in figures:
+            self._target.follow(self._settings.target_critic_tau)
         if self._settings.target_kl:
             figures[GradientSteps.STOP] = figures[KL] - self._settings.target_kl
         return figures
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
+        features = self._features(self.actor.body, batch)
+        loss, figures = self._actor_loss(batch, is_step, now, features)
+        if not self.critic:
+            return loss, figures
+        shared = features if self.critic.body is self.actor.body else None
+        critic_loss, critic_figures = self._critic_loss(batch, is_step, now, shared)
+        return loss + critic_loss, figures | critic_figures
+
+    def _actor_loss(
+        self, batch: Batch, is_step: tf.Tensor, now: Scheduled, features: Any = None
+    ) -> tuple[tf.Tensor, Figures]:
         settings, estimates = self._settings, batch.estimates
         mean = partial(mean_over_steps, is_step=is_step)
-        features = self.actor.body.features(batch.inputs, self._length)
+        if features is None:
+            features = self._features(self.actor.body, batch)
         policy = self.actor.distribution(features, batch.inputs.allowed)
         loss, figures = policy_objective(
             policy.log_prob(batch.choices) - batch.log_probs,
@@ -172,19 +198,25 @@ class PPO:
         loss -= now.beta * mean(policy.entropy())
         if batch.old_policy:
             loss += self._kl_coefficient * mean(batch.old_policy.kl(policy))
-        if not self.critic:
-            return loss, figures
+        return loss, figures
 
-        if self.critic.body is not self.actor.body:
-            features = self.critic.body.features(batch.inputs, self._length)
+    def _critic_loss(
+        self, batch: Batch, is_step: tf.Tensor, now: Scheduled, features: Any = None
+    ) -> tuple[tf.Tensor, Figures]:
+        assert self.critic
+        settings, estimates = self._settings, batch.estimates
+        if features is None:
+            features = self._features(self.critic.body, batch)
         values = self.critic.values(features)
         if settings.clip_value_loss:
-            error = mean(
-                clipped_value_loss(values, estimates.values, estimates.returns, now.epsilon)
-            )
+            errors = clipped_value_loss(values, estimates.values, estimates.returns, now.epsilon)
         else:
-            error = mean(value_loss(values, estimates.returns))
-        return loss + settings.value_loss_weight * error, figures | {"Losses/Value Loss": error}
+            errors = value_loss(values, estimates.returns)
+        error = mean_over_steps(errors, is_step)
+        return settings.value_loss_weight * error, {VALUE_LOSS: error}
+
+    def _features(self, body: Body, batch: Batch) -> tf.Tensor:
+        return body.features(batch.inputs, self._length, batch.restarts)
 
     def _values_for_advantages(self, inputs: Inputs) -> tf.Tensor:
         assert self.critic

@@ -1,7 +1,8 @@
 """What on-policy algorithms make of a block: advantages, and minibatches of sequences."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +14,18 @@ from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
 from brainforge.trainers.algorithms.handover import Handover
 from brainforge.trainers.algorithms.schedules import scheduled
+from brainforge.trainers.algorithms.sequences import restarts, sequences_of, shuffled_minibatches
 from brainforge.trainers.algorithms.signals import Outcomes, Signals
-from brainforge.trainers.compiled import GradientSteps, RowFunction
+from brainforge.trainers.compiled import RowFunction
 from brainforge.trainers.experience import (
     NO_ROW,
     Experience,
     cut_links,
-    follow_links,
     invert_links,
     sum_along_links,
 )
+from brainforge.trainers.gradient_steps import GradientSteps, Step
+from brainforge.trainers.side_by_side import side_by_side
 from brainforge.trainers.tags import EXPLAINED_VARIANCE
 
 SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
@@ -41,7 +44,11 @@ class Scheduled(NamedTuple):
 
 
 class Rollouts:
-    """The stages of an on-policy update around its gradient `step((batch, is_step), scheduled)`."""
+    """The stages of an on-policy update around its gradient `steps`.
+
+    Each is a `step((batch, is_step), scheduled)` for networks that no other one uses, the actor's
+    first. They run side by side, and so do the reward signals.
+    """
 
     def __init__(
         self,
@@ -49,7 +56,7 @@ class Rollouts:
         behavior: BehaviorSettings,
         actor: Actor,
         signals: Signals,
-        step: Callable[[Any, Scheduled], Figures],
+        steps: Sequence[Step],
         seed: int,
     ) -> None:
         assert isinstance(behavior.hyperparameters, OnPolicySettings)
@@ -58,9 +65,10 @@ class Rollouts:
         self._random = np.random.default_rng(seed)
         minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
         self.handover = Handover(actor)
-        self._steps = GradientSteps(
-            self.handover.restrain(step), minibatches, looped=not model.has_images
-        )
+        self._steps = [
+            GradientSteps(step, minibatches)
+            for step in (self.handover.restrain(steps[0]), *steps[1:])
+        ]
         self._reward_scale = None
         if settings.normalize_rewards:
             self._reward_scale = Normalizer(len(signals.names), "reward_scale")
@@ -107,22 +115,25 @@ class Rollouts:
         estimates: Estimates,
         moment: Moment,
     ) -> Figures:
-        """Runs the epochs on what `gather` gives for the block's rows."""
+        """Runs the epochs on the batches that `gather` gives for the block's rows."""
         settings, steps = self._settings, experience.steps
+        length = self._model.sequence_length
+        sequences = sequences_of(
+            experience, trajectory_links(experience, self._time_horizon), length
+        )
         rows = shuffled_minibatches(
-            steps,
-            trajectory_links(experience, self._time_horizon),
-            self._model.sequence_length,
-            settings.batch_size,
-            settings.num_epoch,
-            self._random,
+            sequences, settings.batch_size, settings.num_epoch, self._random
         )
         now = Scheduled(*(scheduled(settings, key, moment.progress) for key in Scheduled._fields))
-        figures = self._steps(
-            lambda rows: (gather(rows), (rows != NO_ROW).astype(np.float32)), rows, now
-        )
+
+        def minibatches(rows: np.ndarray) -> tuple[Any, np.ndarray]:
+            batch = gather(rows)._replace(restarts=restarts(rows, experience.next_row, length))
+            return batch, (rows != NO_ROW).astype(np.float32)
+
+        jobs = [partial(run, minibatches, rows, now) for run in self._steps]
+        jobs.append(partial(self._signals.learn, partial(Outcomes.of, experience), rows))
+        figures = reduce(or_, side_by_side(jobs))
         self.handover.count_update()
-        figures |= self._signals.learn(partial(Outcomes.of, experience), rows)
         values, returns = estimates.values[steps], estimates.returns[steps]
         unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
         return figures | {
@@ -169,24 +180,3 @@ def generalized_advantages(
     """
     errors = rewards + gamma * next_values - values
     return sum_along_links(importance * errors, importance * gamma * lambd, links)
-
-
-def shuffled_minibatches(
-    steps: np.ndarray,
-    links: np.ndarray,
-    length: int,
-    batch_size: int,
-    epochs: int,
-    random: np.random.Generator,
-) -> np.ndarray:
-    """Rows [minibatches, length * sequences], time-major, with NO_ROW after a short sequence.
-
-    Each epoch shuffles the sequences and drops those that do not fill a minibatch.
-    """
-    links = cut_links(links, length)
-    starts = steps[invert_links(links)[steps] == NO_ROW]
-    width = batch_size // length
-    used = len(starts) // width * width
-    order = np.concatenate([random.permutation(starts)[:used] for _ in range(epochs)])
-    rows = follow_links(order.reshape(-1, width), links, length)
-    return rows.swapaxes(0, 1).reshape(-1, length * width)

@@ -25,9 +25,10 @@ from brainforge.trainers.algorithms.signals.custom import build_signal
 from brainforge.trainers.algorithms.signals.gail import GAIL
 from brainforge.trainers.algorithms.signals.pairs import LearnedSignal, Pairs
 from brainforge.trainers.algorithms.signals.rnd import RND
-from brainforge.trainers.compiled import GradientSteps, RowFunction
+from brainforge.trainers.compiled import RowFunction
 from brainforge.trainers.demonstrations import Demonstrations
 from brainforge.trainers.experience import NO_ROW, Experience, take
+from brainforge.trainers.gradient_steps import GradientSteps
 
 _MINIBATCHES_TOGETHER = 32
 
@@ -95,7 +96,7 @@ class Signals:
             for variable in variables_of(*learner.signal.networks, learner.optimizer)
         ]
         self._block_rewards = RowFunction(self.rewards, longest=256)
-        self._steps = GradientSteps(self._step, _MINIBATCHES_TOGETHER, looped=not model.has_images)
+        self._steps = GradientSteps(self._step, _MINIBATCHES_TOGETHER)
 
     @property
     def has_networks(self) -> bool:

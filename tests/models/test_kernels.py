@@ -1,0 +1,54 @@
+"""What is written out for speed gives the values and gradients of the plain form."""
+
+import random
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from brainforge.models.convolution import tiled_convolution
+from brainforge.models.layers import Layers
+from brainforge.models.memory import Memory
+
+
+def normal(*shape):
+    return tf.constant(np.random.default_rng(shape).normal(size=shape), tf.float32)
+
+
+def assert_same(fast, plain, sources):
+    results = []
+    for function in (fast, plain):
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            values = function()
+        results.append([values, *tape.gradient(values, sources, normal(*values.shape))])
+    for ours, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("side", "stride"), [(8, 4), (4, 2), (6, 2)])
+def test_a_tiled_convolution_is_a_convolution(side, stride):
+    images, kernel = normal(2, 21, 26, 3), normal(side, side, 3, 5)
+    assert_same(
+        lambda: tiled_convolution(images, kernel, stride),
+        lambda: tf.nn.conv2d(images, kernel, stride, "VALID"),
+        [images, kernel],
+    )
+
+
+def test_sequences_with_restarts_are_single_steps_in_a_row():
+    memory = Memory(6, Layers("lstm", random.Random(0)))
+    features, given = normal(10, 4), normal(10, 6)
+    restarts = np.isin(np.arange(10), [0, 1, 4, 7, 9])
+    memory(features, given)
+
+    def step_by_step():
+        state, outputs = given[:2], []
+        for rows in (slice(at, at + 2) for at in range(0, 10, 2)):
+            state = tf.where(restarts[rows, np.newaxis], given[rows], state)
+            output, state = memory(features[rows], state)
+            outputs.append(output)
+        return tf.concat(outputs, axis=0)
+
+    weights = [weight.value for weight in memory.weights]
+    assert_same(lambda: memory(features, given, 5, restarts)[0], step_by_step, [features, *weights])
