@@ -30,7 +30,7 @@ from brainforge.trainers.recorder import Episodes, Recorder
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.self_play import SelfPlay
 from brainforge.trainers.stats import REWARD, Board, Stats
-from brainforge.trainers.tags import ELO, LESSON
+from brainforge.trainers.tags import ELO, LESSON, TOO_OLD
 from brainforge.trainers.teams import Teams
 from brainforge.trainers.updater import CLUSTER_LAG, THREAD_LAG, Updater
 from brainforge.unity_envs.steps import Brain
@@ -103,6 +103,7 @@ class Trainer:
         if self.self_play and resumed and (record := resumed.state.get("self_play")):
             self.self_play.restore(record, resumed.arrays)
         self._board: Board | None = None
+        self._played: dict[str, np.ndarray] = {}  # weights older than the present ones, with lag
         self._step_before = self.step
         self.is_learning = not (self._inference or self._spent_budget())
         if self.is_learning:
@@ -228,6 +229,7 @@ class Trainer:
     def _keep_if_best(self, is_last: bool = False) -> None:
         if verdict := self.judge.new_best(self.step, self.standing.elo, is_last):
             self._archive.best = self._checkpoint(verdict=verdict._asdict())
+            self._archive.best.arrays |= self._played
 
     def _spent_budget(self) -> str | None:
         if self.step > self.settings.max_steps:
@@ -239,6 +241,7 @@ class Trainer:
         moment = Moment(self.step, self.standing.progress)
         experience, self._recorded_steps = self._recorder.take_block(), moment.step
         if self.is_learning:
+            self._played = self._updater.weights_that_played(experience)
             self._keep_if_best()  # first, since these are the weights that played
         if self.is_learning and not self.judge.reason_to_stop:
             self._updater.start(experience, moment)
@@ -249,6 +252,12 @@ class Trainer:
         if self.self_play:
             self.stats.add(ELO, self.self_play.record.elo)
         figures, samples = self.stats.summarize()
+        if figures.get(TOO_OLD, 0) > 0.5:
+            logger.warning(
+                "%s: most steps are too old to learn from, since so many agents fill a buffer "
+                "before new weights reach them. Raise buffer_size, or use fewer players.",
+                self.name,
+            )
         self._run.folder.timers.note_summary(self.name, figures)
         if self._board:
             self._board.write(step, figures, samples)

@@ -1,6 +1,7 @@
 """Hands each full block to the algorithm: between two turns, or in a thread while play goes on."""
 
 import time
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from brainforge.trainers.collector import Seat
 from brainforge.trainers.experience import Experience
 from brainforge.trainers.lag import LagCorrection
 from brainforge.trainers.run_logs import Timers
+from brainforge.trainers.tags import TOO_OLD
 
 SHORTEST_PIECE = 32
 """Steps of an episode that an on-policy block holds before it may cut it."""
@@ -52,6 +54,7 @@ class Updater:
         self._correct = LagCorrection(algorithm.actor, most_lag)
         self._thread = ThreadPoolExecutor(1, "update")
         self._running: Future[_Outcome] | None = None
+        self._recent_weights: deque[dict[str, np.ndarray]] = deque(maxlen=most_lag + 1)
 
     def is_due(self) -> bool:
         """Ask at every turn: it also ends an update that is done, or that play must wait for."""
@@ -66,10 +69,21 @@ class Updater:
         # no room for returns or for memory. Replay joins the pieces again, so it need not wait.
         return 2 * recorder.steps_in_short_pieces(self._shortest_piece) <= pending
 
+    def weights_that_played(self, block: Experience) -> dict[str, np.ndarray]:
+        """Most of it, by path; none without lag. Ask between `finish` and each `start`."""
+        if not self._most_lag:
+            return {}
+        recent = self._recent_weights
+        recent.appendleft({v.path: v.numpy() for v in self._algorithm.variables})
+        lag = np.median(self._seat.policy.version - block.versions[block.steps])
+        return recent[min(int(lag), len(recent) - 1)]
+
     def start(self, block: Experience, moment: Moment) -> None:
         assert not self._running
         if self._most_lag:
             self._running = self._thread.submit(self._update_with_lag, block, moment)
+            if self._is_on_policy and self._seat.recorder.agents > self._algorithm.block_steps:
+                self.finish()  # The next turn's decisions can be a block of their own.
         else:
             self._note(self._update(block, moment))
 
@@ -94,7 +108,7 @@ class Updater:
         if self._is_on_policy:
             block = self._correct(block, lags)
             figures["Policy/Importance"] = block.importance[block.steps].mean()
-            figures["Policy/Too Old"] = np.mean(lags[block.steps] > self._most_lag)
+            figures[TOO_OLD] = np.mean(lags[block.steps] > self._most_lag)
         outcome = self._update(block, moment)
         return outcome._replace(figures=outcome.figures | figures)
 

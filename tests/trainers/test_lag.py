@@ -65,13 +65,13 @@ def test_old_steps_are_restated_and_those_past_the_bound_count_for_nothing():
 
 
 class SlowLearner:
-    """Plays 4 agents, while each update waits for `release` or until play can go no further."""
+    """Plays on, while each update waits for `release` or until play can go no further."""
 
-    def __init__(self, folder):
-        self.learner = learner = Learner(SETTINGS)
+    def __init__(self, folder, settings=SETTINGS):
+        self.learner = learner = Learner(settings)
         self.policy = Policy(learner.model, learner.algorithm.actor, 0, has_own_weights=True)
         self.seat = Seat(self.policy, learner.recorder, Stats())
-        self.updater = Updater(learner.algorithm, None, self.seat, SETTINGS, Timers(folder), 1)
+        self.updater = Updater(learner.algorithm, None, self.seat, settings, Timers(folder), 1)
         self.release, self.blocks = threading.Semaphore(0), []
         update, finish = learner.algorithm.update, self.updater.finish
 
@@ -88,9 +88,9 @@ class SlowLearner:
 
         learner.algorithm.update, self.updater.finish = held_update, let_finish
 
-    def play(self, turns):
+    def play(self, turns, agents=4):
         for turn in range(turns):
-            steps = make_steps(self.learner.brain, range(4), rewards=np.arange(4))
+            steps = make_steps(self.learner.brain, range(agents), rewards=np.arange(agents))
             decisions = self.policy.act(steps).decisions
             self.seat.recorder.add(steps, decisions, turn, self.policy.version)
             if self.updater.is_due():
@@ -120,3 +120,11 @@ def test_a_fault_in_the_thread_reaches_the_loop(tmp_path):
     game.learner.algorithm.update = lambda block, moment: 1 / 0
     with pytest.raises(ZeroDivisionError):
         game.play(100)
+
+
+def test_a_crowd_that_fills_a_buffer_at_every_turn_is_not_too_old(tmp_path):
+    game = SlowLearner(tmp_path, SETTINGS.model_copy(update={"time_horizon": 1}))
+    game.play(6, agents=130)
+    game.updater.finish()
+    lags = [set((version - block.versions[block.steps]).tolist()) for block, version in game.blocks]
+    assert lags == [{0}, {1}, {1}, {1}, {1}]
