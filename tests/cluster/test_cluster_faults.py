@@ -1,8 +1,11 @@
 """Nodes and collectors come and go under a run, and a ledger of episodes tells what was lost."""
 
 import re
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Event
 
 import psutil
@@ -10,14 +13,33 @@ import pytest
 
 import brainforge
 from brainforge.trainers.cluster.fleet import Node, spread
-from support.cli import call
+from support.cli import call, scene
 from support.clusters import LocalCluster, wait_until
 from support.ledger import AGENTS, LENGTH, read_pages
-from support.scripted import SMALL
+from support.scripted import SMALL, latest
 from support.stand_in import write_launcher
 
 BUFFER = 2048
 SETTINGS = SMALL | {"hyperparameters": {"batch_size": 512, "buffer_size": BUFFER}}
+IMPATIENT = """
+import sys
+from brainforge.cli import main
+from brainforge.trainers.cluster import fleet, nodes
+
+nodes.HEAD_SECONDS, fleet._CLOSE_SECONDS = 5, 0
+sys.exit(main(sys.argv[1:]))
+"""
+FAULTY_GAME = """
+import gymnasium
+
+class Game(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed, options):
+        return 1 / 0
+
+gymnasium.register("Game", Game)
+"""
 
 
 @pytest.mark.parametrize(
@@ -75,6 +97,14 @@ def playing(build, witness, node):
     heard = set(witness.rewards)
     pages = [page for page in read_pages(build) if page.home == node.folder]
     return [page for page in pages if page.rewards[0] in heard and is_alive(page.pid)]
+
+
+def collectors(node):
+    titles = []
+    for process in node.process.children(recursive=True):
+        with suppress(psutil.Error):
+            titles += process.cmdline()[:1]
+    return [title for title in titles if title.startswith("ray::Outpost")]
 
 
 def is_alive(pid):
@@ -147,6 +177,11 @@ def test_a_build_that_is_missing_on_a_node_is_named_with_the_node(tmp_path, log)
         assert outcome.code and f"Node {cluster.head.id[:8]}" in outcome.err
         assert f"There is no build at {tmp_path / 'Absent'}" in outcome.err
 
+        (tmp_path / "faulty_game.py").write_text(FAULTY_GAME)
+        outcome = call(tmp_path, "train", "--gym", "faulty_game:Game", *flags[2:], "--force")
+        assert outcome.code and f"Node {cluster.head.id[:8]}" in outcome.err
+        assert "ZeroDivisionError" in outcome.err and "Traceback" not in outcome.err
+
         # A node that joins later does not end the run.
         witness, run = training(cluster, build, players=2)
 
@@ -156,10 +191,27 @@ def test_a_build_that_is_missing_on_a_node_is_named_with_the_node(tmp_path, log)
             late = cluster.add_node()
             wait_until(lambda: re.search(f"{late.id[:8]}.*no build", log.text))
             (tmp_path / "Moved").rename(build)
+            wait_until(lambda: not collectors(late))
+            assert len(collectors(cluster.head)) == 1
             heard = len(witness.rewards)
             wait_until(lambda: len(witness.rewards) > heard + 100)
 
         assert run(script).ending == "stopped"
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_a_run_that_loses_its_head_saves_before_ray_ends_it(tmp_path):
+    with LocalCluster() as cluster:
+        flags = scene("ball", "--max-steps", 10**9, "--ray-address", cluster.address)
+        command = [sys.executable, "-c", IMPATIENT, *map(str, flags)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, cwd=tmp_path, **pipes) as trainer:
+            next(line for line in trainer.stdout if "Step: 5000." in line)
+            cluster.kill_node(cluster.head)
+            errors = trainer.communicate()[1]
+    assert trainer.returncode == 1 and "The head of the Ray cluster has not answered" in errors
+    assert latest(tmp_path).step >= 5000 and (tmp_path / "results/ppo/Ball.onnx").exists()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Self
 
 import ray
@@ -40,6 +41,16 @@ def spread(players: int, nodes: list[Node]) -> dict[tuple[Node, int], int]:
     return sizes
 
 
+def _explained(error: RayTaskError) -> UserError:
+    if isinstance(error.cause, UserError):
+        return error.cause
+    logger.debug("%s", error)
+    return UserError(
+        f"Its collector failed ({type(error.cause).__name__}: {shorten(str(error.cause), 200)}). "
+        "Every node needs your plug-ins and Gymnasium games too. --debug prints the traceback."
+    )
+
+
 @dataclass
 class Link:
     """The learner's end of the line to one collector."""
@@ -66,7 +77,7 @@ class Fleet:
         self._links: dict[tuple[Node, int], Link] = {}
         self._nodes: list[Node] = []  # those in use, oldest first
         self._failed: set[Node] = set()
-        self._closing: list[tuple[Any, ray.ObjectRef]] = []
+        self._closing: dict[ray.ObjectRef, Any] = {}  # actors, by their answer to `close`
         self._serials, self._numbers = itertools.count(), itertools.count()
         self._surveyed_at = self._had_nodes_at = time.monotonic()
         self._is_starting = True
@@ -91,9 +102,8 @@ class Fleet:
     def __exit__(self, *exception: object) -> None:
         for key in list(self._links):
             self._retire(key)
-        if answers := [answer for _, answer in self._closing]:
-            ray.wait(answers, num_returns=len(answers), timeout=_CLOSE_SECONDS)
-        for actor, _ in self._closing:
+        self._end_closed(_CLOSE_SECONDS)
+        for actor in self._closing.values():
             ray.kill(actor)
 
     @property
@@ -137,9 +147,7 @@ class Fleet:
         try:
             shipment = ray.get(answer)
         except RayTaskError as error:
-            if not isinstance(error.cause, UserError):
-                raise
-            self._give_up(link.node, error.cause)
+            self._give_up(link.node, _explained(error))
             return None
         except RayError as error:
             self._give_up(link.node, UserError(f"Its collector is lost. {error}"), is_lost=True)
@@ -169,6 +177,7 @@ class Fleet:
 
     def _survey(self) -> None:
         self._surveyed_at = now = time.monotonic()
+        self._end_closed(seconds=0)
         usable = [node for node in living_nodes() if node not in self._failed]
         for node in set(self._nodes) - set(usable) - self._failed:
             logger.warning("%s is lost. Going on without that node.", node.name)
@@ -226,4 +235,10 @@ class Fleet:
     def _retire(self, key: tuple[Node, int]) -> None:
         link = self._links.pop(key)
         link.answer = None
-        self._closing.append((link.actor, link.actor.close.remote()))
+        self._closing[link.actor.close.remote()] = link.actor
+
+    def _end_closed(self, seconds: float) -> None:
+        """Frees the memory of retired collectors whose players have quit within that time."""
+        if answers := list(self._closing):
+            for answer in ray.wait(answers, num_returns=len(answers), timeout=seconds)[0]:
+                ray.kill(self._closing.pop(answer))

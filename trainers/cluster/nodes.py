@@ -3,9 +3,13 @@
 from importlib.metadata import version
 from typing import NamedTuple
 
-import ray
+from ray._private.worker import global_worker
+from ray.exceptions import RayError
 
 from brainforge.config.errors import UserError
+
+HEAD_SECONDS = 20
+"""A minute after it has lost its head, Ray ends this process. A run must have saved by then."""
 
 
 class Node(NamedTuple):
@@ -15,15 +19,18 @@ class Node(NamedTuple):
 
 
 def living_nodes() -> list[Node]:
-    """Without those that offer no CPU."""
+    """Without those that offer no CPU. `ray.nodes` would wait for a lost head without end."""
+    try:
+        nodes = global_worker.gcs_client.get_all_node_info(timeout=HEAD_SECONDS)
+    except RayError:
+        raise UserError(
+            f"The head of the Ray cluster has not answered for {HEAD_SECONDS} s. Start the "
+            "cluster again, and go on with --resume."
+        ) from None
     return [
-        Node(
-            node["NodeID"],
-            f"Node {node['NodeID'][:8]} ({node['NodeManagerHostname']}, {node['NodeName']})",
-            node["Resources"]["CPU"],
-        )
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU")
+        Node(id_.hex(), f"Node {id_.hex()[:8]} ({n.node_manager_hostname}, {n.node_name})", cores)
+        for id_, n in nodes.items()
+        if n.state == n.ALIVE and (cores := n.resources_total.get("CPU"))
     ]
 
 
