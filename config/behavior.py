@@ -1,14 +1,16 @@
 """The settings of one behaviour, and how it inherits from `default_settings`."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     Field,
+    PrivateAttr,
     SerializeAsAny,
     TypeAdapter,
     ValidationError,
     ValidationInfo,
+    WrapSerializer,
     field_validator,
     model_validator,
 )
@@ -21,7 +23,7 @@ from brainforge.config.hyperparameters import (
     keys_of,
 )
 from brainforge.config.network import NetworkSettings
-from brainforge.config.reward_signals import RewardSignals, RewardSignalSettings
+from brainforge.config.reward_signals import RewardSignals, RewardSignalSettings, dropped_signals
 from brainforge.config.section import (
     Count,
     Fraction,
@@ -30,6 +32,7 @@ from brainforge.config.section import (
     SettingError,
     as_written,
     deep_merge,
+    section_of,
     warn_about,
 )
 
@@ -130,6 +133,8 @@ class BehaviorSettings(Section):
         default=True, exclude_if=bool, description="False ignores default_settings."
     )
 
+    _dropped_signals: list[str] = PrivateAttr(default=[])
+
     def inherited_by(self, behavior: Any) -> Any:
         """The data of `behavior`, with these settings wherever it is silent."""
         if not (isinstance(behavior, Mapping) and inherits(behavior)):
@@ -142,6 +147,20 @@ class BehaviorSettings(Section):
                 include=set(accepted), exclude_unset=True
             )
         return deep_merge(defaults, behavior)
+
+    def dump_for_file(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Keeps `curiosity: false`, or a preset or the defaults would put the signal back."""
+        data = dump(self)
+        for name in self._dropped_signals:
+            data["reward_signals"][name] = False
+        return data
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_dropped_signals(cls, data: Any, read: Callable[[Any], Self]) -> Self:
+        settings = read(data)
+        settings._dropped_signals += dropped_signals(section_of(data, "reward_signals"))
+        return settings
 
     @model_validator(mode="before")
     @classmethod
@@ -198,3 +217,6 @@ class BehaviorSettings(Section):
                 )
             self.checkpoint_interval = max(1, self.max_steps // self.keep_checkpoints)
         return self
+
+
+BehaviorInFile = Annotated[BehaviorSettings, WrapSerializer(BehaviorSettings.dump_for_file)]

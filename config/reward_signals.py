@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import yaml
 from pydantic import BeforeValidator, Field, SerializeAsAny, create_model, model_validator
 
 from brainforge.config.network import NetworkSettings
@@ -78,11 +79,16 @@ _signal_fields: dict[str, Any] = {name: (kind, None) for name, kind in SIGNAL_TY
 _SignalsByName = create_model("RewardSignals", __base__=Section, **_signal_fields)
 
 
+def dropped_signals(written: Mapping[str, Any]) -> list[str]:
+    """Those that are set to false, in any of YAML's spellings."""
+    switches = yaml.SafeLoader.bool_values
+    return [name for name in SIGNAL_TYPES if switches.get(str(written.get(name)).lower()) is False]
+
+
 def _read_signals(data: Any) -> dict[str, RewardSignalSettings]:
     own = {}
     if isinstance(data, Mapping):
-        own = _own_signals(data)
-        dropped = {name for name in SIGNAL_TYPES if str(data.get(name)).lower() == "false"}
+        own, dropped = _own_signals(data), dropped_signals(data)
         data = {name: signal for name, signal in data.items() if name not in dropped}
     by_name = create_model("RewardSignals", __base__=_SignalsByName, **own) if own else None
     read = (by_name or _SignalsByName).model_validate(data)

@@ -6,7 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from brainforge.config.behavior import BehaviorSettings, CloningSettings, SelfPlaySettings
+from brainforge.config.behavior import (
+    BehaviorInFile,
+    BehaviorSettings,
+    CloningSettings,
+    SelfPlaySettings,
+)
 from brainforge.config.errors import UserError
 from brainforge.config.fitted import Written
 from brainforge.config.hyperparameters import (
@@ -93,10 +98,10 @@ class RunSettings(Section):
         "parameter_randomization": "Its name is now environment_parameters.",
     }
 
-    default_settings: BehaviorSettings | None = Field(
+    default_settings: BehaviorInFile | None = Field(
         default=None, description="What listed behaviours inherit, and what the others get."
     )
-    behaviors: dict[str, BehaviorSettings] = Field(
+    behaviors: dict[str, BehaviorInFile] = Field(
         default={}, description="Settings by the Behavior Name given in Unity."
     )
     environment_parameters: EnvironmentParameters = Field(

@@ -94,11 +94,17 @@ def test_the_file_is_laid_over_the_preset(load, write):
     [
         "default_settings: {reward_signals: {curiosity: false, extrinsic: {}}}",
         "behaviors: {Labyrinth: {reward_signals: {curiosity: false}}}",
+        "behaviors: {Labyrinth: {reward_signals: {curiosity: No}}}",
+        "default_settings: {reward_signals: {rnd: {}}}\n"
+        "behaviors: {Labyrinth: {reward_signals: {curiosity: off, rnd: False}}}",
     ],
 )
-def test_false_takes_out_a_signal_of_the_preset(text, load):
-    settings = load(text, preset=PRESETS["labyrinth"])
-    assert list(settings.for_behavior("Labyrinth").reward_signals) == ["extrinsic"]
+def test_false_takes_out_a_signal_for_good(text, load):
+    preset = PRESETS["labyrinth"]
+    settings = load(text, preset=preset)
+    as_saved, as_swept = settings.resolved(), settings.model_dump(mode="json", exclude_unset=True)
+    for read in (settings, *(load_settings(d, preset=preset) for d in (as_saved, as_swept))):
+        assert list(read.for_behavior("Labyrinth").reward_signals) == ["extrinsic"]
 
 
 def test_a_fault_over_a_preset_is_blamed_on_the_users_line(refusal, write):
