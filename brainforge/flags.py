@@ -130,7 +130,7 @@ def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
         if given.get(name):
             logger.warning("--%s has no effect: brainforge always trains with TensorFlow.", name)
     if given.get("load_model"):
-        given["resume"] = True
+        given["resume"] = True  # as a flag, which beats the file's initialize_from
 
     overrides: dict[str, Any] = {}
     for flag in chain.from_iterable(_GROUPS.values()):

@@ -181,9 +181,10 @@ class CheckpointSettings(Section):
         return run_id
 
     @model_validator(mode="after")
-    def _warn_of_deprecated_keys(self) -> Self:
+    def _read_deprecated_keys(self) -> Self:
         if self.load_model:
             logger.warning("--load and load_model are deprecated. Use --resume.")
+            self.resume, self.load_model = True, False
         if self.train_model:
             logger.warning("--train and train_model are deprecated: training is the default.")
         return self

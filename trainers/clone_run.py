@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 def clone(settings: RunSettings, package: str = "") -> None:
     """Clones each behaviour that has a `behavioral_cloning` section, for the game's `package`."""
     options = settings.checkpoint_settings
-    if options.resume or options.load_model or options.inference:
+    if options.resume or options.inference:
         raise UserError(
             "clone can neither resume nor infer. Take those out of checkpoint_settings. To clone "
             "on from a run's weights, give --initialize-from."

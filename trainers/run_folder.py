@@ -29,7 +29,7 @@ class RunFolder:
         results = Path(self._options.results_dir).expanduser()
         self.path = results / self._options.run_id
         self.logs = self.path / "run_logs"
-        self.resumes = self._options.resume or self._options.load_model
+        self.resumes = self._options.resume
         origin = self._options.initialize_from
         self._origin = results / origin if origin else None
         self._check_folders()
@@ -187,7 +187,7 @@ class RunFolder:
                 self._set_aside_earlier_run()
         resolved = self._settings.resolved()
         # So that the file can be given to a new run without overwriting or resuming this one.
-        resolved["checkpoint_settings"] |= {"force": False, "resume": False, "load_model": False}
+        resolved["checkpoint_settings"] |= {"force": False, "resume": False}
         text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
         write_atomically(self.path / "configuration.yaml", text.encode())
         self.writer.submit(self.status.write).result()

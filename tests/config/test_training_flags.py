@@ -78,6 +78,8 @@ def test_even_checkpoints_follow_max_steps(load, flags):
         ("resume: true", "--initialize-from old", (False, "old")),
         ("initialize_from: old", "--resume", (True, None)),
         ("initialize_from: old", "--load", (True, None)),
+        ("load_model: true", "--initialize-from old", (False, "old")),
+        ("load_model: true, initialize_from: old", "", (True, None)),
         ("", "--resume --initialize-from old", (True, None)),
         ("resume: true, initialize_from: old", "", (True, None)),
     ],
