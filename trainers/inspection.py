@@ -11,6 +11,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.text import json_number
 from brainforge.trainers.behavior_folder import LATEST, BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
+from brainforge.trainers.run_files import CONFIGURATION
 from brainforge.trainers.saved_runs import locate
 from brainforge.unity_envs.codec import announced_actions
 from brainforge.unity_envs.demo import RecordingReader
@@ -31,7 +32,7 @@ def describe(path: Path) -> Description:
             return kind(path)
     elif (path / LATEST).exists():
         return _checkpoint(path / LATEST)
-    elif (path / "configuration.yaml").exists():
+    elif (path / CONFIGURATION).exists():
         return _run(path)
     elif any(path.glob("*.demo")):
         return _recordings(path)

@@ -14,6 +14,7 @@ from brainforge.config.settings import RunSettings
 from brainforge.trainers.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.files import PARTIAL, write_atomically
+from brainforge.trainers.run_files import CONFIGURATION, EVENTS, LOGS
 from brainforge.trainers.run_logs import Status, Timers
 
 
@@ -28,7 +29,7 @@ class RunFolder:
         self._settings, self._options = settings, settings.checkpoint_settings
         results = Path(self._options.results_dir).expanduser()
         self.path = results / self._options.run_id
-        self.logs = self.path / "run_logs"
+        self.logs = self.path / LOGS
         self.resumes = self._options.resume
         origin = self._options.initialize_from
         self._origin = results / origin if origin else None
@@ -123,7 +124,7 @@ class RunFolder:
     def _behavior_folders(self) -> list[Path]:
         """Not those of runs inside this one."""
         folders = (path for path in self.path.iterdir() if path.is_dir() and path != self.logs)
-        return [path for path in folders if not (path / "run_logs").exists()]
+        return [path for path in folders if not (path / LOGS).exists()]
 
     def _read_checkpoints(self) -> None:
         """Before any player is answered, because its first lessons are in them."""
@@ -189,14 +190,14 @@ class RunFolder:
         # So that the file can be given to a new run without overwriting or resuming this one.
         resolved["checkpoint_settings"] |= {"force": False, "resume": False}
         text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
-        write_atomically(self.path / "configuration.yaml", text.encode())
+        write_atomically(self.path / CONFIGURATION, text.encode())
         self.writer.submit(self.status.write).result()
 
     def _set_aside_earlier_run(self) -> None:
         """Its curves go, as in ML-Agents. Its checkpoints and models stay, but out of reach."""
         self.timers.discard()
         for folder in self._behavior_folders():
-            for events in folder.glob("events.out.tfevents.*"):
+            for events in folder.glob(f"{EVENTS}*"):
                 events.unlink()
             model = self.behavior(unquote(folder.name)).model
             files = [*folder.glob(f"*{SUFFIX}"), *folder.glob("*.onnx"), model]

@@ -12,6 +12,7 @@ from mlagents_envs.timers import TimerStack, hierarchical_timer
 from brainforge.trainers.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.files import write_atomically
+from brainforge.trainers.run_files import STATUS, TIMERS
 from brainforge.trainers.time_split import time_split
 
 
@@ -19,7 +20,7 @@ class Status:
     """Lists the checkpoints and the lessons, for users' scripts. Resuming does not rely on it."""
 
     def __init__(self, logs: Path, lessons: dict[str, int]) -> None:
-        self._path, self._lessons = logs / "training_status.json", lessons
+        self._path, self._lessons = logs / STATUS, lessons
         self._entries: dict[str, Any] = {}
 
     def read(self) -> None:
@@ -69,7 +70,7 @@ class Timers:
     """Where the time went, and the range of each figure in the summaries."""
 
     def __init__(self, logs: Path) -> None:
-        self._path, self._stack = logs / "timers.json", TimerStack()
+        self._path, self._stack = logs / TIMERS, TimerStack()
 
     def measure(self, activity: str) -> AbstractContextManager:
         return hierarchical_timer(activity, self._stack)

@@ -15,6 +15,7 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from brainforge.trainers.recorder import Episodes
+from brainforge.trainers.run_files import EVENTS
 from brainforge.trainers.tags import EPISODE_LENGTH, GROUP_RETURN, GROUP_REWARD, REWARD
 from brainforge.unity_envs.side_channels import Aggregation
 
@@ -69,7 +70,7 @@ class Board:
 
     def __init__(self, folder: Path, first_step: int, settings_text: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._path = folder / f"{EVENTS}{time.time():.6f}"
         self._whole_bytes, self._has_warned = 0, False
         self._add(0, file_version="brain.Event:2")
         # Tells TensorBoard to drop what a killed run logged after its last checkpoint.

@@ -14,11 +14,10 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import EnvironmentParameters, RunSettings, Sampler
 from brainforge.config.yaml_file import read_yaml
 from brainforge.trainers.curriculum import Curriculum
+from brainforge.trainers.run_files import CONFIGURATION, LOGS, STATUS
 from brainforge.trainers.saved_runs import locate
 
 logger = logging.getLogger(__name__)
-
-_CONFIGURATION = "configuration.yaml"
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def contenders_in(
 def _file(file: Path, behavior: str | None) -> Contender:
     if file.suffix.lower() in (".npz", ".pt"):
         raise UserError(f"{file} is a checkpoint. Give the .onnx file beside it, or its run.")
-    run = next((up for up in file.absolute().parents[:2] if (up / _CONFIGURATION).is_file()), None)
+    run = next((up for up in file.absolute().parents[:2] if (up / CONFIGURATION).is_file()), None)
     models = _models_of(run) if run else {}
     own = unquote(file.stem if file.absolute().parent == run else file.absolute().parent.name)
     name = behavior or (own if own in models else None)
@@ -97,7 +96,7 @@ def parameters_for(contenders: Sequence[Contender], settings: RunSettings) -> di
 
 def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
     """In the lessons that it had reached. Nothing else is read: its game's path is code to run."""
-    path, status = run / _CONFIGURATION, {}
+    path, status = run / CONFIGURATION, {}
     written = read_yaml(path).get("environment_parameters") if path.is_file() else None
     try:
         parameters = TypeAdapter(EnvironmentParameters).validate_python(written or {})
@@ -107,7 +106,7 @@ def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
             "or copy the model out of the run's folder."
         ) from error
     with suppress(FileNotFoundError, ValueError):
-        status = json.loads((run / "run_logs" / "training_status.json").read_bytes())
+        status = json.loads((run / LOGS / STATUS).read_bytes())
     lessons = {}
     for name, parameter in parameters.items():
         last = len(parameter.curriculum) - 1

@@ -13,7 +13,6 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 logger = logging.getLogger(__name__)
 
-EVENT_FILES = "events.out.tfevents.*"
 _HEADER, _CHECKSUM_SIZE = struct.Struct("<Q4x"), 4  # A record: length, checksum, data, checksum.
 
 

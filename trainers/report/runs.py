@@ -11,12 +11,14 @@ from urllib.parse import unquote
 import yaml
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.report.curves import EVENT_FILES, Curve, read_curves
+from brainforge.trainers.report.curves import Curve, read_curves
+from brainforge.trainers.run_files import CONFIGURATION, EVENTS, LOGS, TIMERS
 from brainforge.trainers.saved_runs import locate
 from brainforge.trainers.time_split import time_split
 
 logger = logging.getLogger(__name__)
 
+_EVENT_FILES = f"{EVENTS}*"
 _NAMING_KEYS = ("checkpoint_settings.run_id", "checkpoint_settings.results_dir")
 _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, yaml.YAMLError)
 
@@ -50,9 +52,9 @@ def _run_folders(target: Path) -> list[Path]:
     target = locate(target)
     if not target.is_dir():
         raise UserError(f"There is no folder {target}. Give a run's folder, such as results/ppo.")
-    if not (found := {file.parent.resolve().parent for file in target.rglob(EVENT_FILES)}):
+    if not (found := {file.parent.resolve().parent for file in target.rglob(_EVENT_FILES)}):
         raise UserError(
-            f"There are no curves ({EVENT_FILES}) in {target}. Give the folder of a run that has "
+            f"There are no curves ({_EVENT_FILES}) in {target}. Give the folder of a run that has "
             "trained, such as results/ppo."
         )
     return sorted(found)
@@ -60,11 +62,11 @@ def _run_folders(target: Path) -> list[Path]:
 
 def _read_run(name: str, folder: Path) -> Run:
     behaviors = {
-        unquote(path.name): read_curves(path.glob(EVENT_FILES))
-        for path in sorted({file.parent for file in folder.glob(f"*/{EVENT_FILES}")})
+        unquote(path.name): read_curves(path.glob(_EVENT_FILES))
+        for path in sorted({file.parent for file in folder.glob(f"*/{_EVENT_FILES}")})
     }
-    settings = _read_optional(folder / "configuration.yaml", _settings)
-    time = _read_optional(folder / "run_logs" / "timers.json", _time)
+    settings = _read_optional(folder / CONFIGURATION, _settings)
+    time = _read_optional(folder / LOGS / TIMERS, _time)
     return Run(name, behaviors, settings, time)
 
 

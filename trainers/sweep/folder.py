@@ -11,6 +11,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import CheckpointSettings
+from brainforge.trainers.run_files import LOGS
 
 _DEFAULT_ID = "sweep"
 
@@ -27,7 +28,7 @@ class SweepFolder:
         return self.path / f"trial-{number}"
 
     def log(self, number: int) -> Path:
-        return self.trial(number) / "run_logs" / "train.log"
+        return self.trial(number) / LOGS / "train.log"
 
     def flags(self, number: int) -> dict[str, str]:
         """The checkpoint_settings that put a trial in its folder."""

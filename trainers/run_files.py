@@ -1,0 +1,7 @@
+"""The names in a run's folder that more than one part knows. They are `mlagents-learn`'s."""
+
+CONFIGURATION = "configuration.yaml"
+LOGS = "run_logs"
+STATUS, TIMERS = "training_status.json", "timers.json"  # in LOGS
+EVENTS = "events.out.tfevents."
+"""How the name of a TensorBoard file begins, in a behaviour's folder."""
