@@ -16,28 +16,20 @@ from brainforge.unity_envs.pool import EnvPool, Pool
 logger = logging.getLogger(__name__)
 
 
-def open_pool(
-    settings: RunSettings,
-    scene: str | None,
-    logs: Path,
-    side_channels: CustomChannels = (),
-    first_round: int = 0,
-) -> Pool:
-    """The built-in `scene`, the game of `env_settings`, or else the Editor. Use it in `with`.
-
-    Each of several pools in one run takes another multiple of `ROUNDS_PER_POOL` as `first_round`.
-    """
-    return find_game(settings, scene, side_channels, first_round)(logs)
-
-
 def find_game(
     settings: RunSettings,
     scene: str | None,
     side_channels: CustomChannels = (),
     first_round: int = 0,
 ) -> Callable[[Path], Pool]:
-    """The first half of `open_pool`: refuses a missing game before any folder is made."""
-    open_game = _find_game(settings, scene, side_channels, first_round)
+    """The built-in `scene`, the game of `env_settings`, or else the Editor.
+
+        open_game = find_game(settings, scene)  # refuses a missing one before any folder is made
+        with open_game(logs) as pool: ...
+
+    Each of several pools in one run takes another multiple of `ROUNDS_PER_POOL` as `first_round`.
+    """
+    open_game = _find_plain_game(settings, scene, side_channels, first_round)
     if settings.env_settings.num_envs == "auto":
         return lambda logs: AutoPool(open_game(logs))
     return open_game
@@ -52,7 +44,7 @@ def with_steady_players(settings: RunSettings) -> RunSettings:
     return settings
 
 
-def _find_game(
+def _find_plain_game(
     settings: RunSettings, scene: str | None, side_channels: CustomChannels, first_round: int
 ) -> Callable[[Path], Pool]:
     build, gym = settings.env_settings.env_path, settings.env_settings.gym

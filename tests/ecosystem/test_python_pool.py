@@ -9,7 +9,7 @@ import brainforge
 from brainforge.config.errors import UserError
 from brainforge.config.loading import load_settings
 from brainforge.unity_envs.ecosystem.python_pool import PythonPool
-from brainforge.unity_envs.games import open_pool
+from brainforge.unity_envs.games import find_game
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
 from support.cli import call
 from support.toy_envs import Relay, Still
@@ -121,7 +121,7 @@ def test_one_seed_decides_all_copies_and_a_time_limit_interrupts(tmp_path):
         chosen = settings(
             gym="CartPole-v1", num_envs=2, seed=seed, env_args=["max_episode_steps=1"]
         )
-        with open_pool(chosen, None, tmp_path) as pool:
+        with find_game(chosen, None)(tmp_path) as pool:
             ended, begun = answer(pool, pool.wait().steps, discrete=[0]).steps
         assert ended.interrupted.tolist() == [True, True]
         return begun.observations[0].tolist()
@@ -214,7 +214,7 @@ def test_the_api_trains_each_behaviour_of_a_parallel_environment(tmp_path):
 
 def test_copies_come_and_go_with_ids_and_seeds_of_their_own():
     def cartpoles(count, first_round=0):
-        return open_pool(settings(gym="CartPole-v1", num_envs=count), None, None, (), first_round)
+        return find_game(settings(gym="CartPole-v1", num_envs=count), None, (), first_round)(None)
 
     with cartpoles(2, 1 << 16) as pool, cartpoles(3) as other:
         [first], [others] = pool.wait().steps, other.wait().steps

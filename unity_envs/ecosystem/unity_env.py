@@ -15,8 +15,9 @@ from mlagents_envs.base_env import ActionTuple, BaseEnv, BehaviorSpec, DecisionS
 from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.settings import ConstantSampler, EngineSettings, RunSettings
+from brainforge.unity_envs.api4.reader import API_VERSION as API4
 from brainforge.unity_envs.custom_channels import CustomChannels
-from brainforge.unity_envs.games import open_pool
+from brainforge.unity_envs.games import find_game
 from brainforge.unity_envs.pool import EnvPool
 from brainforge.unity_envs.steps import (
     PLAYER_SHIFT,
@@ -125,7 +126,7 @@ class UnityEnv(BaseEnv):
             on_failure.callback(self.close)
             logs = Path(self._logs or self._opened.enter_context(TemporaryDirectory()))
             logs.mkdir(parents=True, exist_ok=True)
-            pool = open_pool(self._settings, self._scene, logs, self._side_channels)
+            pool = find_game(self._settings, self._scene, self._side_channels)(logs)
             self._opened.enter_context(pool)
             assert isinstance(pool, EnvPool)
             self._pool = pool
@@ -150,7 +151,7 @@ class UnityEnv(BaseEnv):
         }
 
     def _meet(self, brain: Brain) -> str:
-        if brain.package_version == "API-4":
+        if brain.package_version == API4:
             raise UserError("UnityEnv needs ML-Agents package 1.0 or later. Update the game's.")
         name = f"{brain.name}?team={brain.team}"
         self._brains[name] = brain
