@@ -36,7 +36,9 @@ def find_game(
 
 
 def with_steady_players(settings: RunSettings) -> RunSettings:
-    """For figures that players who come and go would skew."""
+    """On this machine and in a fixed number, since players who come and go would skew figures."""
+    if settings.env_settings.ray_address:
+        logger.warning("Only train and sweep use --ray-address. The players run on this machine.")
     if settings.env_settings.num_envs == "auto":
         logger.info("Only training measures --num-envs auto. Using 1 player.")
         settings = settings.model_copy(deep=True)

@@ -122,6 +122,14 @@ def test_check_keeps_the_word_and_those_that_need_a_number_say_so(tmp_path):
         UnityEnv(scene="ball", num_envs="auto")
 
 
+def test_those_that_use_no_cluster_say_so(tmp_path):
+    flags = ["--scene", "ball", "--base-port", 0, "--steps", 2, "--ray-address", "local"]
+    examined = call(tmp_path, "doctor", *flags)
+    assert examined.code == 0 and "The players run on this machine" in examined.err
+    with pytest.raises(UserError, match="Leave ray_address out"):
+        UnityEnv(scene="ball", ray_address="local")
+
+
 @pytest.mark.slow
 def test_a_run_measures_steps_back_resumes_and_is_evaluated(tmp_path, monkeypatch, hasty):
     monkeypatch.setattr(auto_pool, "_WORTH", 1e9)

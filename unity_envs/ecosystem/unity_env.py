@@ -214,6 +214,8 @@ def _settings(options: Mapping[str, Any], scene: str | None) -> RunSettings:
     settings = load_settings(None, sections, preset=PRESETS.get(scene or ""))
     if settings.env_settings.num_envs == "auto":
         raise UserError("Only training can measure num_envs. Give UnityEnv a number.")
+    if settings.env_settings.ray_address:
+        raise UserError("UnityEnv runs its players on this machine. Leave ray_address out.")
     return settings
 
 
