@@ -88,12 +88,6 @@ def add_flags(parser: argparse.ArgumentParser, *keys: str) -> None:
         _add_flag(parser, by_key[key])
 
 
-def add_trust_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--trust-code", action="store_true", help="Import the plug-ins that the run names."
-    )
-
-
 def settings_from(options: argparse.Namespace) -> RunSettings:
     """The YAML file and the scene's preset, if the command has them, under the given flags."""
     given = vars(options)

@@ -147,13 +147,13 @@ def _shaping_settings(settings: dict[str, Any], whole: bool) -> dict[str, Any]:
 
 
 def _shaping_network(network: dict[str, Any]) -> dict[str, Any]:
-    memory = network["memory"] and {
-        key: value for key, value in network["memory"].items() if key != "sequence_length"
-    }
-    network = {"layer_norm": False} | network  # Older checkpoints lack the key.
-    return {key: value for key, value in network.items() if key != "deterministic"} | {
-        "memory": memory
-    }
+    shaping = {"layer_norm": False} | _without(network, "deterministic")  # Some files lack it.
+    memory = network["memory"] and _without(network["memory"], "sequence_length")
+    return shaping | {"memory": memory}
+
+
+def _without(section: dict[str, Any], left_out: str) -> dict[str, Any]:
+    return {key: value for key, value in section.items() if key != left_out}
 
 
 def _sensor_to_json(sensor: ObservationSpec) -> dict[str, Any]:

@@ -93,9 +93,8 @@ def _fit_normalizers(senses: Senses, demonstrations: Demonstrations) -> None:
             samples = column[demonstrations.steps]
             mean, variance = samples.mean(axis=0, dtype="f8"), samples.var(axis=0, dtype="f8")
             variance[variance < 1e-12] = 1.0  # or its first change in the game would be vast
-            count = np.full_like(mean, NORMALIZER_SAMPLES)
-            scaler.moments.assign(np.stack([count, mean, count * variance]))
-            scaler.update(mean[np.newaxis])
+            scaler.assume(mean, np.sqrt(variance), NORMALIZER_SAMPLES)
+            scaler.update(mean[np.newaxis])  # which puts its own floor under the deviation
 
 
 def _narrow(head: object) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings, RunSettings
-from brainforge.config.versions import release
+from brainforge.config.versions import check_package_flag
 from brainforge.trainers.interrupts import stop_on_signals
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.runtime import load_tensorflow
@@ -25,8 +25,7 @@ def clone(settings: RunSettings, package: str = "") -> None:
             "clone can neither resume nor infer. Take those out of checkpoint_settings. To clone "
             "on from a run's weights, give --initialize-from."
         )
-    if package and not release(package):
-        raise UserError(f"--package {package!r} is not a version. Give one such as 3.0.0.")
+    check_package_flag(package)
     settings = settings.with_seed()
     brains = _recorded_brains(settings, package)
     with stop_on_signals() as stop, RunFolder(settings) as folder:

@@ -5,8 +5,8 @@ import zipfile
 from pathlib import Path
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings
-from brainforge.config.versions import release
+from brainforge.config.settings import RunSettings, TorchSettings
+from brainforge.config.versions import check_package_flag, release
 from brainforge.trainers.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.files import write_atomically
@@ -42,7 +42,7 @@ def export(
             "means and logits, to any game."
         )
 
-    load_tensorflow(RunSettings.model_validate({"torch_settings": {"device": "cpu"}}))
+    load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
     from brainforge.models.dense_export import export_json
     from brainforge.models.onnx_check import checked_onnx
     from brainforge.trainers.rebuild import rebuild_actor
@@ -90,11 +90,7 @@ def _choose_file(output: Path, checkpoint: Checkpoint, format: str) -> Path:
 
 
 def _check_package(checkpoint: Checkpoint, package: str | None, deterministic: bool) -> None:
-    if package is not None and not release(package):
-        raise UserError(
-            f"--package {package!r} is not a version. Give that of com.unity.ml-agents in your "
-            "project, such as 2.0.1."
-        )
+    check_package_flag(package)
     version = package or checkpoint.brain.package_version
     if not () < release(version) < (2,):
         return

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from brainforge.flags import add_flags, add_trust_flag
+from brainforge.flags import add_flags
 
 SUMMARY = "Write a run's policy as ONNX or JSON."
 EXAMPLE = "results/ppo -o ball.json"
@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--format", choices=("onnx", "json"), help="Default: the output's suffix, or onnx.")
     add("--package", metavar="VERSION", help="The ML-Agents package. Default: the game's.")
     add("--deterministic", action="store_true", help="Always give the most likely actions.")
-    add_trust_flag(parser)
+    add("--trust-code", action="store_true", help="Import the plug-ins that the run names.")
     add_flags(parser, "debug")
 
 
