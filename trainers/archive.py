@@ -19,7 +19,7 @@ from brainforge.config.settings import BehaviorSettings
 from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
 from brainforge.models.learning_model import LearningModel
-from brainforge.models.onnx_check import Exporter
+from brainforge.models.onnx_export import Exporter
 from brainforge.models.onnx_import import import_onnx
 from brainforge.models.target import copy_name
 from brainforge.trainers.algorithms import begin_handover

@@ -44,7 +44,7 @@ def export(
 
     load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
     from brainforge.models.dense_export import export_json
-    from brainforge.models.onnx_check import checked_onnx
+    from brainforge.models.onnx_export import checked_onnx
     from brainforge.trainers.rebuild import rebuild_actor
 
     model, actor = rebuild_actor(checkpoint, source, trust_code)

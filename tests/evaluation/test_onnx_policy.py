@@ -6,7 +6,7 @@ import pytest
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx_check import checked_onnx
+from brainforge.models.onnx_export import checked_onnx
 from brainforge.models.onnx_policy import OnnxPolicy
 from support.specs import DISCRETE, make_model, sensor, shake, tensors
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from mlagents_envs.base_env import ActionSpec
 
-from brainforge.models.onnx_check import run_onnx
+from brainforge.models.onnx_file import run_onnx
 from brainforge.trainers.checkpoint import Checkpoint
 from brainforge.trainers.demonstrations import load_demonstrations
 from support.cli import call, read_board, read_files, scene

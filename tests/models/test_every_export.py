@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from mlagents_envs.base_env import ActionSpec
 
-from brainforge.models.onnx_export import Dialect, Ports, convert
+from brainforge.models.onnx_graph import Dialect, Ports, convert
 from brainforge.trainers.policy import Policy
 from support.specs import (
     CONTINUOUS,

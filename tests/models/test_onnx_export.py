@@ -4,9 +4,10 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.models.heads import DeterministicHead, SquashedHead
-from brainforge.models.onnx_check import Exporter, check_onnx, checked_onnx
-from brainforge.models.onnx_export import Dialect, Ports
+from brainforge.models.onnx_check import check_onnx
+from brainforge.models.onnx_export import Exporter, checked_onnx
 from brainforge.models.onnx_file import run_onnx
+from brainforge.models.onnx_graph import Dialect, Ports
 from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake, tensors
 
 # Imported by every engine from Barracuda 2.0 on, and safe from its constant folding.
