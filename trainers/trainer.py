@@ -4,6 +4,7 @@ import logging
 import textwrap
 import time
 import zlib
+from contextlib import ExitStack
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -204,13 +205,12 @@ class Trainer:
     def stop_learning(self) -> None:
         """Saves and exports. The behaviour can go on acting while others learn."""
         was_learning, self.is_learning = self.is_learning, False
-        try:
+        with ExitStack() as then:  # From the last up, and each even if an earlier one has failed.
+            then.callback(self._archive.finish_writing)
+            then.callback(self._archive.save_best)  # It matters most if the latest has diverged.
             if was_learning:
-                self._save(is_last=True)
-        finally:
+                then.callback(self._save, is_last=True)
             self._updater.finish()
-            self._archive.save_best()  # It matters most when the latest weights have diverged.
-            self._archive.finish_writing()
         if was_learning:
             logger.info("%s: the model is %s", self.name, self._archive.folder.model)
         self._board = None

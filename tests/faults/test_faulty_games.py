@@ -143,6 +143,13 @@ def test_a_fault_of_our_own_saves_and_is_told_briefly(tmp_path, monkeypatch):
     assert "in _update" in train(tmp_path, steady(100), "--resume", "--debug").err
 
 
+def test_a_run_is_saved_though_its_last_update_fails_in_its_thread(tmp_path, monkeypatch):
+    monkeypatch.setattr(PPO, "update", lambda *_: [][0])
+    outcome = train(tmp_path, steady(100), threaded=True, max_steps=130)
+    assert_clear_error(outcome, "IndexError: list index out of range")
+    assert_exported(tmp_path, step=132)
+
+
 def test_the_latest_checkpoint_is_kept_fresh_between_numbered_ones(tmp_path, monkeypatch):
     monkeypatch.setattr("brainforge.trainers.trainer.SAVE_SECONDS", 0)
 
