@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from brainforge.trainers.algorithms.slices import useful_slices
 from brainforge.trainers.gradient_steps import GradientSteps
 from brainforge.trainers.side_by_side import side_by_side
 from support.learners import Learner
-from support.specs import make_behavior
+from support.specs import make_behavior, make_model, sensor
 
 
 @pytest.mark.parametrize("most", [1, 3])
@@ -44,17 +45,29 @@ def test_steps_on_other_devices_see_and_change_the_real_variables():
     assert len(set(side_by_side([lambda: tf.zeros([]).device] * 3))) == 3
 
 
-def test_actor_and_critic_learn_the_same_apart_as_together():
-    def weights(**options):
-        learner = Learner(
-            make_behavior(network={"normalize": True}, target_critic_tau=0.5, **options)
-        )
-        for _ in range(2):
-            learner.learn()
-        return learner.weights()
+def learned(**options):
+    behavior = make_behavior(network={"normalize": True}, target_critic_tau=0.5, **options)
+    learner = Learner(behavior)
+    return learner.learn() | learner.learn() | learner.weights()
 
-    apart, together = weights(), weights(max_grad_norm=1e9)
-    assert apart.keys() == together.keys()
-    assert apart["adam/iteration"] == 24
-    for name, weight in apart.items():
-        np.testing.assert_allclose(weight, together[name], rtol=1e-3, atol=1e-6, err_msg=name)
+
+def assert_alike(first, second):
+    assert first.keys() == second.keys()
+    assert first["adam/iteration"] == 24
+    for name, value in first.items():
+        np.testing.assert_allclose(value, second[name], rtol=1e-3, atol=1e-6, err_msg=name)
+
+
+def test_actor_and_critic_learn_the_same_apart_as_together():
+    assert_alike(learned(), learned(max_grad_norm=1e9))
+
+
+def test_a_minibatch_in_slices_teaches_the_same_as_whole(monkeypatch):
+    whole = learned()
+    monkeypatch.setattr("brainforge.trainers.algorithms.ppo.useful_slices", lambda *_: 4)
+    assert_alike(learned(), whole)
+
+
+@pytest.mark.parametrize(("batch_size", "slices"), [(512, 16), (97, 1), (50, 1), (90, 3)])
+def test_slices_are_equal_and_hold_enough_entities(batch_size, slices):
+    assert useful_slices(make_model([sensor(20, 2), sensor(3)]), batch_size) == slices

@@ -27,9 +27,14 @@ class Optimizer:
         return tf.convert_to_tensor(self._adam.iterations)
 
     def minimize(self, loss: tf.Tensor, tape: tf.GradientTape, learning_rate: Any) -> None:
-        """One step. A gradient that is not finite counts as zero, so the weights stay sound."""
+        self.apply(self.gradients(loss, tape), learning_rate)
+
+    def gradients(self, loss: tf.Tensor, tape: tf.GradientTape) -> list[tf.Tensor]:
         sources = [weight.value for weight in self._weights]
-        gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
+        return tape.gradient(loss, sources, unconnected_gradients="zero")
+
+    def apply(self, gradients: list[tf.Tensor], learning_rate: Any) -> None:
+        """One step. A gradient that is not finite counts as zero, so the weights stay sound."""
         norm = tf.linalg.global_norm(gradients)
         if self._max_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm, norm)

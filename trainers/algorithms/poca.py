@@ -22,7 +22,7 @@ from brainforge.trainers.algorithms.base import (
     variables_of,
 )
 from brainforge.trainers.algorithms.optimizer import Optimizer
-from brainforge.trainers.algorithms.ppo import policy_objective
+from brainforge.trainers.algorithms.ppo import as_reported, policy_objective
 from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled, standardized
 from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.experience import NO_ROW, Experience, invert_links, take
@@ -98,7 +98,7 @@ class POCA:
         with tf.GradientTape() as tape:
             loss, figures = self.loss(*minibatch, now)
         self._optimizer.minimize(loss, tape, now.learning_rate)
-        return figures
+        return as_reported(figures)
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
         mean = partial(mean_over_steps, is_step=is_step)

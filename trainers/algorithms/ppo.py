@@ -25,11 +25,12 @@ from brainforge.trainers.algorithms.base import (
 from brainforge.trainers.algorithms.optimizer import Optimizer
 from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled
 from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.slices import mean_over_slices, useful_slices
 from brainforge.trainers.experience import Experience, take
 from brainforge.trainers.gradient_steps import GradientSteps
 from brainforge.trainers.tags import KL
 
-VALUE_LOSS = "Losses/Value Loss"
+POLICY_LOSS, VALUE_LOSS = "Losses/Policy Loss", "Losses/Value Loss"
 
 
 class Batch(NamedTuple):
@@ -67,12 +68,17 @@ def policy_objective(
     loss = mean(clipped_policy_loss(log_ratio, advantage, epsilon))
     change = tf.math.expm1(log_ratio)
     return loss, {
-        "Losses/Policy Loss": tf.abs(loss),
+        POLICY_LOSS: loss,
         KL: mean(tf.reduce_sum(change - log_ratio, axis=1)),
         "Policy/Clip Fraction": mean(
             tf.reduce_mean(tf.cast(tf.abs(change) > epsilon, "float32"), 1)
         ),
     }
+
+
+def as_reported(figures: Figures) -> Figures:
+    """ML-Agents reports the size of each minibatch's policy loss."""
+    return {tag: tf.abs(value) if tag == POLICY_LOSS else value for tag, value in figures.items()}
 
 
 def clipped_value_loss(
@@ -107,6 +113,7 @@ class PPO:
         assert isinstance(behavior.hyperparameters, PPOSettings)
         self._settings = settings = behavior.hyperparameters
         self._length = model.sequence_length
+        self._slices = useful_slices(model, settings.batch_size)
         self.block_steps = settings.buffer_size
 
         self.actor, self.signals = actor, signals
@@ -162,14 +169,18 @@ class PPO:
     def _step(
         self, loss_of: Callable, optimizer: Optimizer, minibatch: tuple, now: Scheduled
     ) -> Figures:
-        with tf.GradientTape() as tape:
-            loss, figures = loss_of(*minibatch, now)
-        optimizer.minimize(loss, tape, now.learning_rate)
+        def differentiate(rows: tuple[Batch, tf.Tensor]) -> tuple[list[tf.Tensor], Figures]:
+            with tf.GradientTape() as tape:
+                loss, figures = loss_of(*rows, now)
+            return optimizer.gradients(loss, tape), figures
+
+        gradients, figures = mean_over_slices(differentiate, minibatch, self._slices)
+        optimizer.apply(gradients, now.learning_rate)
         if self._target and VALUE_LOSS in figures:
             self._target.follow(self._settings.target_critic_tau)
         if self._settings.target_kl:
             figures[GradientSteps.STOP] = figures[KL] - self._settings.target_kl
-        return figures
+        return as_reported(figures)
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
         features = self._features(self.actor.body, batch)

@@ -1,0 +1,37 @@
+"""Takes a minibatch's gradient slice by slice, so that what attention computes stays in cache."""
+
+from collections.abc import Callable
+from typing import Any
+
+import optree
+import tensorflow as tf
+
+from brainforge.models.learning_model import LearningModel
+
+_ENTITIES_IN_A_SLICE = 512
+
+
+def useful_slices(model: LearningModel, batch_size: int) -> int:
+    """1 but for many entities on one core: more cores, like a GPU, are best at large products."""
+    entities = sum(s.shape[0] for s in model.spec.observation_specs if len(s.shape) == 2)
+    has_one_core = tf.config.threading.get_intra_op_parallelism_threads() == 1
+    if model.sequence_length > 1 or not has_one_core or tf.config.list_logical_devices("GPU"):
+        return 1
+    most = min(batch_size, batch_size * entities // _ENTITIES_IN_A_SLICE)
+    return max((count for count in range(1, most + 1) if batch_size % count == 0), default=1)
+
+
+def mean_over_slices(function: Callable[[Any], Any], rows: Any, slices: int) -> Any:
+    """Both `rows` and the function's result are nests of tensors."""
+    if slices == 1:
+        return function(rows)
+    columns, layout = optree.tree_flatten(rows)
+    stacks = [tf.reshape(c, [slices, c.shape[0] // slices, *c.shape[1:]]) for c in columns]
+    traced = tf.function(lambda *part: function(layout.unflatten(part)), autograph=False)
+    of_slice = traced.get_concrete_function(*(stack[0] for stack in stacks))
+
+    def add(total: Any, part: list[tf.Tensor]) -> Any:
+        return tf.nest.map_structure(lambda sum_, one: sum_ + one / slices, total, of_slice(*part))
+
+    zeros = tf.nest.map_structure(lambda one: tf.zeros(one.shape), of_slice.structured_outputs)
+    return tf.foldl(add, stacks, zeros)
