@@ -10,8 +10,9 @@ from brainforge.config.extras import require
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.auto_pool import AutoPool
 from brainforge.unity_envs.custom_channels import CustomChannels, linker
+from brainforge.unity_envs.env_pool import EnvPool
 from brainforge.unity_envs.launch import find_build, scene_command
-from brainforge.unity_envs.pool import EnvPool, Pool
+from brainforge.unity_envs.pool import Pool
 
 logger = logging.getLogger(__name__)
 

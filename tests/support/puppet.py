@@ -26,7 +26,8 @@ from PIL import Image
 
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.custom_channels import linker
-from brainforge.unity_envs.pool import EnvPool, Turn
+from brainforge.unity_envs.env_pool import EnvPool
+from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Actions
 from support import api4_player, fields
 

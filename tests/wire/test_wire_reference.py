@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from brainforge.config.settings import ConstantSampler, RunSettings, UniformSampler
-from brainforge.unity_envs.pool import EnvPool
+from brainforge.unity_envs.env_pool import EnvPool
 from brainforge.unity_envs.side_channels import Aggregation
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, as_floats
 from support.puppet import idle_actions

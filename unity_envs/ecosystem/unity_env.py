@@ -17,8 +17,8 @@ from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.settings import ConstantSampler, EngineSettings, RunSettings
 from brainforge.unity_envs.api4.reader import API_VERSION as API4
 from brainforge.unity_envs.custom_channels import CustomChannels
+from brainforge.unity_envs.env_pool import EnvPool
 from brainforge.unity_envs.games import find_game
-from brainforge.unity_envs.pool import EnvPool
 from brainforge.unity_envs.steps import (
     PLAYER_SHIFT,
     Brain,
