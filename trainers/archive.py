@@ -1,74 +1,43 @@
-"""Saves, restores and exports one behaviour.
+"""Saves and exports one behaviour.
 
 Saving copies the weights. The run's writer thread exports and writes them while the game goes on.
 """
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent import futures
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.dense_policy import is_policy_path
-from brainforge.config.settings import BehaviorSettings
 from brainforge.config.versions import release
 from brainforge.models.dense_import import ImportedModel
-from brainforge.models.learning_model import LearningModel
 from brainforge.models.onnx_export import Exporter
-from brainforge.models.onnx_import import import_onnx
-from brainforge.models.target import copy_name
-from brainforge.trainers.algorithms import begin_handover
-from brainforge.trainers.algorithms.base import Algorithm
+from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoint import Checkpoint, DamagedCheckpoint
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.judge import Verdict
 from brainforge.trainers.quarantine import Diverged
-from brainforge.trainers.run_folder import RunFolder, is_model_path
-from brainforge.unity_envs.steps import Brain
+from brainforge.trainers.run_folder import RunFolder
+from brainforge.trainers.trainee import Trainee
 
 logger = logging.getLogger(__name__)
 
 
 class Archive:
-    def __init__(
-        self,
-        run: RunFolder,
-        brain: Brain,
-        settings: BehaviorSettings,
-        model: LearningModel,
-        algorithm: Algorithm,
-        optional: Sequence[Any],
-    ) -> None:
-        """The `optional` variables are saved too, but a checkpoint may lack them."""
-        self._run, self._brain, self._settings = run, brain, settings
-        self._model, self._algorithm, self._optional = model, algorithm, optional
-        self.folder = run.behavior(brain.name)
+    def __init__(self, run: RunFolder, trainee: Trainee) -> None:
+        self._run, self._brain, self._settings = run, trainee.brain, trainee.settings
+        self._model, self._actor, self._replay = trainee.model, trainee.actor, trainee.kept_replay
+        self._algorithm, self._cloning = trainee.algorithm, trainee.cloning
+        self.folder = run.behavior(self._brain.name)
         self.saved_at = time.monotonic()
         self._writes: list[futures.Future] = []
         self.best: Checkpoint | None = None
         """It waits here until the run saves anyway, since a better one often follows."""
         self._written_best: Checkpoint | None = None
-
-    def resume(self, whole: bool) -> Checkpoint | None:
-        """Restores the run's own newest checkpoint, if it has one: all of it, or only the actor."""
-        if not (found := self._run.take_resumed(self._brain.name)):
-            return None
-        checkpoint, source = found
-        algorithm = self._algorithm
-        checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, whole)
-        _restore(checkpoint, algorithm.variables if whole else algorithm.actor.variables, source)
-        checkpoint.restore(list(filter(checkpoint.holds, self._optional)), source)
-        logger.info("%s: starting at step %d from %s", self._brain.name, checkpoint.step, source)
-        if whole and self._saves_replay and algorithm.replay is not None:
-            path = self.folder.replay
-            if not algorithm.replay.load(path, self._model.example_inputs(1)):
-                logger.warning("%s is missing or damaged, so the buffer fills anew.", path)
-        return checkpoint
 
     def saved_best(self) -> Verdict | None:
         """That of a resumed run's best model."""
@@ -80,49 +49,24 @@ class Archive:
             logger.warning("%s is damaged, so the best model is sought anew.", self.folder.best)
             return None
 
-    def initialize(self, source: Path) -> None:
-        """Takes another run's actor, and as much of the rest as fits."""
-        name = self._brain.name
-        if is_policy_path(source):  # The actor was built from it.
-            logger.info("%s: starting from %s, which decides the actor's layers", name, source)
-            begin_handover(self._algorithm)
-            return
-        if is_model_path(source):
-            import_onnx(source, self._model, self._algorithm.actor)
-            logger.info("%s: starting from the actor in %s, with a new critic", name, source)
-            if self._algorithm.replay is not None:
-                logger.warning("%s may get worse until its new critics have caught up.", name)
-            begin_handover(self._algorithm)
-            return
-        checkpoint = Checkpoint.load(source)
-        checkpoint.check_fits(self._brain, self._settings.model_dump(mode="json"), source, False)
-        _restore(checkpoint, self._algorithm.actor.variables, source)
-        variables = self._algorithm.variables
-        _restore(checkpoint, list(filter(checkpoint.holds, variables)), source)
-        logger.info("%s: starting at step 0 from %s", name, source)
-        if new := {
-            v.path.split("/")[0].split(".")[0] for v in variables if not checkpoint.holds(v)
-        }:
-            logger.info(
-                "%s: these are not all in it, and start afresh: %s", name, ", ".join(sorted(new))
-            )
-
     def checkpoint(
         self, step: int, state: dict[str, Any], extra: dict[str, np.ndarray]
     ) -> Checkpoint:
-        arrays = {v.path: v.numpy() for v in (*self._algorithm.variables, *self._optional)}
+        variables = (*self._algorithm.variables, *variables_of(self._cloning))
+        arrays = {v.path: v.numpy() for v in variables}
         settings = self._settings.model_dump(mode="json")
         policy = self._model.file if isinstance(self._model, ImportedModel) else None
         return Checkpoint(self._brain, settings, step, arrays | extra, state, policy)
 
     def _check_sound(self, checkpoint: Checkpoint) -> None:
         """For one of the present weights."""
-        if not all(np.isfinite(x).all() for x in (*checkpoint.arrays.values(), self._trial())):
+        arrays = (*checkpoint.arrays.values(), self._some_log_probs())
+        if not all(np.isfinite(array).all() for array in arrays):
             raise Diverged(self._brain.name)
 
-    def _trial(self) -> np.ndarray:
-        """The log probabilities of a few actions: finite weights can still overflow together."""
-        actor = self._algorithm.actor
+    def _some_log_probs(self) -> np.ndarray:
+        """Finite weights can still overflow together."""
+        actor = self._actor
         inputs = tf.nest.map_structure(tf.constant, self._model.example_inputs(8))
         policy = actor.distribution(actor.body.features(inputs), inputs.allowed)
         continuous, branches = self._brain.spec.action_spec
@@ -136,9 +80,9 @@ class Archive:
         """A numbered checkpoint with its model, which also becomes the behaviour's model."""
         self._begin_saving(checkpoint)
         self._write_later(self._write_numbered, checkpoint, reward)
-        if self._saves_replay and self._algorithm.replay is not None:
+        if self._replay is not None:
             self.finish_writing()  # The buffer is too large to copy, and must not change meanwhile.
-            self._algorithm.replay.save(self.folder.replay)
+            self._replay.save(self.folder.replay)
 
     def save_best(self) -> None:
         if best := self.best:
@@ -182,7 +126,7 @@ class Archive:
             self._written_best = best
 
     def _model_of(self, checkpoint: Checkpoint) -> bytes:
-        weights = self._algorithm.actor.weights
+        weights = self._actor.weights
         return self._exporter.file([checkpoint.arrays[weight.path] for weight in weights])
 
     def try_export(self) -> None:
@@ -198,19 +142,8 @@ class Archive:
     def export(self) -> bytes:
         """The model of the present weights."""
         with self._run.timers.measure("export"):
-            return self._exporter.file(self._algorithm.actor.get_weights())
+            return self._exporter.file(self._actor.get_weights())
 
     @cached_property
     def _exporter(self) -> Exporter:
-        return Exporter(self._model, self._algorithm.actor, self._brain.package_version)
-
-    @property
-    def _saves_replay(self) -> bool:
-        return getattr(self._settings.hyperparameters, "save_replay_buffer", False)
-
-
-def _restore(checkpoint: Checkpoint, variables: Sequence[Any], source: Path) -> None:
-    """A target that the file lacks starts at its network, and a fixed deviation stays as set."""
-    as_targets = {f"target/{copy_name(path)}": array for path, array in checkpoint.arrays.items()}
-    checkpoint.arrays = as_targets | checkpoint.arrays
-    checkpoint.restore([v for v in variables if v.trainable or v.name != "log_deviation"], source)
+        return Exporter(self._model, self._actor, self._brain.package_version)

@@ -17,6 +17,7 @@ from brainforge.trainers.curriculum import Curriculum
 from brainforge.trainers.demonstrations import Demonstrations
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.teams import Teams
+from brainforge.trainers.trainee import Trainee
 from brainforge.trainers.trainer import Run, Trainer
 from brainforge.unity_envs.steps import Brain
 
@@ -36,19 +37,20 @@ def fit_all(brains: list[Brain], settings: RunSettings, folder: RunFolder, stop:
     for trainer in [Trainer(brain, run) for brain in brains]:
         if stop.is_set():
             return
-        assert trainer.cloning
-        _fit_normalizers(trainer.model.senses, trainer.cloning.demonstrations)
-        _fit(trainer, trainer.cloning, stop)
-        _narrow(trainer.algorithm.actor.head)
-        begin_handover(trainer.algorithm)
+        trainee = trainer.trainee
+        assert trainee.cloning
+        _fit_normalizers(trainee.model.senses, trainee.cloning.demonstrations)
+        _fit(trainee, trainee.cloning, stop)
+        _narrow(trainee.actor.head)
+        begin_handover(trainee.algorithm)
         folder.begin()
         trainer.begin()
         trainer.stop_learning()
 
 
-def _fit(trainer: Trainer, cloning: Cloning, stop: Event) -> None:
+def _fit(trainee: Trainee, cloning: Cloning, stop: Event) -> None:
     """Leaves the actor with the weights of the round that did best on the held-out tenth."""
-    name, actor = trainer.name, trainer.algorithm.actor
+    name, actor = trainee.brain.name, trainee.actor
     training, held_out = split(cloning.sequences)
     if not len(training):
         raise UserError(

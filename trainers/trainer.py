@@ -3,36 +3,32 @@
 import logging
 import textwrap
 import time
-import zlib
 from contextlib import ExitStack
-from functools import partial
 from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 import yaml
 
-from brainforge.config.settings import RewardSignalSettings, RunSettings
-from brainforge.trainers.algorithms import make_algorithm
-from brainforge.trainers.algorithms.base import Moment, variables_of
+from brainforge.config.settings import RunSettings
+from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.archive import Archive
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
 from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.trainers.cloning import Cloning
 from brainforge.trainers.collector import Seat
 from brainforge.trainers.console import Console
 from brainforge.trainers.curriculum import Curriculum, Standing
-from brainforge.trainers.demonstrations import load_demonstrations
 from brainforge.trainers.files import write_atomically
 from brainforge.trainers.judge import Judge
 from brainforge.trainers.policy import Policy
-from brainforge.trainers.rebuild import make_model
 from brainforge.trainers.recorder import Episodes, Recorder
+from brainforge.trainers.restoring import restore_weights
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.self_play import SelfPlay
-from brainforge.trainers.stats import REWARD, Board, Stats
-from brainforge.trainers.tags import ELO, LESSON, TOO_OLD
+from brainforge.trainers.stats import Board, Stats
+from brainforge.trainers.tags import ELO, LESSON, REWARD, TOO_OLD
 from brainforge.trainers.teams import Teams
+from brainforge.trainers.trainee import Trainee
 from brainforge.trainers.updater import CLUSTER_LAG, THREAD_LAG, Updater
 from brainforge.unity_envs.steps import Brain
 
@@ -56,35 +52,12 @@ class Run(NamedTuple):
 class Trainer:
     def __init__(self, brain: Brain, run: Run) -> None:
         self.name, self._run = brain.name, run
-        self.settings = settings = run.settings.for_behavior(brain.name)
-        if run.settings.behaviors and brain.name not in run.settings.behaviors:
-            logger.info("%s is not listed, so it gets the default settings.", brain.name)
-        self._inference = run.settings.checkpoint_settings.inference
-        if self._inference:  # All teams play the policy itself, and no recording is needed.
-            playing = {"reward_signals": {"extrinsic": RewardSignalSettings()}, "self_play": None}
-            settings = settings.model_copy(update=playing)
-        entropy = [run.settings.env_settings.seed, zlib.crc32(brain.name.encode())]
-        seeds = np.random.SeedSequence(entropy).generate_state(5).tolist()
-
-        imported = run.folder.starting_policy(brain.name, settings.init_path)
-        self.model = make_model(brain.spec, settings.network_settings, seeds[0], imported)
-        load_demos = partial(
-            load_demonstrations,
-            spec=brain.spec,
-            package_version=brain.package_version,
-            image_order=run.settings.env_settings.raw_image_order,
-        )
-        self.algorithm = make_algorithm(self.model, settings, seeds[1], load_demos)
-        actor = self.algorithm.actor
-        self.cloning = None
-        if settings.behavioral_cloning and not self._inference:
-            recorded = load_demos(settings.behavioral_cloning.demo_path)
-            self.cloning = Cloning(self.model, actor, settings, recorded, seeds[4])
-        self.stats, self._recorder = Stats(), Recorder(self.algorithm.block_steps)
-        self._archive = Archive(
-            run.folder, brain, settings, self.model, self.algorithm, variables_of(self.cloning)
-        )
-        resumed = self._load()
+        self.trainee = trainee = Trainee(brain, run.settings, run.folder)
+        self.settings = settings = trainee.settings
+        self._inference, algorithm, seeds = trainee.only_plays, trainee.algorithm, trainee.seeds
+        self.stats, self._recorder = Stats(), Recorder(algorithm.block_steps)
+        self._archive = Archive(run.folder, trainee)
+        resumed = restore_weights(trainee, run.folder)
         self._recorded_steps = resumed.step if resumed else 0
         self._episodes = resumed.state.get("episodes", 0) if resumed else 0
         best = None if self._inference else self._archive.saved_best()
@@ -92,15 +65,15 @@ class Trainer:
 
         is_on_cluster = bool(run.settings.env_settings.ray_address)
         lag = CLUSTER_LAG if is_on_cluster else THREAD_LAG if settings.threaded else 0
-        exploration = None if self._inference else self.algorithm.exploration
-        policy = Policy(
-            self.model, actor, seeds[3] + self.step, exploration, has_own_weights=lag > 0
-        )
+        exploration = None if self._inference else algorithm.exploration
+        seed = seeds.policy + self.step  # or a resumed run would draw the same noise again
+        policy = Policy(trainee.model, trainee.actor, seed, exploration, has_own_weights=lag > 0)
         self._seat = Seat(policy, self._recorder, self.stats)
         self._updater = Updater(
-            self.algorithm, self.cloning, self._seat, settings, run.folder.timers, lag
+            algorithm, trainee.cloning, self._seat, settings, run.folder.timers, lag
         )
-        self.self_play = settings.self_play and SelfPlay(settings.self_play, policy, seeds[2])
+        rivalry = settings.self_play
+        self.self_play = rivalry and SelfPlay(rivalry, policy, seeds.self_play)
         if self.self_play and resumed and (record := resumed.state.get("self_play")):
             self.self_play.restore(record, resumed.arrays)
         self._board: Board | None = None
@@ -168,13 +141,9 @@ class Trainer:
         if self.self_play:
             teams.score(self.self_play, episodes, self.stats)
         if len(episodes.rewards):
-            columns = (
-                episodes.rewards,
-                episodes.group_rewards,
-                episodes.lengths,
-                episodes.group_returns,
-            )
-            self._run.callbacks.on_episodes(EndedEpisodes(self.name, self.step, *columns))
+            by_agent = episodes.rewards, episodes.group_rewards, episodes.lengths
+            ended = EndedEpisodes(self.name, self.step, *by_agent, episodes.group_returns)
+            self._run.callbacks.on_episodes(ended)
 
     def advance(self) -> None:
         """Does what the last turn has made due."""
@@ -276,20 +245,3 @@ class Trainer:
             **more,
         }
         return self._archive.checkpoint(self.step, state, snapshots)
-
-    def _load(self) -> Checkpoint | None:
-        """Restores the checkpoint that the settings point to, and returns it if it is the run's."""
-        folder = self._run.folder
-        if resumed := self._archive.resume(whole=not self._inference):
-            return resumed
-        if start := folder.starting_point(self.name, self.settings.init_path):
-            self._archive.initialize(start)
-        elif self._inference:
-            logger.warning(
-                "%s has no checkpoint to load, so it plays untrained. Name a run that has one "
-                "with --resume --run-id, or with --initialize-from.",
-                self.name,
-            )
-        elif folder.resumes:
-            logger.warning("%s is new to this run, so it starts afresh.", self.name)
-        return None
