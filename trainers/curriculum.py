@@ -61,11 +61,11 @@ class Curriculum:
         return samplers
 
     def note_episodes(
-        self, behavior: str, rewards: list[float], group_rewards: list[float]
+        self, behavior: str, rewards: list[float], group_returns: list[float]
     ) -> None:
         if (behavior, "reward") in self._returns:
             self._returns[behavior, "reward"].extend(rewards)
-            self._returns[behavior, "group_reward"].extend(group_rewards)
+            self._returns[behavior, "group_reward"].extend(group_returns)
 
     def advance(self, standings: Mapping[str, Standing]) -> Change | None:
         """Moves on each parameter whose lesson is complete, and tells whether any was."""

@@ -136,8 +136,8 @@ class Trainer:
         self._episodes += len(episodes.rewards)
         self.stats.add_episodes(episodes)
         self.judge.note(episodes)
-        whole = episodes.group_rewards[episodes.group_is_over]
-        self._run.curriculum.note_episodes(self.name, episodes.rewards.tolist(), whole.tolist())
+        returns = episodes.rewards.tolist(), episodes.group_returns.tolist()
+        self._run.curriculum.note_episodes(self.name, *returns)
         if self.self_play:
             teams.score(self.self_play, episodes, self.stats)
         if len(episodes.rewards):

@@ -1,4 +1,4 @@
-"""The best model, a sweep, the report and `evaluate` give the same episodes the same score."""
+"""The best model, a sweep, the report, `evaluate` and a curriculum agree on a group's score."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +16,8 @@ from brainforge.trainers.report.findings import outcome
 from brainforge.trainers.stats import Stats
 from brainforge.trainers.sweep.score import Scorer
 from support.learners import Learner
+from support.puppet import agent
+from support.scripted import train
 from support.specs import DISCRETE, make_behavior, make_steps, sensor
 
 
@@ -49,3 +51,20 @@ def test_a_group_s_episode_counts_once_however_many_members_are_left():
         outcome(curves)["final_reward"],
         score(Path("model"), tally.outcomes, False).total_reward,
     ] == pytest.approx([6] * 4)
+
+
+def test_a_lesson_goes_by_each_group_s_return_once(tmp_path):
+    def script(game):
+        for early, late, shared in (([1, 2], [3], 8), ([], [1, 2, 3], 2)):
+            game.ask({"Ball": [agent(i, group=(7, 0)) for i in (1, 2, 3)]})
+            if early:
+                game.ask({"Ball": [agent(i, done=True, group=(7, 0)) for i in early]})
+            game.ask({"Ball": [agent(i, done=True, group=(7, shared)) for i in late]})
+
+    criteria = {"measure": "group_reward", "min_lesson_length": 6, "signal_smoothing": False}
+    lessons = [
+        {"name": "Low", "value": 1, "completion_criteria": {"behavior": "Ball", **criteria}},
+        {"name": "High", "value": 2},
+    ]
+    played = train(tmp_path, script, parameters={"wall": {"curriculum": lessons}})
+    assert "the group_reward of Ball is 5," in played.out  # (8 + 2) / 2, and not (8 + 3 * 2) / 4

@@ -48,9 +48,10 @@ class Game(Puppet):
         return {key.split("?")[0]: actions for key, actions in self.orders().actions.items()}
 
 
-def train(folder, script, *flags, **settings):
+def train(folder, script, *flags, parameters=None, **settings):
     """`settings` replace the sections of `SMALL`, for every behaviour."""
-    (folder / "game.yaml").write_text(yaml.safe_dump({"default_settings": SMALL | settings}))
+    config = {"default_settings": SMALL | settings, "environment_parameters": parameters}
+    (folder / "game.yaml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with (
