@@ -56,6 +56,12 @@ class OnPolicySettings(Hyperparameters):
     normalize_rewards: bool = Field(
         default=False, description="Divide rewards by the deviation of their discounted sums."
     )
+    age_baseline: bool = Field(
+        default=False, description="Correct the values by how long their episodes have run."
+    )
+    advantage_floor: float = Field(
+        default=0.0, ge=0, description="Divide advantages by this if their deviation is lower."
+    )
 
 
 class PPOSettings(OnPolicySettings):

@@ -58,7 +58,7 @@ class POCA:
     ) -> None:
         assert isinstance(behavior.hyperparameters, POCASettings)
         settings, self._length = behavior.hyperparameters, model.sequence_length
-        self.block_steps = settings.buffer_size
+        self.block_steps, self._floor = settings.buffer_size, settings.advantage_floor
 
         self.actor, self.signals = actor, signals
         self.critic = model.group_critic(self.signals.names)
@@ -83,7 +83,7 @@ class POCA:
         values, baselines = self._estimate_block(experience, rows)
         estimates = self.rollouts.estimate(experience, rewards, values)
         own_credit = experience.importance[:, np.newaxis] * (values - baselines)
-        advantages = standardized(estimates.returns - values + own_credit, experience)
+        advantages = standardized(estimates.returns - values + own_credit, experience, self._floor)
         estimates = estimates._replace(advantages=advantages)
 
         def gather(chosen: np.ndarray) -> Batch:

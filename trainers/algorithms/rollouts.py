@@ -11,6 +11,7 @@ from brainforge.config.settings import BehaviorSettings, OnPolicySettings
 from brainforge.models.inputs import Normalizer
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
+from brainforge.trainers.algorithms.age_baseline import age_values
 from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
 from brainforge.trainers.algorithms.handover import Handover
 from brainforge.trainers.algorithms.schedules import scheduled
@@ -101,12 +102,18 @@ class Rollouts:
             stops = np.maximum(1 - gammas * goes_on[steps].mean(axis=0, dtype="f4"), 1 / len(steps))
             values = np.broadcast_to(rewards[steps].mean(axis=0) / stops, rewards.shape)
             lambd, horizon = 1.0, len(rewards)
-        next_values = values[experience.next_row] * goes_on
+        seen, level = values, 0.0
+        if self._settings.age_baseline:
+            errors = rewards + gammas * goes_on * values[experience.next_row] - values
+            by_age = age_values(errors, gammas * goes_on, experience.ages, steps)
+            seen, level = values + by_age, by_age[steps].mean(axis=0)  # all a critic can learn
+        next_values = seen[experience.next_row] * goes_on
         links = trajectory_links(experience, horizon)
         advantages = generalized_advantages(
-            rewards, values, next_values, links, gammas, lambd, experience.importance[:, np.newaxis]
+            rewards, seen, next_values, links, gammas, lambd, experience.importance[:, np.newaxis]
         )
-        return Estimates(standardized(advantages, experience), values, advantages + values)
+        scaled = standardized(advantages, experience, self._settings.advantage_floor)
+        return Estimates(scaled, values, advantages + values + level)
 
     def learn(
         self,
@@ -145,14 +152,15 @@ class Rollouts:
         }
 
 
-def standardized(advantages: np.ndarray, experience: Experience) -> np.ndarray:
-    """Averaged over the signals, with mean 0 and deviation 1 over the steps.
+def standardized(advantages: np.ndarray, experience: Experience, floor: float = 0.0) -> np.ndarray:
+    """Averaged over the signals, with mean 0 over the steps, and divided by their deviation or by
+    `floor`, whichever is larger.
 
     They hold each step's importance as a factor, and so does the mean that is taken from them.
     """
     advantages, steps, importance = advantages.mean(axis=1), experience.steps, experience.importance
     centered = advantages - importance * advantages[steps].sum() / (importance[steps].sum() + 1e-10)
-    return centered / (centered[steps].std() + 1e-10)
+    return centered / max(centered[steps].std() + 1e-10, floor)
 
 
 def trajectory_links(experience: Experience, time_horizon: int) -> np.ndarray:
