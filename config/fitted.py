@@ -56,13 +56,14 @@ def with_room_for_fit(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _room_for(written: Any, sizes: Mapping[str, Any]) -> dict[str, int]:
-    """The sizes that must move, so that a written sequence fits its batch, and that its buffer."""
+    """The sizes that must move, so that written sequences fit their batch, and that its buffer."""
     given = section_of(written, "hyperparameters")
     network = section_of(written, "network_settings")
-    sequence = 0.0
+    least = 0.0
     if isinstance(memory := network.get("memory"), Mapping):
-        sequence = _number(memory, "sequence_length", 64)
-    batch = min(max(sizes["batch_size"], sequence), _number(given, "buffer_size", inf))
+        # A batch of one sequence would be of one episode alone.
+        least = max(_number(memory, "sequence_length", 64), sizes["buffer_size"] // 4)
+    batch = min(max(sizes["batch_size"], least), _number(given, "buffer_size", inf))
     buffer = max(sizes["buffer_size"], _number(given, "batch_size", batch))
     needed = {"batch_size": int(batch), "buffer_size": int(buffer)}
     return {key: size for key, size in needed.items() if key not in given and size != sizes[key]}

@@ -38,7 +38,15 @@ def test_the_buffer_grows_with_the_agents_and_shrinks_for_a_small_budget():
         return BehaviorSettings(**fitted).hyperparameters.buffer_size
 
     assert [buffer(1), buffer(64), buffer(9999, 10**8)] == [2048, 8192, 32768]
-    assert [buffer(64, 24_000), buffer(64, 1)] == [1024, 128]
+    assert [buffer(64, 24_000), buffer(64, 1)] == [256, 128]
+
+
+def test_a_small_budget_gets_bold_updates_and_a_large_one_wide_noise():
+    small, large = (BehaviorSettings(**fit(SEEN, steps)) for steps in (20_000, 500_000))
+    keys = ("learning_rate", "lambd", "epsilon", "advantage_floor", "initial_deviation")
+    assert [getattr(small.hyperparameters, key) for key in keys] == [0.002, 0.7, 0.3, 0.5, 1]
+    assert [getattr(large.hyperparameters, key) for key in keys] == [0.0004, 0.94, 0.2, 0, 2.5]
+    assert [s.network_settings.activation for s in (small, large)] == ["swish", "tanh"]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +78,7 @@ def test_flags_beat_the_behaviour_its_defaults_and_the_fit_key_by_key():
     }
     settings = laid_over(data, max_steps=7)
     chosen = settings.hyperparameters
-    assert (settings.max_steps, chosen.beta, chosen.lambd, chosen.num_epoch) == (7, 0.2, 0.5, 5)
+    assert (settings.max_steps, chosen.beta, chosen.lambd, chosen.num_epoch) == (7, 0.2, 0.5, 8)
 
 
 def test_false_takes_out_the_games_reward():
@@ -87,11 +95,12 @@ def test_settings_that_were_built_in_python_win_too():
 @pytest.mark.parametrize(
     ("written", "sizes"),
     [
-        ({"hyperparameters": {"buffer_size": 512}}, (256, 512)),
-        ({"hyperparameters": {"buffer_size": 100}}, (100, 100)),
+        ({"hyperparameters": {"buffer_size": 512}}, (64, 512)),
+        ({"hyperparameters": {"buffer_size": 50}}, (50, 50)),
         ({"hyperparameters": {"batch_size": 20000}}, (20000, 20000)),
-        ({"network_settings": {"memory": {"sequence_length": 300}}}, (300, 2048)),
-        ({"trainer_type": "poca"}, (256, 2048)),
+        ({"network_settings": {"memory": {"sequence_length": 600}}}, (600, 2048)),
+        ({"network_settings": {"memory": {}}}, (512, 2048)),
+        ({"trainer_type": "poca"}, (64, 2048)),
         ({"trainer_type": "sac"}, (128, 50000)),
     ],
 )

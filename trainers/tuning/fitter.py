@@ -1,7 +1,7 @@
 """Chooses a behaviour's settings from what was seen of it, and never from its name.
 
-Normalised observations, lambda 0.9, several passes, a clipped gradient and a falling rate follow
-Andrychowicz et al. 2021, "What Matters in On-Policy Reinforcement Learning?".
+It starts from Andrychowicz et al. 2021, "What Matters in On-Policy Reinforcement Learning?".
+docs/learning.md says where measurements led elsewhere.
 """
 
 import math
@@ -12,8 +12,9 @@ from mlagents_envs.base_env import BehaviorSpec
 from brainforge.trainers.tuning.census import Sighting
 
 _STEPS_PER_AGENT = 128  # in a buffer, so that advantages look well ahead
-_FEWEST_UPDATES = 24
+_FEWEST_UPDATES = 80
 _SMALL_BUDGET = 100_000
+_AMPLE_BUDGET = 500_000
 
 
 def fit(seen: Sighting, max_steps: int | None = None) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def fit(seen: Sighting, max_steps: int | None = None) -> dict[str, Any]:
     fitted: dict[str, Any] = {
         "trainer_type": "poca" if seen.has_groups else "ppo",
         "hyperparameters": _hyperparameters(seen, max_steps),
-        "network_settings": _network(seen.spec),
+        "network_settings": _network(seen.spec, max_steps),
         "reward_signals": {"extrinsic": {"gamma": 0.99}},
         "time_horizon": 1000,  # Lambda already limits how far an advantage looks.
         "max_steps": max_steps,
@@ -46,33 +47,44 @@ def fit(seen: Sighting, max_steps: int | None = None) -> dict[str, Any]:
 def _hyperparameters(seen: Sighting, max_steps: int) -> dict[str, Any]:
     continuous, branches = seen.spec.action_spec
     is_large = _is_large(seen.spec)
+    is_heavy = is_large or any(len(sensor.shape) > 1 for sensor in seen.spec.observation_specs)
     learners = seen.agents / len(seen.teams) if seen.has_rivals else seen.agents
     wanted = min(max(learners * _STEPS_PER_AGENT, 4096 if is_large else 2048), 32_768)
     buffer = _power_of_two(max(128, min(wanted, max_steps / _FEWEST_UPDATES)))
-    rate = 3e-4 if is_large else 1e-3
+    # Few steps call for bold updates, and for advantages with less noise, even if more bias.
+    haste = min(max(math.sqrt(_AMPLE_BUDGET / max_steps), 1), 5)
     chosen = {
-        "batch_size": max(64, buffer // 8),
+        "batch_size": max(64, buffer // (8 if is_heavy else 32)),
         "buffer_size": buffer,
-        "num_epoch": 3 if is_large else 5,
-        "learning_rate": round(rate * 3, 6) if max_steps < _SMALL_BUDGET else rate,
+        "num_epoch": 4 if is_heavy else 8,
+        "learning_rate": round((2.5e-4 if is_heavy else 4e-4) * haste, 5),
         "learning_rate_schedule": "linear",
-        "beta": 0.005 if branches else 0.001,
-        "lambd": 0.9,
+        "beta": round(0.005 / haste, 4) if branches else 0.001,
+        "lambd": round(1 - 0.06 * haste, 2),
         "max_grad_norm": 0.5,
         "normalize_rewards": True,
+        "age_baseline": True,
     }
+    if max_steps < _SMALL_BUDGET:
+        chosen |= {"epsilon": 0.3, "advantage_floor": 0.5}
+    else:
+        chosen["epsilon_schedule"] = "constant"
+        if continuous and not seen.has_groups:  # Wide noise leads past the first gait that works.
+            chosen["initial_deviation"] = 1.5 if is_large else 2.5
     if not seen.has_groups and continuous + len(branches) > 1:
         # A ratio for each part lets the whole action move further than epsilon says.
         chosen["joint_ratio"] = True
     return chosen
 
 
-def _network(spec: BehaviorSpec) -> dict[str, Any]:
+def _network(spec: BehaviorSpec, max_steps: int) -> dict[str, Any]:
     network: dict[str, Any] = {
         "normalize": any(len(sensor.shape) == 1 for sensor in spec.observation_specs),
         "hidden_units": 256 if _has_many_numbers(spec) else 128 if _is_large(spec) else 64,
         "num_layers": 2,
     }
+    if spec.action_spec.continuous_size and max_steps >= _SMALL_BUDGET:
+        network["activation"] = "tanh"  # slower to start than swish, and better in the end
     if sides := _picture_sides(spec):
         fitting = [(64, "nature_cnn"), (20, "simple"), (5, "match3"), (1, "fully_connected")]
         network["vis_encode_type"] = next(kind for least, kind in fitting if min(sides) >= least)

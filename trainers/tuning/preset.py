@@ -39,6 +39,8 @@ class TunedPreset:
         first = self._settings.written.lay_over(name, fit(seen))
         fitted = fit(seen, first.max_steps)
         start = self._folder.starting_point(name, first.init_path)
+        if start:  # A skilled actor needs no wide noise.
+            fitted["hyperparameters"].pop("initial_deviation", None)
         if start and start.suffix == SUFFIX:
             network = Checkpoint.load(start).settings["network_settings"]
             fitted["network_settings"] = network | {"encoder": None}  # Only the user names code.
