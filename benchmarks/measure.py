@@ -1,5 +1,6 @@
 """Runs one trainer against the benchmark's player, and measures it from outside."""
 
+import pickle
 import shlex
 import socket
 import subprocess
@@ -16,9 +17,9 @@ import yaml
 from contenders import Contender
 from expert import record_expert
 from plan import DEMO, Plan
-from workloads import WORKLOADS
 
 PLAYER = Path(__file__).resolve().with_name("mimic.py")
+TRACE = "trace.npz"
 SECONDS_BETWEEN_SAMPLES = 0.5
 REWARD_STEPS = 2000  # The first and the final reward are means over this many agent steps.
 
@@ -34,10 +35,10 @@ class Measurement:
 
 
 def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurement:
-    behavior = WORKLOADS[plan.workload].behavior
+    behavior = plan.workload.behavior
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        config, trace, log = folder / "config.yaml", folder / "trace.npz", folder / "trainer.log"
+        config, trace, log = folder / "config.yaml", folder / TRACE, folder / "trainer.log"
         config.write_text(yaml.safe_dump(plan.document), encoding="utf-8")
         if plan.needs_demo:
             record_expert(behavior, folder / DEMO)
@@ -48,10 +49,9 @@ def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurem
                 "--env",
                 str(write_launcher(folder, [sys.executable, str(PLAYER)])),
             ),
-            *("--run-id", plan.workload, "--results-dir", str(folder / "results")),
+            *("--run-id", plan.name, "--results-dir", str(folder / "results")),
             *("--base-port", str(free_port()), "--seed", str(seed)),
-            *("--env-args", "--workload", plan.workload, "--trace", str(trace)),
-            *(["--grpcio"] if grpcio else []),
+            *("--env-args", *player_arguments(plan, folder, grpcio)),
         ]
         launched = time.time()
         with (
@@ -61,12 +61,18 @@ def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurem
             peak_bytes = _watch_memory(process)
         if process.returncode or not trace.exists():
             ending = log.read_text(encoding="utf-8", errors="replace")[-2000:]
-            raise SystemExit(f"{trainer.name} did not finish {plan.workload}:\n{ending}")
-        updates = trainer.count_updates(folder / "results" / plan.workload / behavior.name)
+            raise SystemExit(f"{trainer.name} did not finish {plan.name}:\n{ending}")
+        updates = trainer.count_updates(folder / "results" / plan.name / behavior.name)
         with np.load(trace) as saved:
             return summarize(
                 saved["times"] - launched, saved["rewards"], plan.timed_steps, peak_bytes, updates
             )
+
+
+def player_arguments(plan: Plan, folder: Path, grpcio: bool) -> list[str]:
+    workload = folder / "workload.pickle"
+    workload.write_bytes(pickle.dumps(plan.workload))
+    return ["--workload", str(workload), "--trace", str(folder / TRACE), *["--grpcio"] * grpcio]
 
 
 def summarize(

@@ -1,6 +1,7 @@
 """The benchmark's player: it costs almost nothing, yet pays only for the right actions."""
 
 import argparse
+import pickle
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from client import Client
 from quiz import Quiz
-from workloads import WORKLOADS, Workload
+from workloads import Workload
 
 from brainforge.unity_envs.protocol import METHOD
 from brainforge.unity_envs.scenes.academy import Academy
@@ -75,12 +76,12 @@ def learners_grades(grades: np.ndarray, teams: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, parents=[unity_arguments()])
-    parser.add_argument("--workload", required=True, choices=WORKLOADS)
+    parser.add_argument("--workload", required=True, type=Path, help="a pickled Workload")
     parser.add_argument("--trace", required=True, type=Path, help="where to save times and rewards")
     parser.add_argument("--grpcio", action="store_true", help="connect with grpcio's client")
     arguments = parser.parse_args()
 
-    workload = WORKLOADS[arguments.workload]
+    workload = pickle.loads(arguments.workload.read_bytes())
     scene = GroupMimic if workload.behavior.group_size else Mimic
     trace: Trace = []
     player = Player(lambda academy: scene(academy, workload, trace))

@@ -7,22 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 DEMO = "expert.demo"  # In the folder that the trainer runs in.
 
 
 @dataclass(frozen=True)
 class Plan:
-    workload: str
+    name: str
+    workload: Workload
     document: dict[str, Any]
     timed_steps: range
     needs_demo: bool
 
 
 def make_plan(name: str, configs: Path, scale: float = 1) -> Plan:
+    return plan_for(name, WORKLOADS[name], configs, scale)
+
+
+def plan_for(name: str, workload: Workload, configs: Path, scale: float = 1) -> Plan:
     """Changes only `max_steps`, the demonstration's path, and what the workload states."""
-    workload = WORKLOADS[name]
     document, settings = _read(configs / workload.config)
     changes = dict(workload.overrides)
     if workload.borrowed:
@@ -36,7 +40,7 @@ def make_plan(name: str, configs: Path, scale: float = 1) -> Plan:
 
     timed_steps = _timed_steps(settings, round(workload.steps * scale))
     settings["max_steps"] = timed_steps.stop
-    return Plan(name, document, timed_steps, needs_demo)
+    return Plan(name, workload, document, timed_steps, needs_demo)
 
 
 def _timed_steps(settings: dict[str, Any], steps: int) -> range:

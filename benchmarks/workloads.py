@@ -52,6 +52,9 @@ CURIOSITY = Borrowed("ppo/Pyramids.yaml", ("reward_signals.curiosity",))
 FEW_ENTITIES = Sensor("Buffer", (6, 3))  # as in the reference player
 TILES = Sensor("Buffer", (20, 23))  # as in Sorter
 
+HEADLINE = ("ball", "crowd", "rays", "walker", "hallway", "pixels", "sac")
+"""The rows whose ratios make the geometric mean."""
+
 WORKLOADS = {
     "ball": BALL,
     "crowd": replace(

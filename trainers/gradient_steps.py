@@ -28,14 +28,16 @@ class GradientSteps:
     def __init__(self, step: Step, most: int) -> None:
         """At `most` this many minibatches go into one call."""
         self._step, self._most = step, most
-        self._loop: _Loop | None = None
+        self._loop: StepLoop | None = None
 
     def __call__(
         self, gather: Callable[[np.ndarray], Any], rows: np.ndarray, settings: Any
     ) -> dict[str, float]:
         """The mean of each figure."""
         settings = optree.tree_map(np.float32, settings)
-        self._loop = loop = self._loop or _Loop(self._step, gather(rows[:1]), settings, self._most)
+        self._loop = loop = self._loop or StepLoop(
+            self._step, gather(rows[:1]), settings, self._most
+        )
         history = []
         with loop.stand_ins.in_place():
             for at in range(0, len(rows), loop.length):
@@ -52,7 +54,7 @@ class GradientSteps:
         }
 
 
-class _Loop:
+class StepLoop:
     """The program for minibatches like those in `example`, whose arrays are [1, ...]."""
 
     def __init__(self, step: Step, example: Any, settings: Any, most: int) -> None:
@@ -75,14 +77,17 @@ class _Loop:
 
         chunk = [tf.TensorSpec([self.length, *c.shape[1:]], c.dtype) for c in columns]
         program = tf.function(self._take_steps, jit_compile=True, autograph=False)
-        self.program = program.get_concrete_function(chunk, tf.TensorSpec([], "int32"), values_spec)
-        self.stand_ins = StandIns(self.program)
+        self._program = program.get_concrete_function(
+            chunk, tf.TensorSpec([], "int32"), values_spec
+        )
+        self.name = self._program.name.decode()  # as in profiles, and in what XLA dumps
+        self.stand_ins = StandIns(self._program)
 
     def run(self, minibatches: Any, count: int, settings: Any) -> tuple[np.ndarray, bool]:
         """The figures [steps taken, names], and whether the last step asked to stop."""
         columns = list(map(tf.constant, optree.tree_leaves(minibatches)))
         values = tf.constant(optree.tree_leaves(settings), tf.float32)
-        done, has_stopped, figures = self.program(columns, tf.constant(count), values)
+        done, has_stopped, figures = self._program(columns, tf.constant(count), values)
         return figures.numpy()[: done.numpy()], has_stopped.numpy()
 
     def _take_steps(self, columns: list[tf.Tensor], count: tf.Tensor, values: tf.Tensor) -> tuple:

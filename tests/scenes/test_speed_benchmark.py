@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import yaml
+from tensorflow.compiler.xla.service.hlo_pb2 import HloModuleProto
 
 from brainforge.config.loading import load_settings
 from brainforge.unity_envs.demo import RecordingReader
@@ -90,3 +92,31 @@ def test_every_workload_has_valid_settings_for_its_behavior(shared, tmp_path):
         assert (settings.behavioral_cloning is not None) == name.startswith("gail")
         assert ("curiosity" in settings.reward_signals) == name.startswith("curiosity")
         assert (settings.trainer_type == "poca") == name.startswith("poca")
+
+
+def test_operations_are_counted_through_loops_and_without_unused_products():
+    @tf.function(jit_compile=True, autograph=False)
+    def program(rows, kernel, images, filters):
+        tf.matmul(kernel, kernel)
+        states = tf.scan(
+            lambda state, row: tf.tanh(state @ kernel + row), rows, rows[0], reverse=True
+        )
+        return states, tf.nn.conv2d(images, filters, 1, "VALID")
+
+    arguments = map(tf.ones, [(7, 3, 5), (5, 5), (2, 4, 4, 3), (2, 2, 3, 6)])
+    compiled = program.experimental_get_compiler_ir(*arguments)("optimized_hlo_serialized")
+    # 7 products of 3 by 5 by 5, and 2 * 3 * 3 * 6 outputs that each sum 2 * 2 * 3 products.
+    operations = import_module("operations").operations_of(HloModuleProto.FromString(compiled))
+    assert operations == 2 * (7 * 75 + 108 * 12)
+
+
+def test_drawn_shapes_have_valid_settings_at_both_sizes(shared):
+    for seed in range(20):
+        usual = import_module("shapes").Shape.draw(seed)
+        for shape in (usual, usual.grown()):
+            configs = shared / "samples/configs/official"
+            plan = import_module("plan").plan_for("drawn", shape.workload(), configs)
+            (settings,) = load_settings(plan.document).behaviors.values()
+            assert settings.network_settings.layer_sizes == shape.layers
+            assert settings.hyperparameters.buffer_size == shape.buffer
+        assert shape.buffer_bytes == 100 * usual.buffer_bytes
