@@ -5,13 +5,12 @@ python benchmarks/operations.py RESULT_FILE ARGUMENTS_OF_TRAIN...
 It writes the floating-point operations of all gradient steps, for each agent step.
 """
 
-import json
 import math
 import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,12 @@ from brainforge.trainers.runtime import load_tensorflow
 def operations_of(module: Any) -> float:
     """Of one minibatch, given XLA's HloModuleProto. A branch counts as taken half the time."""
     computations = {computation.id: computation for computation in module.computations}
+
+    def whole_numbers_in(computation_id: int) -> Iterator[int]:
+        for instruction in computations[computation_id].instructions:
+            yield from (number for number in instruction.literal.s32s if number > 0)
+            for called in instruction.called_computation_ids:
+                yield from whole_numbers_in(called)
 
     def count(computation_id: int) -> float:
         instructions = computations[computation_id].instructions
@@ -39,9 +44,9 @@ def operations_of(module: Any) -> float:
                 case "convolution":
                     axis = instruction.convolution_dimension_numbers.kernel_output_feature_dimension
                     total += 2 * results * math.prod(operands[1]) / operands[1][axis]
-                case "while":  # Only the loop over minibatches has no fixed length.
-                    known = json.loads(instruction.backend_config or "{}").get("known_trip_count")
-                    total += called * (int(known["n"]) if known else 1)
+                case "while":  # The loop over minibatches has no fixed length, and counts once.
+                    _body, condition = instruction.called_computation_ids
+                    total += called * max(whole_numbers_in(condition), default=1)
                 case "conditional":
                     total += called / len(instruction.called_computation_ids)
                 case _:

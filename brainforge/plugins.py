@@ -21,6 +21,7 @@ from brainforge.trainers.algorithms.base import (
 )
 from brainforge.trainers.algorithms.off_policy import ReplayUpdates
 from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.rollouts import Rollouts, Scheduled
 from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.algorithms.signals.custom import RewardSignal
@@ -41,6 +42,7 @@ __all__ = [
     "OnPolicySettings",
     "Optimizer",
     "Pairs",
+    "Parts",
     "ReplayUpdates",
     "RewardSignal",
     "Rollouts",

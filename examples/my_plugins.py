@@ -62,20 +62,14 @@ class A2C:
 
     exploration = replay = None
 
-    def __init__(
-        self,
-        model: plugins.LearningModel,
-        behavior: plugins.BehaviorSettings,
-        actor: plugins.Actor,
-        signals: plugins.Signals,
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: plugins.Parts) -> None:
+        model, behavior, actor, signals, _ = parts
         assert isinstance(behavior.hyperparameters, self.Settings)
         self.settings, self.length = behavior.hyperparameters, model.sequence_length
         self.block_steps = self.settings.buffer_size
         self.actor, self.critic = actor, model.critic(signals.names)
         self.optimizer = plugins.Optimizer("adam", [actor, self.critic])
-        self.rollouts = plugins.Rollouts(model, behavior, actor, signals, self.step, seed)
+        self.rollouts = plugins.Rollouts(parts, self.step)
         self.values = self.rollouts.compile(
             lambda inputs: self.critic.values(self.critic.body.features(inputs))
         )

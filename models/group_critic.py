@@ -41,7 +41,7 @@ class GroupCritic(Network):
         self.heads = [layers.dense(signal, 1, gain=2**0.5) for signal in signals]
 
     def estimates(
-        self, members: Members, actions: tf.Tensor, length: int = 1, restarts: Any = None
+        self, members: Members, actions: tf.Tensor, length: int = 1, restarts: Any = ()
     ) -> tuple[tf.Tensor, tf.Tensor, tuple[tf.Tensor, ...]]:
         """The values and the baselines, both [B, signals], and the memories after them.
 

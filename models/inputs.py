@@ -12,6 +12,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 
 CLIP = 5.0
+_PIECE = 1 << 16  # numbers
 
 
 class Inputs(NamedTuple):
@@ -20,6 +21,7 @@ class Inputs(NamedTuple):
     observations: tuple[Any, ...]  # [B, *shape] for each sensor; uint8 counts as 255ths
     allowed: Any  # [B, sum of branch sizes], true or 1 for a choice that may be made
     memories: dict[str, Any]  # [B, size] for each recurrent body, by its name
+    restarts: Any = ()  # bool [B] or nothing: where a sequence takes up the row's own memory
 
 
 class Normalizer(keras.Layer):
@@ -44,12 +46,15 @@ class Normalizer(keras.Layer):
 
     def update(self, samples: np.ndarray) -> None:
         """Merges the samples' moments with ours (Chan et al. 1979)."""
-        old_count, mean, squares = self.moments.numpy()
-        samples = samples.astype(np.float64)
-        count = old_count + len(samples)
-        shift = samples.mean(axis=0) - mean
-        mean = mean + shift * len(samples) / count
-        squares = squares + len(samples) * (samples.var(axis=0) + shift**2 * old_count / count)
+        count, mean, squares = self.moments.numpy()
+        # In pieces, or the doubles would take four times the samples' memory.
+        for piece in np.array_split(samples, min(len(samples), 1 + samples.size // _PIECE)):
+            piece = piece.astype(np.float64)
+            share = len(piece) / (count + len(piece))
+            shift = piece.mean(axis=0) - mean
+            mean = mean + shift * share
+            squares = squares + len(piece) * piece.var(axis=0) + shift**2 * count * share
+            count = count + len(piece)
         self.moments.assign(np.stack([count, mean, squares]))
         self.mean.assign(mean.astype(np.float32))
         self.deviation.assign(np.sqrt(squares / count + 1e-8).astype(np.float32))

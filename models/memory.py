@@ -22,7 +22,7 @@ class Memory(Network):
         self.from_hidden = layers.dense("hidden", 4 * units, use_bias=False)
 
     def __call__(
-        self, features: tf.Tensor, state: tf.Tensor, length: int = 1, restarts: Any = None
+        self, features: tf.Tensor, state: tf.Tensor, length: int = 1, restarts: Any = ()
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Runs B sequences of `length` T, time-major, each from the state in its first row.
 
@@ -36,7 +36,7 @@ class Memory(Network):
             hidden, cell = _split(state, 2)
             hidden, cell = _advance(drive + self.from_hidden(hidden), cell)
             return hidden, tf.concat([hidden, cell], axis=1)
-        if restarts is None:
+        if isinstance(restarts, tuple):
             restarts = tf.range(state.shape[0]) < state.shape[0] // length
         drive, state, restarts = (
             tf.reshape(rows, [length, state.shape[0] // length, -1])

@@ -61,13 +61,11 @@ class Body(Network):
         self.action_width = action_width
         self.memory_size = lstm.size + action_width if lstm else 0
 
-    def features(self, inputs: Inputs, length: int = 1, restarts: Any = None) -> tf.Tensor:
-        """The features of each row. With memory, the rows are sequences, as `Memory` says."""
-        return self.features_and_state(inputs, length, restarts)[0]
+    def features(self, inputs: Inputs, length: int = 1) -> tf.Tensor:
+        """The features of each row. With memory, the rows are sequences of `length`."""
+        return self.features_and_state(inputs, length)[0]
 
-    def features_and_state(
-        self, inputs: Inputs, length: int = 1, restarts: Any = None
-    ) -> tuple[tf.Tensor, Any]:
+    def features_and_state(self, inputs: Inputs, length: int = 1) -> tuple[tf.Tensor, Any]:
         encoded, goals = self.encoder(inputs.observations)
         features = self.dense(encoded)
         if self.conditioned:
@@ -78,7 +76,7 @@ class Body(Network):
         if self.action_width:
             state, action = tf.split(state, [self.lstm.size, self.action_width], axis=1)
             features = tf.concat([features, action], axis=1)
-        return self.lstm(features, state, length, restarts)
+        return self.lstm(features, state, length, inputs.restarts)
 
     def next_memory(self, state: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         return tf.concat([state, action], axis=1) if self.action_width else state

@@ -85,7 +85,8 @@ class StepLoop:
 
     def run(self, minibatches: Any, count: int, settings: Any) -> tuple[np.ndarray, bool]:
         """The figures [steps taken, names], and whether the last step asked to stop."""
-        columns = list(map(tf.constant, optree.tree_leaves(minibatches)))
+        # An operation takes an array in with one copy, and `tf.constant` with two.
+        columns = [tf.raw_ops.Identity(input=array) for array in optree.tree_leaves(minibatches)]
         values = tf.constant(optree.tree_leaves(settings), tf.float32)
         done, has_stopped, figures = self._program(columns, tf.constant(count), values)
         return figures.numpy()[: done.numpy()], has_stopped.numpy()

@@ -59,3 +59,11 @@ def test_a_discrete_observation_out_of_range_is_named(value):
 def test_an_unknown_discrete_sensor_lists_the_real_ones():
     with pytest.raises(UserError, match=r"'cel'.*'cell'"):
         make_model([sensor(1, name="cell")], discrete_observations={"cel": 3})
+
+
+def test_normalizer_takes_in_more_samples_than_one_piece_holds():
+    samples = np.arange(300_000, dtype=np.float32).reshape(-1, 3)
+    normalizer = Normalizer(3, "many")
+    normalizer.update(samples)
+    np.testing.assert_allclose(normalizer.mean, [149_998.5, 149_999.5, 150_000.5])
+    np.testing.assert_allclose(normalizer.deviation, 300_000 / 12**0.5, rtol=1e-6)

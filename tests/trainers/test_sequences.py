@@ -4,6 +4,8 @@ import numpy as np
 
 from brainforge.trainers.algorithms.sequences import restarts, sequences_of, shuffled_minibatches
 from brainforge.trainers.experience import NO_ROW
+from support.learners import Learner
+from support.specs import make_behavior, shake
 
 
 def sequences(*episodes, length):
@@ -46,3 +48,16 @@ def test_each_epoch_shuffles_and_drops_its_remainder():
 def test_minibatches_are_time_major():
     (rows,) = shuffled_minibatches(np.arange(6).reshape(2, 3), 7, 1, np.random.default_rng(0))
     assert sorted(rows.reshape(3, 2).T.tolist()) == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_an_update_replays_each_step_with_the_memory_that_it_was_played_with():
+    # The actor cannot move, so its log-probabilities differ only if a memory has gone astray.
+    memory = {"memory_size": 8, "sequence_length": 8}
+    learner = Learner(make_behavior(network={"memory": memory}, learning_rate=1e-12, num_epoch=1))
+    shake(learner.algorithm.actor, scale=2)
+    block = learner.play(episodes=4, length=3)
+    # Every other agent's episodes are as if the block had cut them short.
+    done = block.done & (block.agents % 2 == 0)
+    figures = learner.learn(block._replace(done=done, terminal=done))
+    assert figures["Policy/Approximate KL"] < 1e-9
+    assert learner.weights()["adam/iteration"] == 4  # 8 sequences, which hold the 8 others

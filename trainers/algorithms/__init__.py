@@ -4,21 +4,19 @@ from collections.abc import Callable
 
 from brainforge.config.settings import BehaviorSettings
 from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.algorithms.base import Algorithm
 from brainforge.trainers.algorithms.custom import build_algorithm
 from brainforge.trainers.algorithms.ddpg import DDPG
 from brainforge.trainers.algorithms.naf import NAF
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.poca import POCA
 from brainforge.trainers.algorithms.ppo import PPO
 from brainforge.trainers.algorithms.sac import SAC
 from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.demonstrations import Demonstrations
 
-ALGORITHMS: dict[
-    str, Callable[[LearningModel, BehaviorSettings, Actor, Signals, int], Algorithm]
-] = {
+ALGORITHMS: dict[str, Callable[[Parts], Algorithm]] = {
     "ppo": PPO,
     "poca": POCA,
     "sac": SAC,
@@ -36,9 +34,8 @@ def make_algorithm(
 ) -> Algorithm:
     actor = actor_for(model, behavior.hyperparameters)
     signals = Signals(model, actor, behavior.reward_signals, seed, load_demos)
-    if behavior.trainer_type not in ALGORITHMS:
-        return build_algorithm(model, behavior, actor, signals, seed)
-    return ALGORITHMS[behavior.trainer_type](model, behavior, actor, signals, seed)
+    build = ALGORITHMS.get(behavior.trainer_type, build_algorithm)
+    return build(Parts(model, behavior, actor, signals, seed))
 
 
 def begin_handover(algorithm: Algorithm) -> None:

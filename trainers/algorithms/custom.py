@@ -2,22 +2,18 @@
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import plugin_class
-from brainforge.config.settings import BehaviorSettings
 from brainforge.models.custom import blaming, check_names
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import Algorithm
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.parts import Parts
 
 _MEMBERS = ("actor", "block_steps", "variables", "exploration", "replay", "update")
 
 
-def build_algorithm(
-    model: LearningModel, behavior: BehaviorSettings, actor: Actor, signals: Signals, seed: int
-) -> Algorithm:
+def build_algorithm(parts: Parts) -> Algorithm:
+    model, behavior, actor, signals, _ = parts
     name = behavior.trainer_type
     with model.building(), blaming(name):
-        algorithm = plugin_class("algorithms", name)(model, behavior, actor, signals, seed)
+        algorithm = plugin_class("algorithms", name)(parts)
     if missing := [member for member in _MEMBERS if not hasattr(algorithm, member)]:
         raise UserError(f"The algorithm {name} must also have: {', '.join(missing)}.")
     if algorithm.actor is not actor:

@@ -2,19 +2,12 @@
 
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings, DDPGSettings
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor
+from brainforge.config.settings import DDPGSettings
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
-from brainforge.trainers.algorithms.off_policy import (
-    Batch,
-    ReplayUpdates,
-    decay_exploration,
-    start_exploring,
-)
+from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
 from brainforge.trainers.algorithms.optimizer import Optimizer
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.experience import Experience
 
 
@@ -24,39 +17,31 @@ def smoothed(action: tf.Tensor, noise: tf.Tensor, deviation: float, limit: float
 
 
 class DDPG:
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        actor: Actor,
-        signals: Signals,
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts) -> None:
+        model, behavior, self.actor, self.signals, _ = parts
         assert isinstance(behavior.hyperparameters, DDPGSettings)
         self._settings = settings = behavior.hyperparameters
-        self.exploration = start_exploring(model, behavior)
+        self._updates = updates = ReplayUpdates(parts, self._step)
+        self.replay, self.block_steps = updates.replay, updates.block_steps
+        self.exploration = updates.exploration
 
-        self.actor, self.signals = actor, signals
         names = ["q1", "q2"] if settings.twin_critics else ["q1"]
-        self.critics = [model.action_critic(name, signals.names) for name in names]
+        self.critics = [model.action_critic(name, self.signals.names) for name in names]
         self.target = Target("target", self.actor, *self.critics)
         self._actor_optimizer = Optimizer("policy_adam", [self.actor], settings.max_grad_norm)
         self._critic_optimizer = Optimizer("value_adam", self.critics, settings.max_grad_norm)
         self.variables = variables_of(
             self.actor, *self.critics, self.target, self._actor_optimizer, self._critic_optimizer
         )
-        self.variables += signals.variables
-        self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
-        self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
+        self.variables += self.signals.variables
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
-        noise = decay_exploration(self.exploration, self._settings, moment)
         figures = self._updates.run(experience, moment)
         if share := figures.pop("actor's turn", 0):  # The mean is over the actor's updates alone.
             figures["Losses/Policy Loss"] /= share
         else:
             figures.pop("Losses/Policy Loss", None)
-        return figures | noise
+        return figures
 
     def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape() as tape:

@@ -2,19 +2,12 @@
 
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings, ExploringSettings
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor
+from brainforge.config.settings import ExploringSettings
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
-from brainforge.trainers.algorithms.off_policy import (
-    Batch,
-    ReplayUpdates,
-    decay_exploration,
-    start_exploring,
-)
+from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
 from brainforge.trainers.algorithms.optimizer import Optimizer
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.experience import Experience
 
 
@@ -27,32 +20,24 @@ def quadratic_advantage(action: tf.Tensor, best: tf.Tensor, lower: tf.Tensor) ->
 class NAF:
     """One body has all three heads. With several reward signals, each has a V and all share A."""
 
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        actor: Actor,
-        signals: Signals,
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts) -> None:
+        model, behavior, self.actor, self.signals, _ = parts
         assert isinstance(behavior.hyperparameters, ExploringSettings)
         self._settings = settings = behavior.hyperparameters
-        self.exploration = start_exploring(model, behavior)
+        self._updates = updates = ReplayUpdates(parts, self._step)
+        self.replay, self.block_steps = updates.replay, updates.block_steps
+        self.exploration = updates.exploration
 
-        self.actor, self.signals = actor, signals
-        self.critic = model.critic(signals.names, self.actor.body)
+        self.critic = model.critic(self.signals.names, self.actor.body)
         self.curvature = model.curvature(self.actor.body)
         self.target = Target("target", self.critic)
         networks = [self.actor, self.critic, self.curvature]
         self._optimizer = Optimizer("adam", networks, settings.max_grad_norm)
         self.variables = variables_of(*networks, self.target, self._optimizer)
-        self.variables += signals.variables
-        self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
-        self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
+        self.variables += self.signals.variables
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
-        noise = decay_exploration(self.exploration, self._settings, moment)
-        return self._updates.run(experience, moment) | noise
+        return self._updates.run(experience, moment)
 
     def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape() as tape:

@@ -14,6 +14,7 @@ from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
 from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.schedules import scheduled
 from brainforge.trainers.algorithms.signals import Outcomes, Signals
 from brainforge.trainers.experience import Experience
@@ -80,17 +81,12 @@ class Batch(NamedTuple):
 class ReplayUpdates:
     """Stores each block, then runs `step(batch, learning_rate)` as often as has fallen due."""
 
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        signals: Signals,
-        step: Callable[[Batch, tf.Tensor], Figures],
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts, step: Callable[[Batch, tf.Tensor], Figures]) -> None:
+        model, behavior, _, signals, seed = parts
         assert isinstance(behavior.hyperparameters, OffPolicySettings)
         self._settings = settings = behavior.hyperparameters
         self._model, self._signals, self._random = model, signals, np.random.default_rng(seed)
+        self.exploration = _exploration(model, behavior)
         length = model.sequence_length
         self.replay = Replay(settings.buffer_size, length)
         together = max(_FEWEST_STEPS_TOGETHER, _UPDATES_TOGETHER * settings.steps_per_update)
@@ -109,6 +105,9 @@ class ReplayUpdates:
         self._model.senses.update(experience.inputs.observations, steps)
         figures = self._signals.take_in(experience)[1]
         self.replay.add(experience)
+        if self.exploration:
+            self.exploration.scale = scheduled(settings, "noise", moment.progress)
+            figures["Policy/Exploration Noise"] = self.exploration.scale
 
         paced_steps = moment.step - self._first_step
         if (starts := self._draw_due("steps_per_update", paced_steps)) is not None:
@@ -151,10 +150,11 @@ class ReplayUpdates:
         return transitions, self._random.standard_normal(shape, np.float32)
 
 
-def start_exploring(model: LearningModel, behavior: BehaviorSettings) -> Exploration:
+def _exploration(model: LearningModel, behavior: BehaviorSettings) -> Exploration | None:
     """For the algorithms with a deterministic actor."""
     settings = behavior.hyperparameters
-    assert isinstance(settings, ExploringSettings)
+    if not isinstance(settings, ExploringSettings):
+        return None
     if model.spec.action_spec.discrete_branches:
         raise UserError(
             f"trainer_type {behavior.trainer_type} needs continuous actions only, but the "
@@ -162,8 +162,3 @@ def start_exploring(model: LearningModel, behavior: BehaviorSettings) -> Explora
         )
     theta = 1.0 if settings.exploration == "gaussian" else settings.noise_theta
     return Exploration(theta, settings.noise)
-
-
-def decay_exploration(exploration: Exploration, settings: Any, moment: Moment) -> Figures:
-    exploration.scale = scheduled(settings, "noise", moment.progress)
-    return {"Policy/Exploration Noise": exploration.scale}

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings, POCASettings
+from brainforge.config.settings import POCASettings
 from brainforge.models.distributions import Choices
 from brainforge.models.group_critic import Members
 from brainforge.models.inputs import Inputs
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import (
     Figures,
     Moment,
@@ -22,9 +20,9 @@ from brainforge.trainers.algorithms.base import (
     variables_of,
 )
 from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.ppo import as_reported, policy_objective
 from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled, standardized
-from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.experience import NO_ROW, Experience, invert_links, take
 from brainforge.trainers.groups import Groups
 
@@ -37,7 +35,6 @@ class Batch(NamedTuple):
     log_probs: Any
     estimates: Estimates
     members: Members
-    restarts: Any = None  # [B], for `Memory`
 
 
 def critic_loss(value_error: tf.Tensor, baseline_error: tf.Tensor) -> tf.Tensor:
@@ -48,22 +45,15 @@ def critic_loss(value_error: tf.Tensor, baseline_error: tf.Tensor) -> tf.Tensor:
 class POCA:
     exploration = replay = None
 
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        actor: Actor,
-        signals: Signals,
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts) -> None:
+        model, behavior, self.actor, self.signals, _ = parts
         assert isinstance(behavior.hyperparameters, POCASettings)
         settings, self._length = behavior.hyperparameters, model.sequence_length
         self.block_steps, self._floor = settings.buffer_size, settings.advantage_floor
 
-        self.actor, self.signals = actor, signals
         self.critic = model.group_critic(self.signals.names)
         self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
-        self.rollouts = Rollouts(model, behavior, actor, self.signals, [self._step], seed)
+        self.rollouts = Rollouts(parts, self._step)
         self.variables = variables_of(self.actor, self.critic, self._optimizer, self.rollouts)
 
         self._estimate = self.rollouts.compile(lambda members: self.estimates(members, 1))
@@ -102,14 +92,14 @@ class POCA:
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
         mean = partial(mean_over_steps, is_step=is_step)
-        features = self.actor.body.features(batch.inputs, self._length, batch.restarts)
+        features = self.actor.body.features(batch.inputs, self._length)
         policy = self.actor.distribution(features, batch.inputs.allowed)
         log_ratio = policy.log_prob(batch.choices) - batch.log_probs
         loss, figures = policy_objective(
             log_ratio, batch.estimates.advantages, is_step, now.epsilon
         )
 
-        values, baselines, _ = self.estimates(batch.members, self._length, batch.restarts)
+        values, baselines, _ = self.estimates(batch.members, self._length, batch.inputs.restarts)
         value_error = mean(value_loss(values, batch.estimates.returns))
         baseline_error = mean(value_loss(baselines, batch.estimates.returns))
         loss += critic_loss(value_error, baseline_error) - now.beta * mean(policy.entropy())
@@ -117,7 +107,7 @@ class POCA:
         return loss, figures | errors
 
     def estimates(
-        self, members: Members, length: int, restarts: Any = None
+        self, members: Members, length: int, restarts: Any = ()
     ) -> tuple[tf.Tensor, tf.Tensor, tuple]:
         rows, places = members.present.shape
         flat = (tf.reshape(part, [rows * places, part.shape[2]]) for part in members.choices)

@@ -9,11 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings, PPOSettings
+from brainforge.config.settings import PPOSettings
 from brainforge.models.distributions import ActionDistribution, Choices
 from brainforge.models.inputs import Inputs
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor, Body, Critic
+from brainforge.models.networks import Critic
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import (
     Figures,
@@ -23,8 +22,8 @@ from brainforge.trainers.algorithms.base import (
     variables_of,
 )
 from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled
-from brainforge.trainers.algorithms.signals import Signals
 from brainforge.trainers.algorithms.slices import mean_over_slices, useful_slices
 from brainforge.trainers.experience import Experience, take
 from brainforge.trainers.gradient_steps import GradientSteps
@@ -39,7 +38,6 @@ class Batch(NamedTuple):
     log_probs: Any  # [B, action parts]
     estimates: Estimates
     old_policy: ActionDistribution | None  # only for the KL penalty
-    restarts: Any = None  # [B], for `Memory`
 
 
 def clipped_policy_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, epsilon: Any) -> tf.Tensor:
@@ -102,39 +100,32 @@ def adapted_kl_coefficient(coefficient: float, kl: float, target: float) -> floa
 class PPO:
     exploration = replay = None
 
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        actor: Actor,
-        signals: Signals,
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts) -> None:
+        model, behavior, self.actor, self.signals, _ = parts
         assert isinstance(behavior.hyperparameters, PPOSettings)
         self._settings = settings = behavior.hyperparameters
         self._length = model.sequence_length
         self._slices = useful_slices(model, settings.batch_size)
         self.block_steps = settings.buffer_size
 
-        self.actor, self.signals = actor, signals
         self.critic: Critic | None = None
         self._target: Target | None = None
         if settings.use_critic:
             is_shared = settings.shared_critic or model.has_one_stream
-            self.critic = model.critic(signals.names, self.actor.body if is_shared else None)
+            self.critic = model.critic(self.signals.names, self.actor.body if is_shared else None)
         if settings.target_critic_tau:
             self._target = Target("target", self.critic)
 
-        parts = [(self.loss, [self.actor, self.critic])]
+        tasks = [(self.loss, [self.actor, self.critic])]
         if settings.trains_apart and not model.has_one_stream:
-            parts = [(self._actor_loss, [self.actor]), (self._critic_loss, [self.critic])]
+            tasks = [(self._actor_loss, [self.actor]), (self._critic_loss, [self.critic])]
         # Adam treats each weight alone, so two that take the same steps are one, and saved as one.
-        optimizers = [Optimizer("adam", networks, settings.max_grad_norm) for _, networks in parts]
+        optimizers = [Optimizer("adam", networks, settings.max_grad_norm) for _, networks in tasks]
         steps = [
             partial(self._step, loss, optimizer)
-            for (loss, _), optimizer in zip(parts, optimizers, strict=True)
+            for (loss, _), optimizer in zip(tasks, optimizers, strict=True)
         ]
-        self.rollouts = Rollouts(model, behavior, actor, signals, steps, seed)
+        self.rollouts = Rollouts(parts, *steps)
         self._values = self.rollouts.compile(self._values_for_advantages)
         self._policy = self.rollouts.compile(self._policy_as_columns)
         self.variables = variables_of(
@@ -183,7 +174,7 @@ class PPO:
         return as_reported(figures)
 
     def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
-        features = self._features(self.actor.body, batch)
+        features = self.actor.body.features(batch.inputs, self._length)
         loss, figures = self._actor_loss(batch, is_step, now, features)
         if not self.critic:
             return loss, figures
@@ -197,7 +188,7 @@ class PPO:
         settings, estimates = self._settings, batch.estimates
         mean = partial(mean_over_steps, is_step=is_step)
         if features is None:
-            features = self._features(self.actor.body, batch)
+            features = self.actor.body.features(batch.inputs, self._length)
         policy = self.actor.distribution(features, batch.inputs.allowed)
         loss, figures = policy_objective(
             policy.log_prob(batch.choices) - batch.log_probs,
@@ -217,7 +208,7 @@ class PPO:
         assert self.critic
         settings, estimates = self._settings, batch.estimates
         if features is None:
-            features = self._features(self.critic.body, batch)
+            features = self.critic.body.features(batch.inputs, self._length)
         values = self.critic.values(features)
         if settings.clip_value_loss:
             errors = clipped_value_loss(values, estimates.values, estimates.returns, now.epsilon)
@@ -225,9 +216,6 @@ class PPO:
             errors = value_loss(values, estimates.returns)
         error = mean_over_steps(errors, is_step)
         return settings.value_loss_weight * error, {VALUE_LOSS: error}
-
-    def _features(self, body: Body, batch: Batch) -> tf.Tensor:
-        return body.features(batch.inputs, self._length, batch.restarts)
 
     def _values_for_advantages(self, inputs: Inputs) -> tf.Tensor:
         assert self.critic

@@ -1,22 +1,26 @@
 """What on-policy algorithms make of a block: advantages, and minibatches of sequences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from brainforge.config.settings import BehaviorSettings, OnPolicySettings
+from brainforge.config.settings import OnPolicySettings
 from brainforge.models.inputs import Normalizer
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.age_baseline import age_values
 from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
 from brainforge.trainers.algorithms.handover import Handover
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.schedules import scheduled
-from brainforge.trainers.algorithms.sequences import restarts, sequences_of, shuffled_minibatches
-from brainforge.trainers.algorithms.signals import Outcomes, Signals
+from brainforge.trainers.algorithms.sequences import (
+    restarts,
+    sequences_of,
+    shuffled_minibatches,
+    with_restarts,
+)
+from brainforge.trainers.algorithms.signals import Outcomes
 from brainforge.trainers.compiled import RowFunction
 from brainforge.trainers.experience import (
     NO_ROW,
@@ -51,15 +55,8 @@ class Rollouts:
     first. They run side by side, and so do the reward signals.
     """
 
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        actor: Actor,
-        signals: Signals,
-        steps: Sequence[Step],
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts, *steps: Step) -> None:
+        model, behavior, actor, signals, seed = parts
         assert isinstance(behavior.hyperparameters, OnPolicySettings)
         self._settings = settings = behavior.hyperparameters
         self._model, self._signals, self._time_horizon = model, signals, behavior.time_horizon
@@ -134,7 +131,7 @@ class Rollouts:
         now = Scheduled(*(scheduled(settings, key, moment.progress) for key in Scheduled._fields))
 
         def minibatches(rows: np.ndarray) -> tuple[Any, np.ndarray]:
-            batch = gather(rows)._replace(restarts=restarts(rows, experience.next_row, length))
+            batch = with_restarts(gather(rows), restarts(rows, experience.next_row, length))
             return batch, (rows != NO_ROW).astype(np.float32)
 
         jobs = [partial(run, minibatches, rows, now) for run in self._steps]

@@ -5,15 +5,14 @@ import math
 import keras
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings, SACSettings
+from brainforge.config.settings import SACSettings
 from brainforge.models.distributions import ActionDistribution, Gaussian
-from brainforge.models.learning_model import LearningModel
-from brainforge.models.networks import Actor, split_branches
+from brainforge.models.networks import split_branches
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
 from brainforge.trainers.algorithms.optimizer import Optimizer
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.experience import Experience
 
 DISCRETE_TARGET_SHARE = 0.2  # of the most entropy that a branch can have
@@ -65,21 +64,14 @@ class Coefficients(keras.Layer):
 class SAC:
     exploration = None
 
-    def __init__(
-        self,
-        model: LearningModel,
-        behavior: BehaviorSettings,
-        actor: Actor,
-        signals: Signals,
-        seed: int,
-    ) -> None:
+    def __init__(self, parts: Parts) -> None:
+        model, behavior, self.actor, self.signals, _ = parts
         assert isinstance(behavior.hyperparameters, SACSettings)
         self._settings = settings = behavior.hyperparameters
         continuous, branches = model.spec.action_spec
 
-        self.actor, self.signals = actor, signals
-        self.twins = [model.action_critic(name, signals.names) for name in ("q1", "q2")]
-        self.critic = model.critic(signals.names)
+        self.twins = [model.action_critic(name, self.signals.names) for name in ("q1", "q2")]
+        self.critic = model.critic(self.signals.names)
         self.target = Target("target", self.critic)
         self.coefficients = Coefficients(bool(continuous) + len(branches), settings.init_entcoef)
         self._optimizers = [
@@ -89,8 +81,8 @@ class SAC:
         self.variables = variables_of(
             self.actor, *self.twins, self.critic, self.target, self.coefficients, *self._optimizers
         )
-        self.variables += signals.variables
-        self._updates = ReplayUpdates(model, behavior, signals, self._step, seed)
+        self.variables += self.signals.variables
+        self._updates = ReplayUpdates(parts, self._step)
         self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
 
     def update(self, experience: Experience, moment: Moment) -> Figures:

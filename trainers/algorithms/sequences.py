@@ -1,7 +1,11 @@
 """Lays a block's steps out as minibatches of sequences, for the on-policy algorithms."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+import optree
+
+from brainforge.models.inputs import Inputs
 from brainforge.trainers.experience import NO_ROW, Experience, cut_links, follow_links, invert_links
 
 
@@ -45,3 +49,12 @@ def restarts(rows: np.ndarray, next_row: np.ndarray, length: int) -> np.ndarray:
     width = rows.shape[1] // length
     follows = next_row[rows[:, :-width]] == rows[:, width:]
     return np.pad(~follows, ((0, 0), (width, 0)), constant_values=True)
+
+
+def with_restarts(batch: Any, flags: np.ndarray) -> Any:
+    """Marks the `Inputs` in a nest, so that any algorithm's bodies heed them."""
+    return optree.tree_map(
+        lambda part: part._replace(restarts=flags) if isinstance(part, Inputs) else part,
+        batch,
+        is_leaf=lambda part: isinstance(part, Inputs),
+    )
