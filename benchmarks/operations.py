@@ -56,7 +56,7 @@ def operations_of(module: Any) -> float:
     return count(module.entry_computation_id)
 
 
-def watch(owner: type, method: str, observe: Callable[..., None]) -> None:
+def watch(owner: Any, method: str, observe: Callable[..., None]) -> None:
     original = getattr(owner, method)
 
     def watched(*arguments: Any) -> Any:

@@ -71,3 +71,17 @@ def test_a_minibatch_in_slices_teaches_the_same_as_whole(monkeypatch):
 @pytest.mark.parametrize(("batch_size", "slices"), [(512, 16), (97, 1), (50, 1), (90, 3)])
 def test_slices_are_equal_and_hold_enough_entities(batch_size, slices):
     assert useful_slices(make_model([sensor(20, 2), sensor(3)]), batch_size) == slices
+
+
+def test_an_actor_that_trains_apart_resumes_where_it_was():
+    first, resumed = Learner(make_behavior()), Learner(make_behavior())
+    block = first.play()
+    first.learn(block)
+    saved = first.weights()
+    for variable in resumed.algorithm.variables:
+        variable.assign(saved[variable.path])
+    for learner in (first, resumed):
+        learner.algorithm.rollouts._random = np.random.default_rng(1)
+        learner.learn(block)
+    for name, value in first.weights().items():
+        np.testing.assert_allclose(resumed.weights()[name], value, atol=1e-7, err_msg=name)

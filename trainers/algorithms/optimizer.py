@@ -26,6 +26,9 @@ class Optimizer:
     def steps(self) -> tf.Tensor:
         return tf.convert_to_tensor(self._adam.iterations)
 
+    def continue_from(self, other: "Optimizer") -> None:
+        self._adam.iterations.assign(other.steps)
+
     def minimize(self, loss: tf.Tensor, tape: tf.GradientTape, learning_rate: Any) -> None:
         self.apply(self.gradients(loss, tape), learning_rate)
 

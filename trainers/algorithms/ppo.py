@@ -119,18 +119,18 @@ class PPO:
         tasks = [(self.loss, [self.actor, self.critic])]
         if settings.trains_apart and not model.has_one_stream:
             tasks = [(self._actor_loss, [self.actor]), (self._critic_loss, [self.critic])]
-        # Adam treats each weight alone, so two that take the same steps are one, and saved as one.
-        optimizers = [Optimizer("adam", networks, settings.max_grad_norm) for _, networks in tasks]
+        self._optimizers = [Optimizer("adam", nets, settings.max_grad_norm) for _, nets in tasks]
         steps = [
             partial(self._step, loss, optimizer)
-            for (loss, _), optimizer in zip(tasks, optimizers, strict=True)
+            for (loss, _), optimizer in zip(tasks, self._optimizers, strict=True)
         ]
         self.rollouts = Rollouts(parts, *steps)
         self._values = self.rollouts.compile(self._values_for_advantages)
         self._policy = self.rollouts.compile(self._policy_as_columns)
-        self.variables = variables_of(
-            self.actor, self.critic, self._target, *optimizers, self.rollouts
-        )
+        # Adam treats each weight alone, so two are saved as one, with the last one's step count.
+        adam = {variable.path: variable for variable in variables_of(*self._optimizers)}
+        self.variables = variables_of(self.actor, self.critic, self._target, self.rollouts)
+        self.variables += adam.values()
         self._kl_factor = keras.Variable(1.0, trainable=False, name="kl_factor")  # its adaptation
         self.variables.append(self._kl_factor)
 
@@ -141,6 +141,7 @@ class PPO:
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         settings, inputs, steps = self._settings, experience.inputs, experience.steps
+        self._optimizers[0].continue_from(self._optimizers[-1])
         rewards, figures = self.rollouts.take_in(experience)
         estimates = self.rollouts.estimate(
             experience, rewards, self._values(inputs) if self.critic else None
