@@ -4,12 +4,10 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 from contenders import brainforge
 from measure import PLAYER, measure, player_arguments
 from plan import Plan
@@ -21,9 +19,9 @@ from brainforge.unity_envs.side_channels import Link
 from brainforge.unity_envs.steps import idle_actions
 
 COUNTER = Path(__file__).resolve().with_name("operations.py")
+PEAK = COUNTER.with_name("peak.py")
 WIRE_SECONDS = 1.0
 PATIENCE_SECONDS = 30.0
-MATRIX_SIDE = 2048
 
 
 def wire_seconds(plan: Plan, grpcio: bool) -> float:
@@ -64,6 +62,5 @@ def operations_per_step(plan: Plan) -> float:
 
 @cache
 def peak_operations() -> float:
-    """A second, in float32 on all cores: the best of NumPy's large matrix products."""
-    matrix = np.ones((MATRIX_SIDE, MATRIX_SIDE), np.float32)
-    return 2 * MATRIX_SIDE**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=20))
+    """Measured apart, since a trainer's memory would seem less if we shared TensorFlow's pages."""
+    return float(subprocess.check_output([sys.executable, PEAK], stderr=subprocess.DEVNULL))

@@ -95,7 +95,7 @@ class Shape:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("draws", nargs="*", type=int, default=[1, 2, 3, 4], help="their seeds")
+    parser.add_argument("draws", nargs="*", type=int, default=[1, 2, 3, 4, 5], help="their seeds")
     parser.add_argument(
         "--official", type=Path, help="path of mlagents-learn; without it, only ours runs"
     )
