@@ -8,6 +8,7 @@ behaviors:
       num_epoch: 1
       learning_rate: 0.003
       critic_weight: 0.25
+    time_horizon: 16
     network_settings:
       encoder:
         type: my_plugins:Gated

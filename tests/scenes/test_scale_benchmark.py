@@ -26,8 +26,8 @@ def test_speed_counts_all_players_but_not_the_start(scale):
     case = scale.Case(players=2, milliseconds=250, buffer_size=24, updates=2)
     traces = [trace(1, 2, 51, 52, 53, 99), trace(3, 50, 51.5, 52.5)]
     speed = scale.summarize(traces, case)
-    assert (case.ceiling, speed) == (96, (24, 0.25))
-    assert scale.figures(speed, case, scale.Speed(8, 0))[1:3] == ["25.0%", "3.0x"]
+    assert (case.ceiling, speed) == (96, (24, 0.25, (51, 53)))
+    assert scale.figures(speed, case, speed._replace(steps_per_second=8))[1:3] == ["25.0%", "3.0x"]
 
 
 def test_a_player_that_came_late_spoils_the_figure(scale):
