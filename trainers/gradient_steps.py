@@ -88,7 +88,10 @@ class StepLoop:
         # An operation takes an array in with one copy, and `tf.constant` with two.
         columns = [tf.raw_ops.Identity(input=array) for array in optree.tree_leaves(minibatches)]
         values = tf.constant(optree.tree_leaves(settings), tf.float32)
-        done, has_stopped, figures = self._program(columns, tf.constant(count), values)
+        # The flat call skips the matching of arguments, which takes half a millisecond.
+        done, has_stopped, figures = self._program.inference_fn.call_flat(
+            *columns, tf.constant(count), values, *self._program.captured_inputs
+        )
         return figures.numpy()[: done.numpy()], has_stopped.numpy()
 
     def _take_steps(self, columns: list[tf.Tensor], count: tf.Tensor, values: tf.Tensor) -> tuple:

@@ -11,6 +11,7 @@ from itertools import cycle
 from typing import TypeVar
 
 import tensorflow as tf
+from tensorflow.python.ops import gen_resource_variable_ops as resources
 
 Result = TypeVar("Result")
 
@@ -48,7 +49,13 @@ class StandIns:
     @contextmanager
     def in_place(self) -> Iterator[None]:
         for variable, stand_in in self._pairs:
-            stand_in.assign(variable.value(), read_value=False)
+            _move(variable, stand_in)
         yield
         for variable, stand_in in self._pairs:
-            variable.assign(stand_in.value(), read_value=False)
+            _move(stand_in, variable)
+
+
+def _move(source: tf.Variable, target: tf.Variable) -> None:
+    """As `assign`, whose checks take many times as long."""
+    value = resources.read_variable_op(source.handle, source.dtype)
+    resources.assign_variable_op(target.handle, value)
