@@ -49,6 +49,11 @@ def test_a_small_budget_gets_bold_updates_and_a_large_one_wide_noise():
     assert [s.network_settings.activation for s in (small, large)] == ["swish", "tanh"]
 
 
+def test_an_algorithm_that_replays_gets_layer_norm():
+    network = BehaviorSettings(**fit(SEEN, replays=True)).network_settings
+    assert (network.layer_norm, network.activation) == (True, "swish")
+
+
 @pytest.mark.parametrize(
     ("cast", "rivals"),
     [

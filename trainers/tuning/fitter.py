@@ -17,15 +17,18 @@ _SMALL_BUDGET = 100_000
 _AMPLE_BUDGET = 500_000
 
 
-def fit(seen: Sighting, max_steps: int | None = None) -> dict[str, Any]:
-    """A behaviour's section of a configuration. `max_steps` is the user's budget, if any."""
+def fit(seen: Sighting, max_steps: int | None = None, replays: bool = False) -> dict[str, Any]:
+    """A behaviour's section of a configuration. `max_steps` is the user's budget, if any.
+
+    `replays` says that the user has chosen an algorithm that learns from replay.
+    """
     is_large = _is_large(seen.spec)
     max_steps = max_steps or (2_000_000 if is_large or seen.has_rivals else 500_000)
     summary_freq = max(100, min(10_000, max_steps // 10))
     fitted: dict[str, Any] = {
         "trainer_type": "poca" if seen.has_groups else "ppo",
         "hyperparameters": _hyperparameters(seen, max_steps),
-        "network_settings": _network(seen.spec, max_steps),
+        "network_settings": _network(seen.spec, max_steps, replays),
         "reward_signals": {"extrinsic": {"gamma": 0.99}},
         "time_horizon": 1000,  # Lambda already limits how far an advantage looks.
         "max_steps": max_steps,
@@ -77,13 +80,15 @@ def _hyperparameters(seen: Sighting, max_steps: int) -> dict[str, Any]:
     return chosen
 
 
-def _network(spec: BehaviorSpec, max_steps: int) -> dict[str, Any]:
+def _network(spec: BehaviorSpec, max_steps: int, replays: bool) -> dict[str, Any]:
     network: dict[str, Any] = {
         "normalize": any(len(sensor.shape) == 1 for sensor in spec.observation_specs),
         "hidden_units": 256 if _has_many_numbers(spec) else 128 if _is_large(spec) else 64,
         "num_layers": 2,
     }
-    if spec.action_spec.continuous_size and max_steps >= _SMALL_BUDGET:
+    if replays:
+        network["layer_norm"] = True
+    elif spec.action_spec.continuous_size and max_steps >= _SMALL_BUDGET:
         network["activation"] = "tanh"  # slower to start than swish, and better in the end
     if sides := _picture_sides(spec):
         fitting = [(64, "nature_cnn"), (20, "simple"), (5, "match3"), (1, "fully_connected")]

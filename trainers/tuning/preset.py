@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings
+from brainforge.config.settings import OffPolicySettings, RunSettings
 from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.run_folder import RunFolder
 from brainforge.trainers.tuning.census import Census
@@ -37,7 +37,7 @@ class TunedPreset:
         census.note(turn)
         seen = census.sighting(name)
         first = self._settings.written.lay_over(name, fit(seen))
-        fitted = fit(seen, first.max_steps)
+        fitted = fit(seen, first.max_steps, isinstance(first.hyperparameters, OffPolicySettings))
         start = self._folder.starting_point(name, first.init_path)
         if start:  # A skilled actor needs no wide noise.
             fitted["hyperparameters"].pop("initial_deviation", None)
