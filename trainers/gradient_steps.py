@@ -1,6 +1,7 @@
 """Runs many gradient steps in one call of an XLA program, which compiles only once."""
 
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ import tensorflow as tf
 from brainforge.trainers.side_by_side import StandIns
 
 _CHUNK_BYTES = 8 << 20
+_TRACING = threading.Lock()
+"""Tracing holds the GIL and compiling does not, so one network compiles while the next traces."""
 
 Step = Callable[[Any, Any], dict[str, tf.Tensor]]
 
@@ -35,9 +38,10 @@ class GradientSteps:
     ) -> dict[str, float]:
         """The mean of each figure."""
         settings = optree.tree_map(np.float32, settings)
-        self._loop = loop = self._loop or StepLoop(
-            self._step, gather(rows[:1]), settings, self._most
-        )
+        if not self._loop:
+            with _TRACING:
+                self._loop = StepLoop(self._step, gather(rows[:1]), settings, self._most)
+        loop = self._loop
         history = []
         with loop.stand_ins.in_place():
             for at in range(0, len(rows), loop.length):

@@ -18,11 +18,15 @@ _STDERR = 2
 _ALL_CORES = 0
 _CPU_DEVICES = 3  # for an actor, a critic and the reward signals: see `side_by_side`
 _LARGE_PRODUCT = 1 << 22
+_XLA_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512",  # where the CPU has it
+    "--xla_backend_optimization_level=2",  # Level 3 compiles longer, and runs no faster.
+)
 
 
 def load_tensorflow(settings: RunSettings) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")  # where the CPU has it
+    os.environ.setdefault("XLA_FLAGS", " ".join(_XLA_FLAGS))
     os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"  # Each device gets threads of its own.
     if settings.debug:
         tf = _import_tensorflow()
