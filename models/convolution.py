@@ -1,15 +1,18 @@
 """A convolution that is one matrix product, which XLA computes far faster on a CPU."""
 
+import math
 from itertools import product
 
 import keras
 import tensorflow as tf
 
+_WORTH_TILING = 4000  # numbers in an image; for fewer, the tiles only take longer to compile
+
 
 class Convolution(keras.layers.Conv2D):
     def convolution_op(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         is_exported = images.shape[0] is None  # Unity's engines are best at their own operator.
-        if is_exported or self.strides[0] == 1:
+        if is_exported or self.strides[0] == 1 or math.prod(images.shape[1:]) < _WORTH_TILING:
             return super().convolution_op(images, kernel)
         return tiled_convolution(images, kernel, self.strides[0])
 
