@@ -1,4 +1,4 @@
-"""Runs many gradient steps in one call of an XLA program, which compiles only once."""
+"""Runs many gradient steps in one call of an XLA program, compiled once for each shape."""
 
 import math
 import threading
@@ -41,14 +41,20 @@ class GradientSteps:
         if not self._loop:
             with _TRACING:
                 self._loop = StepLoop(self._step, gather(rows[:1]), settings, self._most)
-        loop = self._loop
-        history = []
+        loop, history = self._loop, []
+
+        def chunk(at: int) -> Any:
+            # Every call has the same shapes: a short one is padded, and told where to stop.
+            return gather(rows[np.minimum(np.arange(at, at + loop.length), len(rows) - 1)])
+
+        first = chunk(0)
+        if not loop.fits(first):  # A group has grown, or a camera has changed its compression.
+            self._loop = None
+            return self(gather, rows, settings)
         with loop.stand_ins.in_place():
             for at in range(0, len(rows), loop.length):
-                # Every call has the same shapes: a short one is padded, and told where to stop.
-                picks = np.minimum(np.arange(at, at + loop.length), len(rows) - 1)
                 count = min(loop.length, len(rows) - at)
-                figures, has_stopped = loop.run(gather(rows[picks]), count, settings)
+                figures, has_stopped = loop.run(chunk(at) if at else first, count, settings)
                 history.append(figures)
                 if has_stopped:
                     break
@@ -63,6 +69,7 @@ class StepLoop:
 
     def __init__(self, step: Step, example: Any, settings: Any, most: int) -> None:
         columns, layout = optree.tree_flatten(example)
+        self._kinds = _kinds(example)
         values, settings_layout = optree.tree_flatten(settings)
 
         def flat_step(columns: list[tf.Tensor], values: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -86,6 +93,9 @@ class StepLoop:
         )
         self.name = self._program.name.decode()  # as in profiles, and in what XLA dumps
         self.stand_ins = StandIns(self._program)
+
+    def fits(self, minibatches: Any) -> bool:
+        return _kinds(minibatches) == self._kinds
 
     def run(self, minibatches: Any, count: int, settings: Any) -> tuple[np.ndarray, bool]:
         """The figures [steps taken, names], and whether the last step asked to stop."""
@@ -112,3 +122,7 @@ class StepLoop:
                 lambda index, stops, _: (index < count) & ~stops, take_step, start
             )
         return done, stops, history.stack()
+
+
+def _kinds(minibatches: Any) -> list[tuple]:
+    return [(column.shape[1:], column.dtype) for column in optree.tree_leaves(minibatches)]

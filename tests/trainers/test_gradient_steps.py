@@ -85,3 +85,15 @@ def test_an_actor_that_trains_apart_resumes_where_it_was():
         learner.learn(block)
     for name, value in first.weights().items():
         np.testing.assert_allclose(resumed.weights()[name], value, atol=1e-7, err_msg=name)
+
+
+def test_minibatches_may_change_their_width_and_type_between_updates():
+    total = tf.Variable(0.0)
+
+    def step(minibatch, settings):
+        return {"total": total.assign_add(tf.reduce_sum(tf.cast(minibatch, tf.float32)))}
+
+    steps = GradientSteps(step, most=4)
+    for width, kind in ((2, np.uint8), (3, np.uint8), (3, np.float32)):
+        steps(np.ones((5, width), kind).__getitem__, np.arange(5), 0.0)
+    assert total.numpy() == 5 * (2 + 3 + 3)
