@@ -58,7 +58,7 @@ def test_ever_new_agents_in_changing_numbers(trainer_type, hyperparameters, comp
                 play_round(game, ids, groups, size)
         seen["warm"] = len(compiled)
         tracemalloc.start()
-        for _ in range(40):
+        for _ in range(80):
             play_round(game, ids, random.integers(1, 21), random.integers(1, 4))
         seen["objects"] = held_by_brainforge()
         tracemalloc.stop()
@@ -67,4 +67,4 @@ def test_ever_new_agents_in_changing_numbers(trainer_type, hyperparameters, comp
     assert (outcome.code, outcome.err) == (0, "")
     assert latest(tmp_path).step > 3500
     assert 0 < seen["warm"] == len(compiled)
-    assert seen["objects"] < 500  # Some 800 agents have come and gone.
+    assert seen["objects"] < 800  # Some 1,600 agents have come and gone.
