@@ -22,13 +22,13 @@ import numpy as np
 import yaml
 from contenders import Contender, brainforge, official
 from measure import free_port, write_launcher
-from speed import CONFIGS
+from speed import CONFIGS, Table
 from workloads import BALL
 
 PLAYER = Path(__file__).resolve().with_name("sleeper.py")
 COMPILING_SECONDS = 8  # at most, for the first update
 TIMED_SECONDS, FEWEST_UPDATES, MOST_UPDATES = 8, 2, 6
-HEADINGS = ["Step time", "Players", "Trainer   ", "Steps/s", "Of the ceiling", "Ratio", "Real step"]
+HEADINGS = ["Step time", "Players", "Trainer", "Steps/s", "Of the ceiling", "Ratio", "Real step"]
 
 
 class Speed(NamedTuple):
@@ -66,7 +66,7 @@ def main() -> None:
 
     def run(trainer: Contender, case: Case, flags: list[str], baseline: Speed | None) -> Speed:
         speed = summarize(play(trainer, case, settings, flags), case)
-        print_row(
+        table.add(
             [
                 f"{case.milliseconds:g} ms",
                 str(case.players),
@@ -76,8 +76,7 @@ def main() -> None:
         )
         return speed
 
-    print_row(HEADINGS)
-    print_row(["---"] * len(HEADINGS))
+    table = Table(HEADINGS, first_width=len(HEADINGS[0]))
     buffer_size = settings["hyperparameters"]["buffer_size"]
     for milliseconds in arguments.milliseconds:
         for players in arguments.players:
@@ -164,11 +163,6 @@ def figures(speed: Speed, case: Case, baseline: Speed | None) -> list[str]:
         f"{speed.steps_per_second / baseline.steps_per_second:.1f}x" if baseline else "",
         f"{speed.step_seconds * 1000:.2f} ms",
     ]
-
-
-def print_row(cells: list[str]) -> None:
-    padded = (cell.ljust(len(heading)) for cell, heading in zip(cells, HEADINGS, strict=True))
-    print("|", " | ".join(padded), "|", flush=True)
 
 
 if __name__ == "__main__":

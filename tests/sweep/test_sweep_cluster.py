@@ -8,17 +8,13 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from optuna.trial import TrialState
 
-from brainforge.config.loading import PRESETS, load_settings
 from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.trainers.sweep.folder import SweepFolder
-from brainforge.trainers.sweep.ledger import Ledger
 from brainforge.trainers.sweep.parcel import Parcel
-from brainforge.trainers.sweep.space import Space
 from brainforge.trainers.sweep.worker import Task
 from support.cli import call, read_board, started
 from support.clusters import LocalCluster, wait_until
+from support.sweeps import begin_with_good_trials
 
 CONFIG = """
 env_settings: {seed: 1}
@@ -70,14 +66,7 @@ def test_a_lost_node_s_trial_runs_again_and_all_results_come_back(cluster, tmp_p
 def test_ctrl_c_brings_a_trial_home_and_a_resumed_sweep_prunes_it(cluster, tmp_path):
     flags = "--scene", "ball", "--trials", 4, "--resume"
     command, results = sweep(tmp_path, 40_000, "local", *flags), tmp_path / "results/sweep"
-    with chdir(tmp_path):
-        settings = load_settings(Path("c.yaml"), preset=PRESETS["ball"])
-        with SweepFolder(settings.checkpoint_settings).open() as storage:
-            ledger = Ledger(storage, Space(settings, "ball"), settings.sweep)
-            ledger.begin(1, "ball", None)
-            for trial in (ledger.ask() for _ in range(3)):
-                trial.report(9, step=8)
-                ledger.tell(trial, TrialState.COMPLETE, 9, None)
+    begin_with_good_trials(tmp_path, step=8)
 
     with started(tmp_path, *command, start_new_session=True, **PIPES) as process:
         wait_until(lambda: is_training(results.glob("trial-3/run_logs/train.log")))

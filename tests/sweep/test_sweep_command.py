@@ -7,6 +7,7 @@ from brainforge.trainers.sweep.folder import SweepFolder
 from brainforge.trainers.sweep.ledger import Ledger
 from brainforge.trainers.sweep.space import Space
 from support.cli import call, read_board, run
+from support.sweeps import begin_with_good_trials
 
 CONFIG = """
 env_settings: {seed: 1}
@@ -59,13 +60,7 @@ def test_a_sweep_survives_a_failed_trial_and_its_best_file_repeats_the_best(tmp_
 def test_a_resumed_sweep_prunes_a_trial_that_lags(tmp_path, monkeypatch):
     command = write(tmp_path, 60_000, "hyperparameters.learning_rate: [0]")
     monkeypatch.chdir(tmp_path)
-    settings = load_settings(tmp_path / "c.yaml", preset=PRESETS["ball"])
-    with SweepFolder(settings.checkpoint_settings).open() as storage:
-        ledger = Ledger(storage, Space(settings, "ball"), settings.sweep)
-        ledger.begin(1, "ball", None)
-        for trial in (ledger.ask() for _ in range(3)):
-            trial.report(9, step=3)
-            ledger.tell(trial, TrialState.COMPLETE, 9, None)
+    begin_with_good_trials(tmp_path, step=3)
 
     last = json.loads(call(tmp_path, *command, "--trials", 4, "--resume", "--json").out)["trials"][
         -1
