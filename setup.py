@@ -34,7 +34,7 @@ setup(
     entry_points={"console_scripts": ["brainforge = brainforge.cli:main"]},
     install_requires=[
         "filelock>=3.13",
-        "grpcio>=1.86,<1.87",  # unity_envs/server.py calls its core, which has no stability promise
+        "grpcio>=1.86,<1.87",  # unity_envs/wire/server.py calls its private core
         "keras>=3.16,<4",
         "mlagents-envs==0.28.0",
         "numpy>=2,<2.6",  # TensorFlow 2.22 fails to import with 2.6

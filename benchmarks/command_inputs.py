@@ -12,9 +12,9 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from brainforge.trainers.tags import ENTROPY, REWARD
-from brainforge.unity_envs.proto import demo_pb2 as demo
-from brainforge.unity_envs.proto import exchange_pb2 as wire
+from brainforge.trainers.metrics.tags import ENTROPY, REWARD
+from brainforge.unity_envs.wire.proto import demo_pb2 as demo
+from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
 SUMMARY_STEPS = 50_000
 _TAGS = (REWARD, ENTROPY, *(f"Game/Statistic {number}" for number in range(15)))

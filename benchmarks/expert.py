@@ -7,10 +7,10 @@ import numpy as np
 from google.protobuf.proto import serialize_length_prefixed
 from quiz import Quiz
 
-from brainforge.unity_envs.proto import demo_pb2 as demo
-from brainforge.unity_envs.proto import exchange_pb2 as wire
 from brainforge.unity_envs.scenes.codec import RequestEncoder
 from brainforge.unity_envs.scenes.scene import Behavior, Entries
+from brainforge.unity_envs.wire.proto import demo_pb2 as demo
+from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
 RECORDS = 2048
 METADATA_BYTES = 33

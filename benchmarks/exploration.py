@@ -16,7 +16,7 @@ from contenders import brainforge
 from measure import write_launcher
 
 from brainforge.config.loading import PRESETS
-from brainforge.unity_envs.launch import scene_command
+from brainforge.unity_envs.players.launch import scene_command
 
 SCENE = "labyrinth"
 SOLVED = 0.9

@@ -13,10 +13,10 @@ from measure import PLAYER, measure, player_arguments
 from plan import Plan
 
 from brainforge.config.settings import RunSettings
-from brainforge.unity_envs.dialogue import FAREWELL, Dialogue
-from brainforge.unity_envs.server import Call, Server
-from brainforge.unity_envs.side_channels import Link
 from brainforge.unity_envs.steps import idle_actions
+from brainforge.unity_envs.wire.connection import FAREWELL, Dialogue
+from brainforge.unity_envs.wire.server import Call, Server
+from brainforge.unity_envs.wire.side_channels import Link
 
 COUNTER = Path(__file__).resolve().with_name("operations.py")
 PEAK = COUNTER.with_name("peak.py")

@@ -12,7 +12,7 @@ from contenders import Contender
 from learning_scenes import ReferencePlayer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from brainforge.trainers.tags import GROUP_REWARD, REWARD
+from brainforge.trainers.metrics.tags import GROUP_REWARD, REWARD
 
 SUMMARIES = 40
 FINAL_SUMMARIES = 5  # the last eighth of a run, which is the last summary of the scenes' own YAML

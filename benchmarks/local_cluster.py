@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import psutil
 
 from brainforge.trainers.cluster.loopback import fresh_token, loopback_node
-from brainforge.unity_envs.guardian import kill_with_descendants, with_descendants
+from brainforge.unity_envs.players.watchdog import kill_with_descendants, with_descendants
 
 # A node counts as lost once it has missed six checks: after about 3 s, where Ray takes 15 or more.
 _QUICK_HEALTH_CHECKS = {

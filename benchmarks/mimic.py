@@ -11,11 +11,11 @@ from client import Client
 from quiz import Quiz
 from workloads import Workload
 
-from brainforge.unity_envs.protocol import METHOD
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import Player, unity_arguments
 from brainforge.unity_envs.scenes.scene import Actions, Scene
+from brainforge.unity_envs.wire.protocol import METHOD
 
 QUESTIONS = 4096
 PICTURES = 512  # Fewer, since drawing them delays the start.

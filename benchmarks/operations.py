@@ -16,7 +16,7 @@ from typing import Any
 
 from brainforge.cli import main as command_line
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.runtime import load_tensorflow
+from brainforge.trainers.runtime.loading import load_tensorflow
 
 
 def operations_of(module: Any) -> float:
@@ -72,7 +72,7 @@ def main(dumps: Path) -> None:
     from tensorflow.compiler.xla.service.hlo_pb2 import HloProto
 
     from brainforge.trainers.algorithms import ALGORITHMS
-    from brainforge.trainers.gradient_steps import StepLoop
+    from brainforge.trainers.runtime.gradient_steps import StepLoop
 
     minibatches: Counter[str] = Counter()
     blocks: list[int] = []

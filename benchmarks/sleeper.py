@@ -11,8 +11,8 @@ from client import Client
 from mimic import Mimic
 from workloads import BALL
 
-from brainforge.unity_envs.protocol import METHOD
 from brainforge.unity_envs.scenes.player import Exchange, Player, unity_arguments
+from brainforge.unity_envs.wire.protocol import METHOD
 
 
 class Paced:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.flags import settings_for
-from brainforge.trainers import evaluation, run
+from brainforge.trainers import run
 from brainforge.trainers.callbacks import (
     BehaviorResult,
     Callback,
@@ -18,10 +18,11 @@ from brainforge.trainers.callbacks import (
     Summary,
     TrainingResult,
 )
-from brainforge.trainers.evaluation import Evaluation, Score
-from brainforge.trainers.loaded_policy import Decision, LoadedPolicy, load_policy
-from brainforge.unity_envs.custom_channels import CustomChannels
-from brainforge.unity_envs.side_channels import IncomingMessage, OutgoingMessage, SideChannel
+from brainforge.trainers.tools import evaluation
+from brainforge.trainers.tools.evaluation import Evaluation, Score
+from brainforge.trainers.tools.loaded_policy import Decision, LoadedPolicy, load_policy
+from brainforge.unity_envs.wire.custom_channels import CustomChannels
+from brainforge.unity_envs.wire.side_channels import IncomingMessage, OutgoingMessage, SideChannel
 
 __all__ = [
     "BehaviorResult",

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from brainforge.config.extras import require
-from brainforge.unity_envs.ecosystem.unity_env import UnityEnv
+from brainforge.unity_envs.wrappers.unity_env import UnityEnv
 
 __all__ = ["UnityEnv", "UnityGymEnv", "UnityParallelEnv", "UnityVectorEnv"]
 
@@ -15,8 +15,8 @@ _OPTIONAL = {
 }
 
 if TYPE_CHECKING:
-    from brainforge.unity_envs.ecosystem.unity_gym import UnityGymEnv, UnityVectorEnv
-    from brainforge.unity_envs.ecosystem.unity_parallel import UnityParallelEnv
+    from brainforge.unity_envs.wrappers.unity_gym import UnityGymEnv, UnityVectorEnv
+    from brainforge.unity_envs.wrappers.unity_parallel import UnityParallelEnv
 else:
 
     def __getattr__(name: str) -> Any:
@@ -24,4 +24,4 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         library, module = _OPTIONAL[name]
         require(library, "gym")
-        return getattr(import_module(f"brainforge.unity_envs.ecosystem.{module}"), name)
+        return getattr(import_module(f"brainforge.unity_envs.wrappers.{module}"), name)

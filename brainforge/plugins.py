@@ -8,7 +8,7 @@ from brainforge.config.settings import (
     OnPolicySettings,
     SignalSettings,
 )
-from brainforge.models.custom import SensorEncoder
+from brainforge.models.layers.custom import SensorEncoder
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import (
@@ -20,13 +20,13 @@ from brainforge.trainers.algorithms.base import (
     variables_of,
 )
 from brainforge.trainers.algorithms.off_policy import ReplayUpdates
-from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.on_policy import Rollouts, Scheduled
 from brainforge.trainers.algorithms.parts import Parts
-from brainforge.trainers.algorithms.rollouts import Rollouts, Scheduled
-from brainforge.trainers.algorithms.signals import Signals
-from brainforge.trainers.algorithms.signals.custom import RewardSignal
-from brainforge.trainers.algorithms.signals.pairs import Pairs
-from brainforge.trainers.experience import Experience, take
+from brainforge.trainers.data.experience import Experience, take
+from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.rewards import Signals
+from brainforge.trainers.rewards.custom import RewardSignal
+from brainforge.trainers.rewards.pairs import Pairs
 
 __all__ = [
     "Actor",

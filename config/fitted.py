@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from brainforge.config.behavior import BehaviorSettings, inherits
 from brainforge.config.errors import UserError
-from brainforge.config.hyperparameters import keys_of
 from brainforge.config.messages import explain
 from brainforge.config.plugins import trusting
 from brainforge.config.section import deep_merge, section_of
+from brainforge.config.sections.behavior import BehaviorSettings, inherits
+from brainforge.config.sections.hyperparameters import keys_of
 
 
 class Written(NamedTuple):

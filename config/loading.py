@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from brainforge.config.behavior import inherits
 from brainforge.config.errors import UserError
 from brainforge.config.fitted import Written, with_room_for_fit
-from brainforge.config.flat_format import convert_if_flat
-from brainforge.config.hyperparameters import keys_of
+from brainforge.config.legacy.flat_format import convert_if_flat
+from brainforge.config.legacy.side_files import refuse_side_file
 from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge, section_of
+from brainforge.config.sections.behavior import inherits
+from brainforge.config.sections.hyperparameters import keys_of
 from brainforge.config.settings import CheckpointSettings, EnvSettings, RunSettings
-from brainforge.config.side_files import refuse_side_file
 from brainforge.config.yaml_file import as_if_written, read_yaml
 
 logger = logging.getLogger(__name__)

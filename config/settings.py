@@ -6,15 +6,16 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from brainforge.config.behavior import (
+from brainforge.config.errors import UserError
+from brainforge.config.fitted import Written
+from brainforge.config.section import Section, SettingError
+from brainforge.config.sections.behavior import (
     BehaviorInFile,
     BehaviorSettings,
     CloningSettings,
     SelfPlaySettings,
 )
-from brainforge.config.errors import UserError
-from brainforge.config.fitted import Written
-from brainforge.config.hyperparameters import (
+from brainforge.config.sections.hyperparameters import (
     DDPGSettings,
     ExploringSettings,
     Hyperparameters,
@@ -25,8 +26,8 @@ from brainforge.config.hyperparameters import (
     SACSettings,
     Schedule,
 )
-from brainforge.config.network import EncoderSettings, MemorySettings, NetworkSettings
-from brainforge.config.parameters import (
+from brainforge.config.sections.network import EncoderSettings, MemorySettings, NetworkSettings
+from brainforge.config.sections.parameters import (
     CompletionCriteria,
     ConstantSampler,
     EnvironmentParameter,
@@ -37,7 +38,7 @@ from brainforge.config.parameters import (
     Sampler,
     UniformSampler,
 )
-from brainforge.config.reward_signals import (
+from brainforge.config.sections.reward_signals import (
     CuriositySettings,
     GAILSettings,
     LearnedSignalSettings,
@@ -45,9 +46,13 @@ from brainforge.config.reward_signals import (
     RNDSettings,
     SignalSettings,
 )
-from brainforge.config.run import CheckpointSettings, EngineSettings, EnvSettings, TorchSettings
-from brainforge.config.section import Section, SettingError
-from brainforge.config.sweep import SweepSettings
+from brainforge.config.sections.run import (
+    CheckpointSettings,
+    EngineSettings,
+    EnvSettings,
+    TorchSettings,
+)
+from brainforge.config.sections.sweep import SweepSettings
 
 __all__ = [
     "BehaviorSettings",

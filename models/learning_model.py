@@ -19,16 +19,16 @@ from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationTyp
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
-from brainforge.models.attention import EntityEncoder, layer_norm
-from brainforge.models.custom import build_encoder, chosen_sensors, repeatable
-from brainforge.models.discriminator import Discriminator, Evidence
-from brainforge.models.encoders import convolutions, image_encoder, leaky_relu
-from brainforge.models.group_critic import GroupCritic, Members
-from brainforge.models.heads import ClippedHead
-from brainforge.models.hypernetwork import HyperDense
+from brainforge.models.critics.discriminator import Discriminator, Evidence
+from brainforge.models.critics.group_critic import GroupCritic, Members
 from brainforge.models.inputs import Inputs, Senses
-from brainforge.models.layers import Chain, Layers, Network
-from brainforge.models.memory import Memory
+from brainforge.models.layers.attention import EntityEncoder, layer_norm
+from brainforge.models.layers.custom import build_encoder, chosen_sensors, repeatable
+from brainforge.models.layers.encoders import convolutions, image_encoder, leaky_relu
+from brainforge.models.layers.factory import Chain, Layers, Network
+from brainforge.models.layers.heads import ClippedHead
+from brainforge.models.layers.hypernetwork import HyperDense
+from brainforge.models.layers.memory import Memory
 from brainforge.models.networks import ActionCritic, Actor, Body, Critic, Curvature, Encoder
 
 

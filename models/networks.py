@@ -6,12 +6,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from brainforge.models.attention import EntityEncoder
 from brainforge.models.distributions import ActionDistribution, Categorical, Choices
-from brainforge.models.hypernetwork import HyperDense
 from brainforge.models.inputs import Inputs, Senses, one_hot
-from brainforge.models.layers import Layers, Network
-from brainforge.models.memory import Memory
+from brainforge.models.layers.attention import EntityEncoder
+from brainforge.models.layers.factory import Layers, Network
+from brainforge.models.layers.hypernetwork import HyperDense
+from brainforge.models.layers.memory import Memory
 
 
 class Encoder(Network):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.runtime import load_tensorflow
+from brainforge.trainers.runtime.loading import load_tensorflow
 
 pytest_plugins = ["support.offline"]
 
@@ -50,3 +50,18 @@ def log(caplog, monkeypatch):
 def chromium():
     found = shutil.which("chromium")
     return _require(Path(found) if found else None, "chromium is not on the PATH")
+
+
+@pytest.fixture(scope="session")
+def official():
+    """Models that mlagents-learn 1.1.0 wrote.
+
+    Ball and Recall were trained in the reference player's `ball` and `memory`, with its
+    configurations and seed 1. The SAC actor has random weights, an LSTM and a normaliser.
+    """
+    return Path(__file__).with_name("support") / "official_models"
+
+
+@pytest.fixture(scope="session")
+def samples(shared):
+    return shared / "samples" / "models"

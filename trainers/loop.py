@@ -7,26 +7,26 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.buffer_budget import BufferBudget
+from brainforge.trainers.acting.collector import Collector, Seat
+from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
-from brainforge.trainers.cluster.dispatcher import Dispatcher
-from brainforge.trainers.collector import Collector, Seat
-from brainforge.trainers.console import Console
-from brainforge.trainers.curriculum import Curriculum
-from brainforge.trainers.quarantine import Diverged
-from brainforge.trainers.recorder import Episodes
-from brainforge.trainers.run_folder import RunFolder
-from brainforge.trainers.runtime import fit_threads_to
-from brainforge.trainers.teams import Teams
-from brainforge.trainers.time_split import describe_split
+from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.cluster.remote_collector import Dispatcher
+from brainforge.trainers.data.buffer_budget import BufferBudget
+from brainforge.trainers.data.rollout_buffer import Episodes
+from brainforge.trainers.learning.curriculum import Curriculum
+from brainforge.trainers.learning.teams import Teams
+from brainforge.trainers.metrics.console import Console
+from brainforge.trainers.metrics.time_split import describe_split
+from brainforge.trainers.runtime.loading import fit_threads_to
 from brainforge.trainers.trainer import Run, Trainer
 from brainforge.trainers.tuning.preset import TunedPreset
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.side_channels import GameStat
 from brainforge.unity_envs.steps import Brain, Steps
+from brainforge.unity_envs.wire.side_channels import GameStat
 
 if TYPE_CHECKING:  # Ray is an extra.
-    from brainforge.trainers.cluster.fleet import Fleet
+    from brainforge.trainers.cluster.worker_group import Fleet
 
 logger = logging.getLogger(__name__)
 

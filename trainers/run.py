@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.callbacks import Callback, Callbacks, TrainingResult
+from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.cluster.launch import find_cluster
-from brainforge.trainers.interrupts import stop_on_signals
-from brainforge.trainers.run_folder import RunFolder
-from brainforge.trainers.runtime import load_tensorflow
-from brainforge.unity_envs.custom_channels import CustomChannels
+from brainforge.trainers.runtime.interrupts import stop_on_signals
+from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.games import find_game
+from brainforge.unity_envs.wire.custom_channels import CustomChannels
 
 
 def train(

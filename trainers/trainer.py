@@ -11,25 +11,25 @@ import numpy as np
 import yaml
 
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.acting.collector import Seat
+from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.algorithms.base import Moment
-from brainforge.trainers.archive import Archive
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
-from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.trainers.collector import Seat
-from brainforge.trainers.console import Console
-from brainforge.trainers.curriculum import Curriculum, Standing
-from brainforge.trainers.files import write_atomically
-from brainforge.trainers.judge import Judge
-from brainforge.trainers.policy import Policy
-from brainforge.trainers.recorder import Episodes, Recorder
-from brainforge.trainers.restoring import restore_weights
-from brainforge.trainers.run_folder import RunFolder
-from brainforge.trainers.self_play import SelfPlay
-from brainforge.trainers.stats import Board, Stats
-from brainforge.trainers.tags import ELO, LESSON, REWARD, TOO_OLD
-from brainforge.trainers.teams import Teams
-from brainforge.trainers.trainee import Trainee
-from brainforge.trainers.updater import CLUSTER_LAG, THREAD_LAG, Updater
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.files import write_atomically
+from brainforge.trainers.checkpoints.manager import Archive
+from brainforge.trainers.checkpoints.restoring import restore_weights
+from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.data.rollout_buffer import Episodes, Recorder
+from brainforge.trainers.learning.best_model import Judge
+from brainforge.trainers.learning.curriculum import Curriculum, Standing
+from brainforge.trainers.learning.learner import CLUSTER_LAG, THREAD_LAG, Updater
+from brainforge.trainers.learning.networks import Trainee
+from brainforge.trainers.learning.self_play import SelfPlay
+from brainforge.trainers.learning.teams import Teams
+from brainforge.trainers.metrics.console import Console
+from brainforge.trainers.metrics.stats import Board, Stats
+from brainforge.trainers.metrics.tags import ELO, LESSON, REWARD, TOO_OLD
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from pathlib import Path
 from brainforge.config.errors import UserError
 from brainforge.config.extras import require
 from brainforge.config.settings import RunSettings
-from brainforge.unity_envs.auto_pool import AutoPool
-from brainforge.unity_envs.custom_channels import CustomChannels, linker
-from brainforge.unity_envs.env_pool import EnvPool
-from brainforge.unity_envs.launch import find_build, scene_command
+from brainforge.unity_envs.players.auto_pool import AutoPool
+from brainforge.unity_envs.players.env_pool import EnvPool
+from brainforge.unity_envs.players.launch import find_build, scene_command
 from brainforge.unity_envs.pool import Pool
+from brainforge.unity_envs.wire.custom_channels import CustomChannels, linker
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ def _find_plain_game(
         if side_channels:
             raise UserError("Only Unity games have side channels. Leave them out.")
         require("gymnasium", "gym")
-        from brainforge.unity_envs.ecosystem.python_pool import PythonPool
-        from brainforge.unity_envs.ecosystem.registry import find_maker
+        from brainforge.unity_envs.wrappers.python_pool import PythonPool
+        from brainforge.unity_envs.wrappers.registry import find_maker
 
         make = find_maker(gym, settings.env_settings.env_args or [])
         return lambda logs: PythonPool(settings, make, first_round)

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from brainforge.config.settings import Sampler
-from brainforge.unity_envs.side_channels import GameStat
 from brainforge.unity_envs.steps import Actions, Brain, Steps
+from brainforge.unity_envs.wire.side_channels import GameStat
 
 
 @dataclass

@@ -17,6 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     settings = settings_from(options)
-    from brainforge.trainers.clone_run import clone
+    from brainforge.trainers.tools.clone import clone
 
     clone(settings, options.package)

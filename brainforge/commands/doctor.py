@@ -20,8 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     settings = settings_from(options)
-    from brainforge.trainers.tuning.diagnosis_text import describe_diagnosis
-    from brainforge.trainers.tuning.doctor import diagnose
+    from brainforge.trainers.tools.doctor.diagnosis import diagnose
+    from brainforge.trainers.tools.doctor.text import describe_diagnosis
 
     output = options.output and options.output.expanduser()
     with prints_to_stderr():

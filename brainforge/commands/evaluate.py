@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     settings = settings_from(options)
     from brainforge.api import evaluate
-    from brainforge.trainers.evaluation.table import as_text
+    from brainforge.trainers.tools.evaluation.table import as_text
 
     given = {key: value for key in _OPTIONS if (value := getattr(options, key)) is not None}
     with prints_to_stderr():

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from brainforge.trainers.export import export
+    from brainforge.trainers.tools.export import export
 
     export(
         **{key: value for key, value in vars(options).items() if key not in ("command", "debug")}

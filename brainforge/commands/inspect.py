@@ -15,6 +15,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from brainforge.trainers.inspection import describe
+    from brainforge.trainers.tools.inspection import describe
 
     print_result(options, describe(options.path))

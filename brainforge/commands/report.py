@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from brainforge.trainers.report.page import write_report
+    from brainforge.trainers.tools.report.page import write_report
 
     result = write_report(options.runs, options.output.expanduser())
     lines = [

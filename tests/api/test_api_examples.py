@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import brainforge
-from brainforge.models.onnx_file import run_onnx
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.models.onnx.file import run_onnx
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.cli import call, scene
 from support.policies import EXAMPLES
 

@@ -10,7 +10,7 @@ import pytest
 
 import brainforge
 from brainforge.config.plugins import trusting
-from brainforge.models.onnx_export import checked_onnx
+from brainforge.models.onnx.exporter import checked_onnx
 from support.cli import call, scene
 from support.learners import Learner
 from support.specs import CONTINUOUS, make_behavior, sensor

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import brainforge
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 
 BALL = {"behaviors": {"Ball": {"summary_freq": 500, "checkpoint_interval": 700}}}
 

@@ -3,14 +3,13 @@
 import re
 from argparse import ArgumentParser
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 from brainforge.commands import NAMES
 from brainforge.config.section import Section
+from support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = {
     path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 }

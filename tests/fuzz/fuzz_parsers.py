@@ -19,14 +19,14 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 with atheris.instrument_imports(include=["brainforge"]):
-    from brainforge.config.dense_policy import PolicyFile
     from brainforge.config.errors import UserError
+    from brainforge.config.json_policy.policy_file import PolicyFile
     from brainforge.config.settings import RunSettings
-    from brainforge.unity_envs.api4.dialogue import Api4Dialogue
-    from brainforge.unity_envs.demo import RecordingReader
-    from brainforge.unity_envs.demo_file import DemoFile
-    from brainforge.unity_envs.dialogue import Dialogue, Stranger
-    from brainforge.unity_envs.side_channels import Link, SideChannels
+    from brainforge.unity_envs.demos.demo_file import DemoFile
+    from brainforge.unity_envs.demos.recording import RecordingReader
+    from brainforge.unity_envs.wire.api4.connection import Api4Dialogue
+    from brainforge.unity_envs.wire.connection import Dialogue, Stranger
+    from brainforge.unity_envs.wire.side_channels import Link, SideChannels
 
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec
 from PIL import Image

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from brainforge.models.convolution import tiled_convolution
-from brainforge.models.layers import Layers
-from brainforge.models.memory import Memory
+from brainforge.models.layers.convolution import tiled_convolution
+from brainforge.models.layers.factory import Layers
+from brainforge.models.layers.memory import Memory
 
 
 def normal(*shape):

@@ -5,7 +5,7 @@ import tensorflow as tf
 from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.encoders import SMALLEST_SIDE
+from brainforge.models.layers.encoders import SMALLEST_SIDE
 from support.learners import Learner
 from support.specs import CONTINUOUS, DISCRETE, make_behavior, make_model, sensor, shake, tensors
 

@@ -8,7 +8,7 @@ import yaml
 
 from brainforge.config.loading import load_settings
 from brainforge.config.settings import OffPolicySettings
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.unity_envs.scenes.scene import Behavior, Sensor
 from support.cli import call
 from support.recordings import Entry, write_demo

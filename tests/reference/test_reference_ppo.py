@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import yaml
 
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.reference import ReferenceGame
 
 pytestmark = pytest.mark.reference

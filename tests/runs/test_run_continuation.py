@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from brainforge.config.loading import load_settings
-from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.trainers.run_folder import RunFolder
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.run_folder import RunFolder
 from support.cli import call, read_board, read_files, scene
 
 

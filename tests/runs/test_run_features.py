@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.cli import call, read_board, scene
 
 LESSONS = """

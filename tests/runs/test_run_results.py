@@ -7,7 +7,7 @@ import time
 import pytest
 
 from brainforge.config.loading import PRESETS, load_settings
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.cli import read_board, read_files
 
 SUMMARY_STEPS = list(range(4000, 32001, 4000))

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.cli import call, scene, started
 
 pty = pytest.importorskip("pty", reason="terminals and signals differ on Windows")

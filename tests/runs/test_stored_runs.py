@@ -9,8 +9,8 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.config.section import deep_merge
-from brainforge.models.onnx_file import run_onnx
-from brainforge.trainers.checkpoint import Checkpoint
+from brainforge.models.onnx.file import run_onnx
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.cli import call, scene
 
 

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from brainforge.trainers.algorithms.ppo import PPO
-from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.trainers.updater import Updater
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.learning.learner import Updater
 from support.cli import call, read_board, scene
 from support.puppet import agent, vector
 from support.scripted import SMALL, latest, train

@@ -2,9 +2,9 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
+
 PARTS = ["config", "models", "trainers", "unity_envs"]
 
 

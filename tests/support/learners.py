@@ -4,13 +4,13 @@ import numpy as np
 
 from brainforge.models.distributions import Choices
 from brainforge.models.learning_model import LearningModel
+from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
-from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.trainers.demonstrations import Demonstrations
-from brainforge.trainers.experience import NO_ROW
-from brainforge.trainers.policy import Policy
-from brainforge.trainers.recorder import Recorder
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.data.demonstrations import Demonstrations
+from brainforge.trainers.data.experience import NO_ROW
+from brainforge.trainers.data.rollout_buffer import Recorder
 from support.specs import HYBRID, make_brain, make_steps
 
 

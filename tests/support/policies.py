@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from brainforge.config.dense_policy import PolicyFile
+from brainforge.config.json_policy.policy_file import PolicyFile
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 _PLAY_IN_NODE = f"""

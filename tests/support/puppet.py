@@ -25,10 +25,10 @@ import psutil
 from PIL import Image
 
 from brainforge.config.settings import RunSettings
-from brainforge.unity_envs.custom_channels import linker
-from brainforge.unity_envs.env_pool import EnvPool
+from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Actions
+from brainforge.unity_envs.wire.custom_channels import linker
 from support import api4_player, fields
 
 STEP, RESET = 0, 1

@@ -17,8 +17,8 @@ from unittest.mock import patch
 
 import yaml
 
-from brainforge.trainers.checkpoint import Checkpoint
-from brainforge.unity_envs import lineup
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.unity_envs.players import manager
 from support.cli import call
 from support.puppet import PATIENCE, Puppet
 
@@ -55,7 +55,7 @@ def train(folder, script, *flags, parameters=None, **settings):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with (
-        patch.multiple(lineup, EDITOR_PORT=port, API4_EDITOR_PORT=0),
+        patch.multiple(manager, EDITOR_PORT=port, API4_EDITOR_PORT=0),
         ThreadPoolExecutor() as thread,
     ):
         played = thread.submit(_play, script, port)

@@ -6,9 +6,9 @@ from pathlib import Path
 from optuna.trial import TrialState
 
 from brainforge.config.loading import PRESETS, load_settings
-from brainforge.trainers.sweep.folder import SweepFolder
-from brainforge.trainers.sweep.ledger import Ledger
-from brainforge.trainers.sweep.space import Space
+from brainforge.trainers.tools.sweep.folder import SweepFolder
+from brainforge.trainers.tools.sweep.space import Space
+from brainforge.trainers.tools.sweep.study import Ledger
 
 
 def begin_with_good_trials(folder, step):

@@ -13,8 +13,8 @@ from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.poca import POCA
 from brainforge.trainers.algorithms.ppo import PPO
 from brainforge.trainers.algorithms.sac import SAC
-from brainforge.trainers.algorithms.signals import Signals
-from brainforge.trainers.demonstrations import Demonstrations
+from brainforge.trainers.data.demonstrations import Demonstrations
+from brainforge.trainers.rewards import Signals
 
 ALGORITHMS: dict[str, Callable[[Parts], Algorithm]] = {
     "ppo": PPO,

@@ -1,12 +1,12 @@
 """The actor of each algorithm, which can so be built without its critics and buffers."""
 
-from brainforge.config.hyperparameters import (
+from brainforge.config.sections.hyperparameters import (
     ExploringSettings,
     Hyperparameters,
     PPOSettings,
     SACSettings,
 )
-from brainforge.models.heads import DeterministicHead, SquashedHead
+from brainforge.models.layers.heads import DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 

@@ -6,9 +6,9 @@ import keras
 import tensorflow as tf
 
 from brainforge.models.networks import Actor
-from brainforge.trainers.experience import Experience
-from brainforge.trainers.policy import Exploration
-from brainforge.trainers.replay import Replay
+from brainforge.trainers.acting.policy import Exploration
+from brainforge.trainers.data.experience import Experience
+from brainforge.trainers.data.replay_buffer import Replay
 
 Figures = dict[str, Any]
 """Numbers or scalar tensors, by TensorBoard tag."""

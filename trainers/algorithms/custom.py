@@ -2,7 +2,7 @@
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import plugin_class
-from brainforge.models.custom import blaming, check_names
+from brainforge.models.layers.custom import blaming, check_names
 from brainforge.trainers.algorithms.base import Algorithm
 from brainforge.trainers.algorithms.parts import Parts
 

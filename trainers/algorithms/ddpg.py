@@ -6,9 +6,9 @@ from brainforge.config.settings import DDPGSettings
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
-from brainforge.trainers.algorithms.optimizer import Optimizer
 from brainforge.trainers.algorithms.parts import Parts
-from brainforge.trainers.experience import Experience
+from brainforge.trainers.data.experience import Experience
+from brainforge.trainers.optimization.optimizer import Optimizer
 
 
 def smoothed(action: tf.Tensor, noise: tf.Tensor, deviation: float, limit: float) -> tf.Tensor:

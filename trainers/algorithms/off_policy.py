@@ -13,14 +13,14 @@ from brainforge.config.text import describe_spec
 from brainforge.models.inputs import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
+from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
 from brainforge.trainers.algorithms.parts import Parts
-from brainforge.trainers.algorithms.schedules import scheduled
-from brainforge.trainers.algorithms.signals import Outcomes, Signals
-from brainforge.trainers.experience import Experience
-from brainforge.trainers.gradient_steps import GradientSteps
-from brainforge.trainers.policy import Exploration
-from brainforge.trainers.replay import Replay, Transitions
+from brainforge.trainers.data.experience import Experience
+from brainforge.trainers.data.replay_buffer import Replay, Transitions
+from brainforge.trainers.optimization.schedules import scheduled
+from brainforge.trainers.rewards import Outcomes, Signals
+from brainforge.trainers.runtime.gradient_steps import GradientSteps
 
 _UPDATES_TOGETHER = 32
 _FEWEST_STEPS_TOGETHER = 256

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from brainforge.config.settings import BehaviorSettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.trainers.algorithms.signals import Signals
+from brainforge.trainers.rewards import Signals
 
 
 class Parts(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import POCASettings
+from brainforge.models.critics.group_critic import Members
 from brainforge.models.distributions import Choices
-from brainforge.models.group_critic import Members
 from brainforge.models.inputs import Inputs
 from brainforge.trainers.algorithms.base import (
     Figures,
@@ -19,12 +19,12 @@ from brainforge.trainers.algorithms.base import (
     value_loss,
     variables_of,
 )
-from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled, standardized
 from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.algorithms.ppo import as_reported, policy_objective
-from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled, standardized
-from brainforge.trainers.experience import NO_ROW, Experience, invert_links, take
-from brainforge.trainers.groups import Groups
+from brainforge.trainers.data.experience import NO_ROW, Experience, invert_links, take
+from brainforge.trainers.data.groups import Groups
+from brainforge.trainers.optimization.optimizer import Optimizer
 
 _ROWS_AT_ONCE = 1024
 

@@ -21,13 +21,13 @@ from brainforge.trainers.algorithms.base import (
     value_loss,
     variables_of,
 )
-from brainforge.trainers.algorithms.optimizer import Optimizer
+from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled
 from brainforge.trainers.algorithms.parts import Parts
-from brainforge.trainers.algorithms.rollouts import Estimates, Rollouts, Scheduled
-from brainforge.trainers.algorithms.slices import mean_over_slices, useful_slices
-from brainforge.trainers.experience import Experience, take
-from brainforge.trainers.gradient_steps import GradientSteps
-from brainforge.trainers.tags import KL
+from brainforge.trainers.data.experience import Experience, take
+from brainforge.trainers.metrics.tags import KL
+from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.runtime.gradient_steps import GradientSteps
+from brainforge.trainers.runtime.slices import mean_over_slices, useful_slices
 
 POLICY_LOSS, VALUE_LOSS = "Losses/Policy Loss", "Losses/Value Loss"
 

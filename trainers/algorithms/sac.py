@@ -11,9 +11,9 @@ from brainforge.models.networks import split_branches
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
-from brainforge.trainers.algorithms.optimizer import Optimizer
 from brainforge.trainers.algorithms.parts import Parts
-from brainforge.trainers.experience import Experience
+from brainforge.trainers.data.experience import Experience
+from brainforge.trainers.optimization.optimizer import Optimizer
 
 DISCRETE_TARGET_SHARE = 0.2  # of the most entropy that a branch can have
 

@@ -14,7 +14,7 @@ import psutil
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-from brainforge.unity_envs.guardian import kill_with_descendants
+from brainforge.unity_envs.players.watchdog import kill_with_descendants
 
 _LEAN = {
     "node_ip_address": "127.0.0.1",

@@ -9,10 +9,10 @@ from brainforge.config.errors import UserError
 from brainforge.config.extras import require
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.cluster.connection import connected
-from brainforge.unity_envs.custom_channels import CustomChannels
+from brainforge.unity_envs.wire.custom_channels import CustomChannels
 
 if TYPE_CHECKING:
-    from brainforge.trainers.cluster.fleet import Fleet
+    from brainforge.trainers.cluster.worker_group import Fleet
 
 
 def find_cluster(
@@ -30,7 +30,7 @@ def find_cluster(
             "Leave out side_channels or ray_address."
         )
     require("ray", "ray")
-    from brainforge.trainers.cluster.fleet import Fleet
+    from brainforge.trainers.cluster.worker_group import Fleet
 
     @contextmanager
     def open_fleet(logs: Path) -> Iterator[Fleet]:

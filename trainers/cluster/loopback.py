@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from brainforge.config.errors import UserError
-from brainforge.unity_envs.guardian import OWN_GROUP
+from brainforge.unity_envs.players.watchdog import OWN_GROUP
 
 _KEEPER = [sys.executable, "-P", "-m", "brainforge.trainers.cluster.keeper"]
 _NODE_ENVIRONMENT = {

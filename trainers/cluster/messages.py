@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from mlagents_envs.base_env import BehaviorSpec
 
-from brainforge.config.dense_policy import PolicyFile
-from brainforge.config.hyperparameters import Hyperparameters
+from brainforge.config.json_policy.policy_file import PolicyFile
+from brainforge.config.sections.hyperparameters import Hyperparameters
 from brainforge.config.settings import NetworkSettings, Sampler
 from brainforge.unity_envs.pool import Turn
-from brainforge.unity_envs.side_channels import GameStat
+from brainforge.unity_envs.wire.side_channels import GameStat
 
 if TYPE_CHECKING:  # Players start before TensorFlow loads.
-    from brainforge.trainers.experience import Experience
-    from brainforge.trainers.policy import Exploration
-    from brainforge.trainers.recorder import Episodes
+    from brainforge.trainers.acting.policy import Exploration
+    from brainforge.trainers.data.experience import Experience
+    from brainforge.trainers.data.rollout_buffer import Episodes
 
 BrainKey = tuple[str, int]
 """A behaviour's name, and a team."""

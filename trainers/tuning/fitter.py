@@ -9,7 +9,7 @@ from typing import Any
 
 from mlagents_envs.base_env import BehaviorSpec
 
-from brainforge.trainers.tuning.census import Sighting
+from brainforge.trainers.tuning.behavior_counter import Sighting
 
 _STEPS_PER_AGENT = 128  # in a buffer, so that advantages look well ahead
 _FEWEST_UPDATES = 80

@@ -5,9 +5,9 @@ from typing import Any
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import OffPolicySettings, RunSettings
-from brainforge.trainers.checkpoint import SUFFIX, Checkpoint
-from brainforge.trainers.run_folder import RunFolder
-from brainforge.trainers.tuning.census import Census
+from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
+from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.tuning.behavior_counter import Census
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.unity_envs.pool import Turn
 

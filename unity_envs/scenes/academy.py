@@ -8,7 +8,7 @@ from uuid import UUID
 
 import numpy as np
 
-from brainforge.unity_envs.protocol import split_frames
+from brainforge.unity_envs.wire.protocol import split_frames
 
 PARAMETERS_CHANNEL = UUID("534c891e-810f-11ea-a9d0-822485860400")
 STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")

@@ -8,7 +8,9 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
-from brainforge.unity_envs.byte_table import (
+from brainforge.unity_envs.scenes.merged_actions_pb2 import MergedActions
+from brainforge.unity_envs.scenes.scene import Actions, Behavior, Entries, Sensor
+from brainforge.unity_envs.wire.byte_table import (
     FIXED32,
     VARINT,
     ByteTable,
@@ -18,10 +20,8 @@ from brainforge.unity_envs.byte_table import (
     padded_varints,
     tag,
 )
-from brainforge.unity_envs.proto import exchange_pb2 as wire
-from brainforge.unity_envs.protocol import GO_ON
-from brainforge.unity_envs.scenes.merged_actions_pb2 import MergedActions
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Entries, Sensor
+from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
+from brainforge.unity_envs.wire.protocol import GO_ON
 
 ID_BYTES = 4
 DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}  # By rank: vector, buffer, image.

@@ -7,11 +7,11 @@ from typing import NoReturn
 
 import grpc
 
-from brainforge.unity_envs.proto import exchange_pb2 as wire
-from brainforge.unity_envs.protocol import API_VERSION, CAPABILITIES, GO_ON, METHOD
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
 from brainforge.unity_envs.scenes.scene import Scene
+from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
+from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, GO_ON, METHOD
 
 CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),

@@ -1,0 +1,1 @@
+"""Networks that score states and actions, and are never exported."""

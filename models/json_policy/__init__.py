@@ -1,0 +1,1 @@
+"""Converts actors to JSON policies and back."""

@@ -1,0 +1,1 @@
+"""The layers that networks are built from: encoders, memory and heads."""

@@ -1,0 +1,108 @@
+"""Builds a user's own Keras layers so that they can be saved, resumed and repeated."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.backend.common import global_state
+from mlagents_envs.base_env import ObservationSpec
+
+from brainforge.config.errors import UserError
+from brainforge.config.plugins import Kind, plugin_class
+from brainforge.config.settings import EncoderSettings
+from brainforge.models.layers.factory import Layers
+
+_NAME_COUNTS = "object_name_uids"  # Keras' only public way to reset it clears the whole session.
+
+
+class SensorEncoder(keras.Layer):
+    """The base of a user's encoder. Its `call` maps [B, *sensor.shape] to [B, n].
+
+    Each network has one for each sensor. Images are [height, width, channels], from 0 to 1.
+    """
+
+    def __init__(self, settings: Any, sensor: ObservationSpec) -> None:
+        super().__init__(name="encoder")
+        self.settings = settings
+
+
+def chosen_sensors(
+    sensors: Sequence[ObservationSpec], settings: EncoderSettings | None
+) -> list[int]:
+    """The indices of those that the user's encoder takes."""
+    if not settings:
+        return []
+    names = {index: sensor.name for index, sensor in enumerate(sensors) if len(sensor.shape) != 2}
+    for name in set(settings.sensors or ()) - set(names.values()):
+        raise UserError(
+            f"encoder.sensors names {name!r}, but the behaviour's vectors and images are "
+            f"{', '.join(map(repr, names.values())) or 'none'}. Use one of those names."
+        )
+    return [index for index, name in names.items() if name in (settings.sensors or [name])]
+
+
+def build_encoder(
+    settings: EncoderSettings, sensor: ObservationSpec, layers: Layers
+) -> keras.Layer:
+    kind = subclass_named("encoders", settings.type, SensorEncoder)
+    with repeatable(layers.seeds.randrange(2**31), layers.prefix), blaming(settings.type):
+        encoder = kind(settings, sensor)
+        shape = tuple(encoder(tf.zeros([3, *sensor.shape])).shape)
+    if len(shape) != 2 or shape[0] != 3:
+        raise UserError(
+            f"The encoder {settings.type} turned 3 observations of {sensor.name!r} into the shape "
+            f"{list(shape)}. It must return one vector for each: flatten its result."
+        )
+    check_names(encoder.variables, settings.type)
+    return encoder
+
+
+def subclass_named(kind: Kind, name: str, base: type) -> Any:
+    if not issubclass(plugin := plugin_class(kind, name), base):
+        raise UserError(f"{name} must be a subclass of brainforge.plugins.{base.__name__}.")
+    return plugin
+
+
+def check_names(variables: Sequence[keras.Variable], plugin: str) -> None:
+    """A checkpoint holds one array for each name."""
+    named: dict[str, keras.Variable] = {}
+    for variable in variables:
+        if named.setdefault(variable.path, variable) is not variable:
+            raise UserError(
+                f"{plugin} has two weights called {variable.path}, so a checkpoint would lose "
+                "one. Give their layers different names."
+            )
+
+
+@contextmanager
+def repeatable(seed: int, scope: str = "") -> Iterator[None]:
+    """Layers made inside get the same names and weights, whatever the process has made before.
+
+    Keras numbers nameless layers as they come, and seeds initialisers from `random`.
+    """
+    counts, state = global_state.get_global_attribute(_NAME_COUNTS), random.getstate()
+    global_state.set_global_attribute(_NAME_COUNTS, defaultdict(int))
+    random.seed(seed)
+    try:
+        with keras.name_scope(scope) if scope else nullcontext():
+            yield
+    finally:
+        global_state.set_global_attribute(_NAME_COUNTS, counts)
+        random.setstate(state)
+
+
+@contextmanager
+def blaming(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{plugin} failed while it was built. --debug shows where.\n"
+            f"{type(error).__name__}: {error}"
+        ) from error

@@ -1,0 +1,82 @@
+"""Makes the layers of one network, each with a seed of its own and a lasting name."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import keras
+
+from brainforge.models.layers.convolution import Convolution
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The names are the keys of checkpoints: changing one changes the file format."""
+
+    prefix: str
+    seeds: random.Random
+
+    def within(self, part: str) -> Self:
+        return replace(self, prefix=self.name(part))
+
+    def name(self, part: str) -> str:
+        return f"{self.prefix}.{part}"
+
+    def initializer(self, gain: float = 1.0, fan: str = "fan_in") -> keras.Initializer:
+        """Weights with the variance gain² / fan."""
+        seed = self.seeds.randrange(2**31)
+        return keras.initializers.VarianceScaling(gain**2, fan, "untruncated_normal", seed)
+
+    def dense(
+        self, part: str, units: int, activation: Any = None, gain: float = 1.0, **options: Any
+    ) -> keras.Layer:
+        return keras.layers.Dense(
+            units,
+            activation,
+            kernel_initializer=self.initializer(gain),
+            name=self.name(part),
+            **options,
+        )
+
+    def stack(self, sizes: Sequence[int], activation: Any, **options: Any) -> "Chain":
+        return Chain(
+            [self.dense(f"dense_{i}", size, activation, **options) for i, size in enumerate(sizes)]
+        )
+
+    def convolution(
+        self, part: str, filters: int, size: int, stride: int, activation: Any, **options: Any
+    ) -> keras.Layer:
+        return Convolution(
+            filters,
+            size,
+            stride,
+            activation=activation,
+            kernel_initializer=self.initializer(gain=3**-0.5),  # the variance of ML-Agents' own
+            name=self.name(part),
+            **options,
+        )
+
+
+class Network(keras.Layer):
+    """Holds layers, and so their weights, but stays out of their names.
+
+    Its layers are built by the first pass, which `LearningModel` makes.
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.built = True
+
+
+class Chain(Network):
+    """Layers in a row. With none, it is the identity."""
+
+    def __init__(self, links: list[keras.Layer]) -> None:
+        super().__init__()
+        self.links = links
+
+    def __call__(self, features: Any) -> Any:
+        for link in self.links:
+            features = link(features)
+        return features

@@ -1,0 +1,1 @@
+"""Writes, checks, reads and plays ONNX models."""

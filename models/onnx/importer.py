@@ -1,0 +1,135 @@
+"""Gives an actor the weights of an ONNX file of `mlagents-learn`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from mlagents_envs.base_env import BehaviorSpec, ObservationType
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import NetworkSettings
+from brainforge.models.inputs import Normalizer
+from brainforge.models.layers.encoders import CONVOLUTIONS
+from brainforge.models.layers.factory import Chain
+from brainforge.models.layers.heads import ClippedHead, SquashedHead
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+from brainforge.models.onnx.check import difference
+from brainforge.models.onnx.file import read_onnx, remove_chance
+from brainforge.models.onnx.official_policy import OfficialPolicy
+from brainforge.models.onnx.policy import OnnxPolicy
+
+_SAMPLES_SEEN = 1e7
+"""The file omits the normaliser's count. With too low a guess, the first update would move the
+scale that the weights were made for."""
+
+
+def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
+    """Refuses a file unless `actor` can be made to act just as it does."""
+    policy, playable = OfficialPolicy.read(path), OnnxPolicy(path, seed=0)
+    if misfit := playable.misfit(model.spec):
+        raise UserError(
+            f"{path} was trained for other agents: {misfit}. Change the game back, or take "
+            "init_path out."
+        )
+    _check_head(policy, actor)
+    file = read_onnx(path)
+    remove_chance(file)
+    try:
+        _check_settings(policy, model.spec, model.settings)
+        _fill(actor, model, policy)
+    except (IndexError, ValueError) as error:
+        raise _unknown_network(path, "its layers") from error
+    # The sampled outputs, because SAC's deterministic one lacks its tanh.
+    if found := difference(file.SerializeToString(), model, actor, playable.version, prefix=""):
+        raise _unknown_network(path, found)
+
+
+def _unknown_network(path: Path, difference: str) -> UserError:
+    return UserError(
+        f"{path} differs from the networks of mlagents-learn in {difference}, so training cannot "
+        "go on from it. Take init_path out, or clone the policy from a recording."
+    )
+
+
+def _check_head(policy: OfficialPolicy, actor: Actor) -> None:
+    if not actor.head:
+        return
+    if policy.is_squashed and type(actor.head) is not SquashedHead:
+        raise UserError(f"{policy.path} was trained with SAC. Set trainer_type: sac.")
+    if not policy.is_squashed and (type(actor.head) is not ClippedHead or actor.head.spread):
+        raise UserError(
+            f"{policy.path} was trained with PPO or POCA. Set trainer_type to one of those, and "
+            "leave out 'deviation'."
+        )
+
+
+def _check_settings(policy: OfficialPolicy, spec: BehaviorSpec, settings: NetworkSettings) -> None:
+    needed, given = _settings_of(policy, spec), settings.model_dump(mode="json")
+    needed["memory"] = needed["memory"] and {
+        "sequence_length": settings.memory.sequence_length if settings.memory else 64,
+        **needed["memory"],
+    }
+    if settings.layer_sizes == (needed["hidden_units"],) * needed["num_layers"]:
+        del needed["hidden_units"], needed["num_layers"]
+    if wrong := [key for key, value in needed.items() if given[key] != value]:
+        lines = "".join(f"\n  {key}: {json.dumps(needed[key])}".replace('"', "") for key in wrong)
+        raise UserError(
+            f"{policy.path} is another network than the configuration's. To go on from it, set "
+            f"these under network_settings:{lines}"
+        )
+
+
+def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
+    """Only those that matter with these sensors."""
+    continuous, branches = spec.action_spec
+    ranks = [len(sensor.shape) for sensor in spec.observation_specs]
+    heads = len(branches) + bool(continuous) + policy.is_squashed
+    hidden = policy.dense[ranks.count(3) : -heads]
+    settings: dict[str, Any] = {
+        "hidden_units": len(hidden[0].bias),
+        "num_layers": len(hidden),
+        "memory": policy.lstm
+        and {"memory_size": 2 * len(policy.lstm.from_hidden), "previous_action": False},
+        "activation": "swish",
+        "layer_norm": False,
+        "architecture": "standard",
+        "discrete_observations": {},
+        "encoder": None,
+    }
+    if 1 in ranks:
+        settings["normalize"] = bool(policy.normalizers)
+    if 3 in ranks:
+        first = policy.convolutions[: len(policy.convolutions) // ranks.count(3)]
+        kinds = {tuple(x[0] for x in layers): kind for kind, layers in CONVOLUTIONS.items()}
+        settings["vis_encode_type"] = kinds.get(tuple(len(x.bias) for x in first), "resnet")
+    if any(s.observation_type == ObservationType.GOAL_SIGNAL for s in spec.observation_specs):
+        settings["goal_conditioning_type"] = "none"
+    return settings
+
+
+def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
+    body, head = actor.body, actor.head
+    layers = _flattened([*body.encoder.encoders, body.dense])
+    layers += [head.mean, head.spread, *actor.branches] if head else actor.branches
+    for kind, weights in (
+        (keras.layers.Conv2D, policy.convolutions),
+        (keras.layers.Dense, policy.dense),
+    ):
+        for layer, own in zip([x for x in layers if isinstance(x, kind)], weights, strict=True):
+            layer.set_weights(own)
+    if body.lstm and policy.lstm:
+        body.lstm.from_input.set_weights(policy.lstm.from_input)
+        body.lstm.from_hidden.set_weights([policy.lstm.from_hidden])
+    if head and not policy.is_squashed and head.log_deviation.trainable:  # A fixed one stays.
+        head.log_deviation.assign(np.reshape(np.asarray(policy.log_deviation), (1, -1)))
+    normalizers = [scaler for scaler in model.senses.scalers if isinstance(scaler, Normalizer)]
+    for normalizer, (mean, deviation) in zip(normalizers, policy.normalizers, strict=True):
+        normalizer.assume(mean, deviation, _SAMPLES_SEEN)
+
+
+def _flattened(links: list[keras.Layer]) -> list[keras.Layer]:
+    parts = (_flattened(link.links) if isinstance(link, Chain) else [link] for link in links)
+    return [layer for part in parts for layer in part]

@@ -1,0 +1,113 @@
+"""Finds the weights in an ONNX file of `mlagents-learn`, without TensorFlow.
+
+Their names differ between releases, so they are taken in the order in which the graph uses them.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import onnx
+
+from brainforge.config.errors import UserError
+from brainforge.models.onnx.file import no_model, read_onnx
+
+_FOLDED: dict[str, Any] = {"Identity": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
+_ONNX_GATES = [0, 2, 3, 1]  # where it keeps our input, forget, candidate and output gates
+
+
+class Affine(NamedTuple):
+    """A dense layer or a convolution, laid out as Keras does it."""
+
+    kernel: np.ndarray
+    bias: np.ndarray
+
+
+class Lstm(NamedTuple):
+    from_input: Affine
+    from_hidden: np.ndarray
+
+
+@dataclass
+class OfficialPolicy:
+    path: Path
+    normalizers: list[tuple[np.ndarray, np.ndarray]]  # each vector sensor's mean and deviation
+    convolutions: list[Affine]
+    dense: list[Affine]  # one for each image, then the hidden layers, then the heads
+    lstm: Lstm | None
+    log_deviation: np.ndarray | None
+    is_squashed: bool  # SAC's continuous actions
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        model = read_onnx(path)
+        _check_origin(model, path)
+        try:
+            return cls._from_graph(model.graph, path)
+        except (KeyError, TypeError, ValueError) as error:
+            raise no_model(path) from error
+
+    @classmethod
+    def _from_graph(cls, graph: onnx.GraphProto, path: Path) -> Self:
+        values = _constants(graph)
+
+        def weights_of(operator: str) -> list[list[np.ndarray]]:
+            nodes = (node for node in graph.node if node.op_type == operator)
+            return [[values[name] for name in node.input[1:4] if name] for node in nodes]
+
+        made_by = {output: node for node in graph.node for output in node.output}
+        normalizers = [
+            (values[centered.input[1]], values[node.input[1]])
+            for node in graph.node
+            if node.op_type == "Div" and (centered := made_by.get(node.input[0]))
+            if centered.op_type == "Sub"
+        ]
+        return cls(
+            path,
+            normalizers,
+            [Affine(kernel.transpose(2, 3, 1, 0), bias) for kernel, bias in weights_of("Conv")],
+            [Affine(matrix.T, bias) for matrix, bias in weights_of("Gemm")],
+            next((_lstm(*weights) for weights in weights_of("LSTM")), None),
+            next((value for name, value in values.items() if name.endswith("log_sigma")), None),
+            any(node.op_type == "Tanh" for node in graph.node),
+        )
+
+
+def _check_origin(model: onnx.ModelProto, path: Path) -> None:
+    graph = model.graph
+    if model.producer_name == "brainforge":
+        raise UserError(
+            f"{path} is a model of brainforge, whose checkpoint holds the critic as well. Give "
+            "init_path that .npz file, or name its run with --initialize-from."
+        )
+    if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
+        fault = "keeps its weights in another file"
+    elif not any(tensor.name.startswith("network_body.") for tensor in graph.initializer):
+        fault = "was not written by mlagents-learn with PyTorch"
+    elif any(node.op_type == "MatMul" for node in graph.node):
+        fault = "has attention over a buffer sensor, or a hypernetwork for a goal"
+    else:
+        return
+    raise UserError(
+        f"{path} {fault}, so training cannot go on from it. init_path takes the official trainer's "
+        "dense, convolutional and LSTM policies. Take it out, or clone the policy from a recording."
+    )
+
+
+def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+    """The weights, and what an exporter may have left to be computed from them alone."""
+    values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            values[node.output[0]] = onnx.numpy_helper.to_array(node.attribute[0].t)
+        elif node.op_type in _FOLDED and all(name in values for name in node.input):
+            values[node.output[0]] = _FOLDED[node.op_type](*(values[name] for name in node.input))
+    return values
+
+
+def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> Lstm:
+    """Shapes: [1, 4 units, inputs], [1, 4 units, units], [1, 8 units]."""
+    rows = np.arange(from_input.shape[1]).reshape(4, -1)[_ONNX_GATES].ravel()
+    bias = biases.reshape(2, -1).sum(axis=0)
+    return Lstm(Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T)

@@ -1,0 +1,134 @@
+"""Plays any ML-Agents ONNX file as Unity does, without TensorFlow.
+
+policy = OnnxPolicy(path, seed=1)
+if not policy.misfit(spec):
+    continuous, discrete, memory = policy.act(spec, observations, allowed, memory)
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from mlagents_envs.base_env import BehaviorSpec
+
+from brainforge.config.errors import UserError
+from brainforge.models.onnx.file import (
+    feed_for,
+    open_session,
+    read_onnx,
+    remove_chance,
+    seed_chance,
+)
+
+_KINDS = ("continuous", "discrete")
+
+
+class OnnxPolicy:
+    def __init__(self, path: Path, seed: int, deterministic: bool = False) -> None:
+        self.path, self._deterministic = path, deterministic
+        self._random = np.random.default_rng(seed)
+        found = self._open(read_onnx(path))
+        try:
+            self.version = int(found["version_number"].item())
+            self.memory_size = int(found["memory_size"].item())
+            if "action" in found and not any(f"{kind}_actions" in found for kind in _KINDS):
+                kind = "continuous" if found["is_continuous_control"].item() else "discrete"
+                self._outputs, sizes = {kind: "action"}, {kind: found["action_output_shape"]}
+            else:
+                self._outputs = {k: f"{k}_actions" for k in _KINDS if f"{k}_actions" in found}
+                sizes = {kind: found[f"{kind}_action_output_shape"] for kind in self._outputs}
+        except (KeyError, ValueError) as error:
+            raise self._foreign("it lacks the outputs that say what it is") from error
+        if self.version not in (2, 3):
+            raise self._foreign(f"its version_number is {self.version}, and not 2 or 3")
+        self._continuous = int(np.sum(sizes.get("continuous", 0)))
+        self._branches = [int(size) for size in np.ravel(sizes.get("discrete", []))]
+
+        for kind in self._outputs:
+            is_drawn_here = kind == "discrete" and self.version == 2
+            if deterministic and not is_drawn_here and f"deterministic_{kind}_actions" in found:
+                self._outputs[kind] = f"deterministic_{kind}_actions"
+        if self.memory_size:
+            self._outputs["memory"] = "recurrent_out"
+
+    def _open(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
+        """Returns all outputs for inputs of zeros, which is how Unity reads the constants."""
+        if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
+            raise self._foreign("its weights are in another file")
+        if self._deterministic:  # Old files have no outputs of their own for that.
+            remove_chance(model)
+        seed_chance(model, self._random)
+        try:
+            self._session = open_session(model.SerializeToString())
+            self._shapes = {port.name: port.shape[1:] for port in self._session.get_inputs()}
+            zeros = {name: np.zeros((1, *shape), "f4") for name, shape in self._shapes.items()}
+            names = [port.name for port in self._session.get_outputs()]
+            return dict(zip(names, self._session.run(names, zeros), strict=True))
+        except Exception as error:  # onnxruntime's errors have no base of their own
+            raise self._foreign(f"it cannot be run ({error})") from error
+
+    def _foreign(self, reason: str) -> UserError:
+        return UserError(
+            f"{self.path} is not a model of ML-Agents: {reason}. Give one that Unity can play."
+        )
+
+    def misfit(self, spec: BehaviorSpec) -> str | None:
+        """Why the file cannot play such agents, if it cannot."""
+        continuous, branches = spec.action_spec
+        sizes = [sum(branches)] if self.version == 2 and branches else list(branches)
+        if (self._continuous, self._branches) != (continuous, sizes):
+            return (
+                f"it gives {self._continuous} continuous actions and the branches "
+                f"{self._branches}, and the game takes {continuous} and {list(branches)}"
+            )
+        feed = self._feed(
+            [np.zeros((1, *sensor.shape)) for sensor in spec.observation_specs],
+            np.zeros((1, sum(branches))),
+            np.zeros((1, self.memory_size)),
+        )
+        sent = {name: list(column.shape[1:]) for name, column in feed.items()}
+        if sent != self._shapes:
+            return f"it takes {_listed(self._shapes)}, and the game sends {_listed(sent)}"
+        return None
+
+    def act(
+        self,
+        spec: BehaviorSpec,
+        observations: Sequence[np.ndarray],
+        allowed: np.ndarray,
+        memory: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Continuous actions, discrete actions and the next memory, each [agents, its size]."""
+        played = self._session.run(
+            list(self._outputs.values()), self._feed(observations, allowed, memory)
+        )
+        columns = dict.fromkeys((*_KINDS, "memory"), np.zeros((len(allowed), 0), np.float32))
+        for kind, column in zip(self._outputs, played, strict=True):
+            columns[kind] = column.reshape(len(allowed), -1)
+        continuous, discrete, memory = columns.values()
+        if self.version == 2 and self._branches:
+            discrete = self._draw(discrete, allowed, spec.action_spec.discrete_branches)
+        return continuous, discrete.astype(np.int32), memory
+
+    def _feed(
+        self, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        feed = feed_for(self.version, observations, allowed, memory if self.memory_size else None)
+        if "action_masks" not in self._shapes:
+            feed.pop("action_masks", None)
+        if "epsilon" in self._shapes:
+            noise = self._random.standard_normal((len(allowed), *self._shapes["epsilon"]), "f4")
+            feed["epsilon"] = noise * (not self._deterministic)
+        return feed
+
+    def _draw(self, log_probs: np.ndarray, allowed: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+        """Version 2 leaves the sampling to the engine."""
+        if not self._deterministic:
+            log_probs = log_probs + self._random.gumbel(size=log_probs.shape)
+        branches = np.split(np.where(allowed, log_probs, -np.inf), np.cumsum(sizes)[:-1], axis=1)
+        return np.column_stack([branch.argmax(axis=1) for branch in branches])
+
+
+def _listed(shapes: dict[str, list[int]]) -> str:
+    return ", ".join(f"{name} {shape}" for name, shape in sorted(shapes.items()))

@@ -1,0 +1,40 @@
+import keras
+import numpy as np
+import pytest
+
+from brainforge.trainers.algorithms import begin_handover
+from brainforge.trainers.algorithms.critic_warmup import Handover
+from support.learners import Learner
+from support.specs import CONTINUOUS, make_behavior
+
+
+def test_the_actor_waits_five_updates_and_then_takes_a_tenth_more_of_each_step():
+    actor = keras.layers.Dense(1)
+    actor.build((1, 1))
+    handover = Handover(actor)
+    step = handover.restrain(lambda: actor.bias.assign([1.0]))
+
+    def share():
+        actor.bias.assign([0.0])
+        step()
+        handover.count_update()
+        return actor.bias.numpy().item()
+
+    assert share() == 1
+    handover.begin()
+    shares = [share() for _ in range(17)]
+    assert shares == pytest.approx([0] * 5 + [n / 10 for n in range(1, 11)] + [1, 1])
+
+
+def test_ppo_holds_a_shared_body_still_while_its_value_head_learns():
+    learner = Learner(make_behavior(network={"num_layers": 1}, shared_critic=True), CONTINUOUS)
+    actor, head = learner.algorithm.actor, learner.algorithm.critic.heads[0]
+    skilled, untrained = actor.get_weights(), head.kernel.numpy()
+    begin_handover(learner.algorithm)
+    block = learner.play()
+    for _ in range(5):
+        learner.learn(block)
+    np.testing.assert_equal(actor.get_weights(), skilled)
+    assert (head.kernel.numpy() != untrained).all()
+    learner.learn(block)
+    assert all((now != then).any() for now, then in zip(actor.get_weights(), skilled, strict=True))

@@ -1,0 +1,85 @@
+import pytest
+
+from brainforge.config.errors import UserError
+from brainforge.config.loading import load_settings
+from brainforge.trainers.learning.curriculum import Curriculum, Standing
+
+START = {"A": Standing(progress=0.0, elo=1200.0)}
+
+
+def settings_with(**criteria):
+    lessons = [
+        {"name": "Easy", "value": 1, "completion_criteria": {"behavior": "A", **criteria}},
+        {"name": "Hard", "value": {"sampler_type": "uniform", "sampler_parameters": {}}},
+    ]
+    return load_settings(
+        None,
+        {
+            "behaviors": {"A": {"self_play": {}}, "B": {}},
+            "environment_parameters": {"gravity": 9, "wall": {"curriculum": lessons}},
+            "env_settings": {"seed": 100},
+        },
+    )
+
+
+def make_curriculum(**criteria):
+    return Curriculum(settings_with(**criteria), {"gravity": 0, "wall": 0})
+
+
+def test_a_lesson_needs_its_episodes_and_the_mean_of_only_the_latest():
+    curriculum = make_curriculum(
+        threshold=2, min_lesson_length=2, signal_smoothing=False, require_reset=True
+    )
+    changes = []
+    for reward in (9, -9, 2, 2, 3, 9, 9):
+        curriculum.note_episodes("B", [99], [])
+        curriculum.note_episodes("A", [reward], [])
+        changes.append(curriculum.advance(START))
+    assert changes == [None, None, None, None, (True,), None, None]
+    sampler = curriculum.samplers()["wall"]
+    assert (sampler.sampler_type, sampler.seed) == ("uniform", 102)
+
+
+def test_smoothing_takes_three_quarters_of_each_new_mean():
+    curriculum = make_curriculum(threshold=7)
+    curriculum.note_episodes("A", [8], [])
+    assert [curriculum.advance(START) for _ in range(2)] == [None, (False,)]  # 6, then 7.5
+
+
+@pytest.mark.parametrize(
+    ("measure", "threshold", "reached"),
+    [("progress", 0.5, Standing(0.6, 1200)), ("elo", 1300, Standing(0, 1301))],
+)
+def test_progress_and_rating_are_measures(measure, threshold, reached):
+    curriculum = make_curriculum(measure=measure, threshold=threshold)
+    assert [curriculum.advance(now) for now in ({}, START, {"A": reached})] == [
+        None,
+        None,
+        (False,),
+    ]
+
+
+def test_smoothing_does_not_flatter_negative_rewards():
+    curriculum = make_curriculum(threshold=-100)
+    curriculum.note_episodes("A", [-130], [])
+    assert curriculum.advance(START) is None
+
+
+def test_group_reward_is_a_measure_apart_from_the_agents_own():
+    curriculum = make_curriculum(measure="group_reward", threshold=1)
+    curriculum.note_episodes("A", [50], [0])
+    assert curriculum.advance(START) is None
+    curriculum.note_episodes("A", [0], [2])
+    assert curriculum.advance(START)
+
+
+@pytest.mark.parametrize(
+    ("criteria", "message"),
+    [
+        ({"behavior": "C"}, "'C' is not under 'behaviors'"),
+        ({"behavior": "B", "measure": "elo"}, "no self_play"),
+    ],
+)
+def test_a_lesson_that_could_never_end_is_refused(criteria, message):
+    with pytest.raises(UserError, match=message):
+        settings_with(**criteria)

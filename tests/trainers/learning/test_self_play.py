@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+
+from brainforge.config.settings import SelfPlaySettings
+from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.data.rollout_buffer import Episodes
+from brainforge.trainers.learning import teams as teams_module
+from brainforge.trainers.learning.self_play import LATEST, SelfPlay, rating_change
+from brainforge.trainers.learning.teams import Teams
+from brainforge.trainers.metrics.stats import Stats
+from support.specs import CONTINUOUS, make_brain, make_model, make_steps
+
+BRAIN = make_brain(actions=CONTINUOUS)
+
+
+def make_self_play(**settings):
+    model = make_model(actions=CONTINUOUS, deterministic=True, normalize=True)
+    actor = model.actor()
+    return SelfPlay(SelfPlaySettings(**settings), Policy(model, actor, 0), seed=0), actor
+
+
+def mark(actor, number):
+    """At a zero observation the actor now sends `number` / 30."""
+    actor.head.mean.bias.assign([number / 10] * 2)
+
+
+def mark_of(opponent):
+    sent = opponent.seat.policy.act(make_steps(BRAIN, [0])).actions.continuous
+    return round(30 * sent[0, 0].item())
+
+
+def ended(*last_rewards, interrupted=False, group_is_over=True):
+    rewards = np.array(last_rewards, float)
+    flags = (np.full(len(rewards), flag) for flag in (interrupted, True, group_is_over, False))
+    return Episodes(rewards, rewards, rewards, rewards, *flags)
+
+
+def test_elo_on_paper():
+    # 400 points ahead, a win is expected 10 times in 11.
+    assert rating_change(1600, 1200, 1) == pytest.approx(1 / 11)
+    assert rating_change(1200, 1200, 0) == -0.5
+
+
+@pytest.mark.parametrize(("ratio", "expected"), [(0, {3, 4}), (1, {5})])
+def test_opponents_are_the_windows_snapshots_or_the_latest_policy(ratio, expected):
+    self_play, actor = make_self_play(
+        save_steps=10, window=2, play_against_latest_model_ratio=ratio
+    )
+    self_play.join(1)
+    for number in range(1, 5):
+        mark(actor, number)
+        self_play.advance(11 * number)
+    mark(actor, 5)
+    self_play.advance(50)  # too soon for another snapshot
+    met = set()
+    for _ in range(12):
+        self_play.swap()
+        met.add(mark_of(self_play.opponents[1]))
+    assert met == expected
+
+
+def test_an_opponent_keeps_its_weights_and_normalizer_until_its_own_steps_bring_a_swap():
+    self_play, actor = make_self_play(swap_steps=4, play_against_latest_model_ratio=1)
+    self_play.join(1)
+    opponent, marks = self_play.opponents[1], []
+    mark(actor, 7)
+    actor.body.encoder.senses.scalers[0].mean.assign([3.0] * 3)
+    assert mark_of(opponent) == 0
+    actor.body.encoder.senses.scalers[0].mean.assign([0.0] * 3)
+    for turn in range(4):
+        steps = make_steps(BRAIN, [1, 2])
+        opponent.seat.recorder.add(steps, opponent.seat.policy.act(steps).decisions, turn)
+        self_play.advance(0)
+        marks.append(mark_of(opponent))
+    assert marks == [0, 0, 0, 7]
+
+
+def test_the_pool_and_its_ratings_survive_a_checkpoint():
+    self_play, actor = make_self_play(save_steps=1)
+    self_play.join(1)
+    mark(actor, 3)
+    self_play.record.elo = 1300
+    self_play.advance(5)
+    resumed, _ = make_self_play(window=1, initial_elo=7, play_against_latest_model_ratio=0)
+    resumed.restore(*self_play.state())
+    resumed.join(1)
+    assert (resumed.record.elo, resumed.record.ratings, resumed.record.saved_at) == (
+        1300,
+        [1300],
+        5,
+    )
+    assert mark_of(resumed.opponents[1]) == 3
+
+
+def test_only_whole_games_are_rated_and_the_opponent_loses_what_the_learner_gains():
+    striker, goalie = (make_self_play(play_against_latest_model_ratio=0)[0] for _ in range(2))
+    teams, stats = Teams(), Stats()
+    teams.join(1, striker)
+    teams.join(0, goalie)
+    for episodes in (ended(5), ended(-1, interrupted=True), ended(-1, group_is_over=False)):
+        teams.score(striker, episodes, stats)
+    assert (striker.record.elo, goalie.record.ratings) == (1200.5, [1199.5])
+    teams.score(striker, ended(0, -2, -2), stats)
+    figures, _ = stats.summarize()
+    assert [figures[f"Self-play/{tag}"] for tag in ("Wins", "Draws", "Losses")] == [1, 1, 2]
+
+
+def test_a_game_against_the_latest_self_changes_no_rating():
+    self_play, teams = make_self_play(play_against_latest_model_ratio=1)[0], Teams()
+    for team in (0, 1):
+        teams.join(team, self_play)
+    teams.score(self_play, ended(1, 1), Stats())
+    assert (self_play.opponents[1].snapshot, self_play.record.elo) == (LATEST, 1200)
+
+
+@pytest.mark.parametrize(("resumed", "order"), [(None, [2, 5, 2]), (5, [5, 2, 5]), (9, [2, 5, 2])])
+def test_teams_learn_in_turn_from_the_first_seen_or_the_one_resumed(resumed, order):
+    self_play, teams = make_self_play(team_change=10)[0], Teams(resumed)
+    for team in (2, 5):
+        teams.join(team, self_play)
+    learning = [teams.learning]
+    for step in (10, 11, 21, 22):
+        if self_play.is_done_learning(step) and teams.change():
+            learning.append(teams.learning)
+    assert learning == order
+
+
+@pytest.mark.parametrize(("theirs", "warnings"), [(0.1, 1), (-1, 0), (0, 0)])
+def test_rewards_of_one_sign_for_both_teams_are_reported_once(theirs, warnings, monkeypatch):
+    teams, said = Teams(), []
+    monkeypatch.setattr(teams_module.logger, "warning", said.append)
+    for _ in range(100):
+        teams.note(ended(1), learning=True)
+        teams.note(ended(theirs), learning=False)
+    assert len(said) == warnings

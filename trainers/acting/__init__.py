@@ -1,0 +1,1 @@
+"""Plays policies in a game, and records what happens."""

@@ -1,0 +1,49 @@
+"""Lets an on-policy algorithm learn from steps that older weights have played."""
+
+import numpy as np
+import tensorflow as tf
+
+from brainforge.models.distributions import Choices
+from brainforge.models.inputs import Inputs
+from brainforge.models.networks import Actor
+from brainforge.trainers.data.experience import Experience, take
+from brainforge.trainers.runtime.row_function import RowFunction
+
+_ROWS_AT_ONCE = 256
+
+
+def importance(present: np.ndarray, played: np.ndarray) -> np.ndarray:
+    """min(1, π(a) / μ(a)) of the whole action (Espeholt et al. 2018, eq. 1).
+
+    Shapes: log probabilities [rows, parts] -> [rows].
+    """
+    return np.exp(np.minimum(0, (present - played).sum(axis=1)))
+
+
+class LagCorrection:
+    """Restates old steps as the present policy's, each weighted by how well it stands for one.
+
+    So the update is clipped around the present policy, not the one that played (Hilton et al.
+    2022), and the weights make its advantages V-trace's.
+    """
+
+    def __init__(self, actor: Actor, most_lag: int) -> None:
+        self._actor, self._most_lag = actor, most_lag
+        self._log_probs = RowFunction(self._log_probs_in_graph, _ROWS_AT_ONCE)
+
+    def __call__(self, block: Experience, lags: np.ndarray) -> Experience:
+        """`lags` counts, for each row, the updates since it was played."""
+        old = block.steps[lags[block.steps] > 0]
+        if not len(old):
+            return block
+        # Always whole pieces, so that one program serves any number of old steps.
+        padded = np.resize(old, max(len(old), _ROWS_AT_ONCE))
+        log_probs, weights = block.log_probs.copy(), block.importance.copy()
+        log_probs[padded] = self._log_probs(*take((block.inputs, block.choices), padded))
+        weights[old] = importance(log_probs[old], block.log_probs[old])
+        weights[lags > self._most_lag] = 0
+        return block._replace(log_probs=log_probs, importance=weights)
+
+    def _log_probs_in_graph(self, inputs: Inputs, choices: Choices) -> tf.Tensor:
+        features = self._actor.body.features(inputs)
+        return self._actor.distribution(features, inputs.allowed).log_prob(choices)

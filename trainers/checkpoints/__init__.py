@@ -1,0 +1,1 @@
+"""The checkpoint format and the run's folder: saving and restoring."""

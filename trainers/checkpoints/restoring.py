@@ -1,0 +1,84 @@
+"""Gives a behaviour the weights that it starts from: its own run's, or those of another file."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from brainforge.config.json_policy.policy_file import is_policy_path
+from brainforge.models.onnx.importer import import_onnx
+from brainforge.models.target import copy_name
+from brainforge.trainers.algorithms import begin_handover
+from brainforge.trainers.algorithms.base import variables_of
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.run_folder import RunFolder, is_model_path
+from brainforge.trainers.learning.networks import Trainee
+
+logger = logging.getLogger(__name__)
+
+
+def restore_weights(trainee: Trainee, folder: RunFolder) -> Checkpoint | None:
+    """From the file that the settings point to, if any. Returns it if it is the run's own."""
+    name = trainee.brain.name
+    if resumed := folder.take_resumed(name):
+        checkpoint, source = resumed
+        _resume(trainee, checkpoint, source, folder.behavior(name).replay)
+        return checkpoint
+    if start := folder.starting_point(name, trainee.settings.init_path):
+        _initialize(trainee, start)
+    elif trainee.only_plays:
+        logger.warning(
+            "%s has no checkpoint to load, so it plays untrained. Name a run that has one "
+            "with --resume --run-id, or with --initialize-from.",
+            name,
+        )
+    elif folder.resumes:
+        logger.warning("%s is new to this run, so it starts afresh.", name)
+    return None
+
+
+def _resume(trainee: Trainee, checkpoint: Checkpoint, source: Path, buffer: Path) -> None:
+    """All of it or, only to play, the actor."""
+    whole, replay = not trainee.only_plays, trainee.kept_replay
+    checkpoint.check_fits(trainee.brain, trainee.settings.model_dump(mode="json"), source, whole)
+    _assign(checkpoint, trainee.algorithm.variables if whole else trainee.actor.variables, source)
+    # Cloning may have been added since.
+    checkpoint.restore(list(filter(checkpoint.holds, variables_of(trainee.cloning))), source)
+    logger.info("%s: starting at step %d from %s", trainee.brain.name, checkpoint.step, source)
+    if whole and replay is not None and not replay.load(buffer, trainee.model.example_inputs(1)):
+        logger.warning("%s is missing or damaged, so the buffer fills anew.", buffer)
+
+
+def _initialize(trainee: Trainee, source: Path) -> None:
+    name, algorithm = trainee.brain.name, trainee.algorithm
+    if is_policy_path(source):  # The actor was built from it.
+        logger.info("%s: starting from %s, which decides the actor's layers", name, source)
+        begin_handover(algorithm)
+    elif is_model_path(source):
+        import_onnx(source, trainee.model, trainee.actor)
+        logger.info("%s: starting from the actor in %s, with a new critic", name, source)
+        if algorithm.replay is not None:
+            logger.warning("%s may get worse until its new critics have caught up.", name)
+        begin_handover(algorithm)
+    else:
+        _take_what_fits(trainee, Checkpoint.load(source), source)
+
+
+def _take_what_fits(trainee: Trainee, checkpoint: Checkpoint, source: Path) -> None:
+    """Another run's actor, which must fit, and as much of the rest as does."""
+    name, variables = trainee.brain.name, trainee.algorithm.variables
+    settings = trainee.settings.model_dump(mode="json")
+    checkpoint.check_fits(trainee.brain, settings, source, whole=False)
+    _assign(checkpoint, trainee.actor.variables, source)
+    _assign(checkpoint, list(filter(checkpoint.holds, variables)), source)
+    logger.info("%s: starting at step 0 from %s", name, source)
+    if new := {v.path.split("/")[0].split(".")[0] for v in variables if not checkpoint.holds(v)}:
+        parts = ", ".join(sorted(new))
+        logger.info("%s: these are not all in it, and start afresh: %s", name, parts)
+
+
+def _assign(checkpoint: Checkpoint, variables: Sequence[Any], source: Path) -> None:
+    """A target that the file lacks starts at its network, and a fixed deviation stays as set."""
+    as_targets = {f"target/{copy_name(path)}": array for path, array in checkpoint.arrays.items()}
+    checkpoint.arrays = as_targets | checkpoint.arrays
+    checkpoint.restore([v for v in variables if v.trainable or v.name != "log_deviation"], source)

@@ -1,0 +1,97 @@
+"""The Ray actor on a node: it trades orders for shipments, while a thread plays the game."""
+
+import logging
+import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from logging.handlers import QueueHandler
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings, TorchSettings
+from brainforge.trainers.cluster.messages import Orders, Shipment
+from brainforge.trainers.cluster.nodes import check_release
+from brainforge.trainers.runtime.loading import load_tensorflow
+from brainforge.unity_envs.games import find_game
+from brainforge.unity_envs.pool import Pool
+from brainforge.unity_envs.rounds import ROUNDS_PER_POOL
+
+
+class GameClosed(UserError):
+    """A collector's players have quit by themselves."""
+
+
+class Dismissed(Exception):
+    """The run has no more use for this collector."""
+
+
+class Mailbox:
+    """The playing thread's end of the line."""
+
+    def __init__(self) -> None:
+        self.orders: SimpleQueue[Orders | None] = SimpleQueue()
+        self.shipments: SimpleQueue[Shipment | None] = SimpleQueue()
+
+    def take_orders(self, wait: bool) -> Orders | None:
+        with suppress(Empty):
+            if orders := self.orders.get(wait):
+                return orders
+            raise Dismissed
+        return None
+
+
+class Outpost:
+    def __init__(self) -> None:
+        self._mailbox = Mailbox()
+        self._game: Future[None] | None = None
+        self._answered: tuple[int, Shipment] | None = None
+        self._log: SimpleQueue[logging.LogRecord] = SimpleQueue()
+        logging.getLogger("brainforge").addHandler(QueueHandler(self._log))
+        logging.getLogger("brainforge").setLevel(logging.INFO)
+
+    def begin(
+        self, settings: RunSettings, scene: str | None, logs: Path, serial: int, release: str
+    ) -> Shipment:
+        """Starts the players. `serial` is one that no other collector of the run has had."""
+        check_release(release)
+        if not self._game:  # Ray repeats a call whose answer was lost.
+            open_game = find_game(settings, scene, first_round=serial * ROUNDS_PER_POOL)
+            if not logs.is_dir():  # The run's folder is on another machine.
+                logs = Path(tempfile.mkdtemp(prefix="brainforge-"))
+            (logs := logs / f"collector-{serial}").mkdir(exist_ok=True)
+            seeds = [settings.env_settings.seed, serial]
+            self._game = ThreadPoolExecutor(1).submit(self._play, open_game(logs), seeds)
+        return Shipment()
+
+    def exchange(self, orders: Orders) -> Shipment | None:
+        """None if Ray has restarted this actor, which must then `begin` again."""
+        if not self._game:
+            return None
+        if self._answered and self._answered[0] == orders.number:
+            return self._answered[1]
+        self._mailbox.orders.put(orders)
+        if not (shipment := self._mailbox.shipments.get()):
+            raise self._game.exception() or GameClosed("Its game was closed.")
+        while not self._log.empty():
+            record = self._log.get()
+            shipment.log.append((record.levelno, record.message))
+        self._answered = orders.number, shipment
+        return shipment
+
+    def close(self) -> None:
+        """Returns once the players have quit."""
+        self._mailbox.orders.put(None)
+        if self._game:
+            self._game.exception()
+
+    def _play(self, pool: Pool, seeds: list[int]) -> None:
+        try:
+            with pool, suppress(Dismissed):
+                # One thread and no GPU: batches are small, and the players need the cores.
+                load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
+                from brainforge.trainers.cluster.rollout_worker import Deputy
+
+                Deputy(pool, self._mailbox, seeds).play()
+        finally:
+            self._mailbox.shipments.put(None)

@@ -1,0 +1,1 @@
+"""Experience, buffers and episodes, in NumPy alone."""

@@ -1,0 +1,136 @@
+"""The newest rows of experience in a ring, for algorithms that learn from the past."""
+
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import optree
+
+from brainforge.models.distributions import Choices
+from brainforge.models.inputs import Inputs
+from brainforge.trainers.checkpoints.files import replacing
+from brainforge.trainers.data.experience import NO_ROW, Experience, follow_links, take
+from brainforge.unity_envs.steps import as_floats
+
+
+class Transitions(NamedTuple):
+    """B sequences of T steps, time-major. Without memory T is 1."""
+
+    inputs: Inputs  # [(T + 1) * B]: rows [:-B] are before each step, rows [B:] after it
+    choices: Choices  # [T * B]
+    rewards: Any
+    terminal: Any  # nothing follows the step
+    is_step: Any  # 0 for the padding after a short sequence
+
+
+class _Rows(NamedTuple):
+    inputs: Inputs
+    choices: Choices
+    rewards: np.ndarray
+    next_row: np.ndarray  # a place in the ring
+    terminal: np.ndarray
+    ages: np.ndarray
+
+
+class Replay:
+    """Links point forward in time, so overwriting the oldest rows leaves none dangling."""
+
+    def __init__(self, capacity: int, length: int) -> None:
+        self._capacity, self._length = capacity, length
+        self._rows: _Rows | None = None
+        self._written = 0  # Row n of all that were ever written has the place n % capacity.
+        self._last_block = np.zeros(0, np.intp)  # the n of each of its rows
+
+    def __len__(self) -> int:
+        return min(self._written, self._capacity)
+
+    def add(self, block: Experience) -> None:
+        """Carried rows are here already, and get their links now: episodes stay whole."""
+        carried = self._last_block[block.carried_from]
+        fresh = self._written + np.arange(len(block.next_row) - len(carried))
+        self._last_block = numbers = np.concatenate([carried, fresh])
+        self._written += len(fresh)
+        places = numbers % self._capacity
+        links = np.where(block.next_row == NO_ROW, NO_ROW, places[block.next_row])
+        rows = _Rows(block.inputs, block.choices, block.rewards, links, block.terminal, block.ages)
+        kept = np.flatnonzero(numbers >= self._written - self._capacity)
+        self._write(places[kept], take(rows, kept))
+
+    def _write(self, places: np.ndarray, rows: _Rows) -> None:
+        def write(column: np.ndarray, new: np.ndarray) -> np.ndarray:
+            if column.dtype != new.dtype:  # a camera changed its compression
+                column, new = as_floats(column), as_floats(new)
+            column[places] = new
+            return column
+
+        ring = self._rows or optree.tree_map(
+            lambda column: np.zeros((self._capacity, *column.shape[1:]), column.dtype), rows
+        )
+        self._rows = optree.tree_map(write, ring, rows)
+
+    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray | None:
+        """The first rows of sequences, uniformly; or None if there is no whole step yet.
+
+        They start at multiples of the length within their episodes, so that an episode's first
+        sequence is learned from its true, blank memory.
+        """
+        assert self._rows
+        count, found = int(np.prod(shape)), np.zeros(0, np.intp)
+        while len(found) < count:
+            rows = self._starts_among(random.integers(len(self), size=2 * count * self._length))
+            if not (len(rows) or len(self._starts_among(np.arange(len(self))))):
+                return None
+            found = np.concatenate([found, rows])
+        return found[:count].reshape(shape)
+
+    def _starts_among(self, rows: np.ndarray) -> np.ndarray:
+        assert self._rows
+        is_step = self._rows.next_row[rows] != NO_ROW
+        return rows[is_step & (self._rows.ages[rows] % self._length == 0)]
+
+    def gather(self, starts: np.ndarray) -> Transitions:
+        """One minibatch for each row of `starts`."""
+        assert self._rows
+        ring, (minibatches, width) = self._rows, starts.shape
+        rows = follow_links(starts, ring.next_row, self._length + 1)
+        rows = rows.swapaxes(0, 1).reshape(minibatches, -1)
+        before, after = rows[:, :-width], rows[:, width:]
+        return Transitions(
+            take(ring.inputs, rows),
+            take(ring.choices, before),
+            ring.rewards[before],
+            ring.terminal[after],
+            (after != NO_ROW).astype(np.float32),
+        )
+
+    def save(self, path: Path) -> None:
+        if self._rows is None:
+            return
+        accessors, columns, _ = optree.tree_flatten_with_accessor(self._rows)
+        named = {_name(at): c[: len(self)] for at, c in zip(accessors, columns, strict=True)}
+        with replacing(path) as file:
+            np.savez(file, allow_pickle=False, oldest=self._written % len(self), **named)
+
+    def load(self, path: Path, example: Inputs) -> bool:
+        """Fills an empty ring of any capacity with a file's newest rows, if the file is whole."""
+        blank = np.zeros(0)
+        layout = _Rows(example, Choices(blank, blank), blank, blank, blank, blank)
+        try:
+            with np.load(path, allow_pickle=False) as file:
+                rows = optree.tree_map_with_accessor(lambda at, _: file[_name(at)], layout)
+                oldest = int(file["oldest"])
+        except (zipfile.BadZipFile, EOFError, KeyError, OSError, ValueError):
+            return False
+        size = len(rows.next_row)
+        self._written = kept = min(size, self._capacity)
+        first = oldest + size - kept
+        rows = take(rows, (first + np.arange(kept)) % size)
+        links = np.where(rows.next_row == NO_ROW, NO_ROW, (rows.next_row - first) % size)
+        self._write(np.arange(kept), rows._replace(next_row=links))
+        return True
+
+
+def _name(accessor: Any) -> str:
+    """Such as inputs.observations.0"""
+    return ".".join(str(getattr(entry, "field", entry.entry)) for entry in accessor)

@@ -1,0 +1,1 @@
+"""The learner, curricula, self-play, the best model and early stopping."""

@@ -1,0 +1,1 @@
+"""Statistics, TensorBoard, the console and timers."""

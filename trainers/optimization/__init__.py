@@ -1,0 +1,1 @@
+"""What all trained networks share: the optimiser, schedules and basic losses."""

@@ -1,0 +1,1 @@
+"""The commands that work on a game or a finished run."""

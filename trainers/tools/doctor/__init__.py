@@ -1,0 +1,1 @@
+"""Plays a game at random and reports what looks wrong. It never loads TensorFlow."""

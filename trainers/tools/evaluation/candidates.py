@@ -1,0 +1,119 @@
+"""Finds the models that a command line means, and the world that they were trained in."""
+
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote
+
+from pydantic import TypeAdapter, ValidationError
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import EnvironmentParameters, RunSettings, Sampler
+from brainforge.config.yaml_file import read_yaml
+from brainforge.trainers.checkpoints.run_files import CONFIGURATION, LOGS, STATUS
+from brainforge.trainers.checkpoints.saved_runs import locate
+from brainforge.trainers.learning.curriculum import Curriculum
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A run or a file. With no `scored` models, it is a file whose behaviour is not known yet."""
+
+    source: Path
+    run: Path | None = None
+    scored: dict[str, Path] = field(default_factory=dict, compare=False)
+    company: dict[str, Path] = field(default_factory=dict, compare=False)
+    """Its run's models, which play the other behaviours."""
+
+    @property
+    def files(self) -> list[Path]:
+        return list((self.company | self.scored).values()) if self.scored else [self.source]
+
+
+def contenders_in(
+    target: Path, behavior: str | None = None, checkpoints: bool = False
+) -> list[Contender]:
+    target = locate(target)
+    if not target.exists():
+        raise UserError(f"There is no run and no model at {target}. Check the path or the run id.")
+    if not target.is_dir():
+        return [_file(target, behavior)]
+    models = _models_of(target)
+    if not models:
+        raise UserError(
+            f"{target} holds no <Behavior>.onnx. Give the folder of a run that has saved one, such "
+            "as results/ppo, or an .onnx file."
+        )
+    if behavior not in (None, *models):
+        raise UserError(
+            f"{target} holds {', '.join(map(repr, models))}. Name one of those with --behavior."
+        )
+    scored = {name: file for name, file in models.items() if behavior in (None, name)}
+    if not checkpoints:
+        return [Contender(target, target, scored, models)]
+    return [
+        Contender(file, target, {name: file}, models)
+        for name, final in scored.items()
+        for file in sorted(final.with_suffix("").glob("*.onnx")) or [final]
+    ]
+
+
+def _file(file: Path, behavior: str | None) -> Contender:
+    if file.suffix.lower() in (".npz", ".pt"):
+        raise UserError(f"{file} is a checkpoint. Give the .onnx file beside it, or its run.")
+    run = next((up for up in file.absolute().parents[:2] if (up / CONFIGURATION).is_file()), None)
+    models = _models_of(run) if run else {}
+    own = unquote(file.stem if file.absolute().parent == run else file.absolute().parent.name)
+    name = behavior or (own if own in models else None)
+    return Contender(file, run, {name: file} if name else {}, models)
+
+
+def _models_of(run: Path) -> dict[str, Path]:
+    files = sorted(run.glob("*.onnx"))
+    return {unquote(file.stem): file for file in files if file.with_suffix("").is_dir()}
+
+
+def parameters_for(contenders: Sequence[Contender], settings: RunSettings) -> dict[str, Sampler]:
+    """The first run's, for all, so that scores compare. Those in `settings` take their places."""
+    given = settings.environment_parameters
+    last = {name: len(parameter.curriculum) - 1 for name, parameter in given.items()}
+    chosen = Curriculum(settings, last).samplers()
+    runs = list(dict.fromkeys(one.run for one in contenders if one.run))
+    worlds = [_parameters_of(run, settings) | chosen for run in runs]
+    if any(_unseeded(world) != _unseeded(worlds[0]) for world in worlds):
+        logger.warning(
+            "The runs ended with different environment parameters. All play with those of %s; "
+            "to choose others, give --config.",
+            runs[0],
+        )
+    return worlds[0] if worlds else chosen
+
+
+def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
+    """In the lessons that it had reached. Nothing else is read: its game's path is code to run."""
+    path, status = run / CONFIGURATION, {}
+    written = read_yaml(path).get("environment_parameters") if path.is_file() else None
+    try:
+        parameters = TypeAdapter(EnvironmentParameters).validate_python(written or {})
+    except ValidationError as error:
+        raise UserError(
+            f"The environment_parameters in {path} cannot be read. Mend them, "
+            "or copy the model out of the run's folder."
+        ) from error
+    with suppress(FileNotFoundError, ValueError):
+        status = json.loads((run / LOGS / STATUS).read_bytes())
+    lessons = {}
+    for name, parameter in parameters.items():
+        last = len(parameter.curriculum) - 1
+        lessons[name] = min(last, status.get(name, {}).get("lesson_num", last))
+    own = settings.model_copy(update={"environment_parameters": parameters})
+    return Curriculum(own, lessons).samplers()
+
+
+def _unseeded(samplers: dict[str, Sampler]) -> dict[str, Sampler]:
+    return {name: sampler.model_copy(update={"seed": -1}) for name, sampler in samplers.items()}

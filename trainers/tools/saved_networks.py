@@ -1,0 +1,84 @@
+"""A checkpoint's actor and critic, compiled into one call."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from brainforge.models.inputs import Inputs
+from brainforge.models.networks import ActionCritic, Critic
+from brainforge.trainers.algorithms.on_policy import SMALLEST_REWARD_SCALE
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.rebuild import rebuild_actor
+from brainforge.trainers.runtime.row_function import RowFunction
+from brainforge.trainers.tools.loaded_policy import Decision
+
+
+class SavedNetworks:
+    def __init__(self, checkpoint: Checkpoint, source: Path, trust_code: bool) -> None:
+        self._model, self._actor = rebuild_actor(checkpoint, source, trust_code)
+        self._signals = list(checkpoint.settings["reward_signals"])
+        self._critic = self._build_critic(checkpoint)
+        if self._critic:
+            checkpoint.restore(self._critic.variables, source)
+        # With normalize_rewards, the critic has learnt the values of rewards divided by this.
+        scale = checkpoint.arrays.get("reward_scale/deviation", np.float32(1))
+        self._reward_scale = np.maximum(scale, SMALLEST_REWARD_SCALE)
+        self._bodies = self._model.recurrent_bodies
+        self.memory_size = sum(body.memory_size for body in self._bodies)
+        self._decide = RowFunction(self._decide_in_graph)
+
+    def _build_critic(self, checkpoint: Checkpoint) -> Critic | ActionCritic | None:
+        """Goes by the names of the weights, and so also finds a plug-in's critic."""
+        paths, head = checkpoint.arrays, f"{self._signals[0]}/kernel"
+        if "critic.observing/kernel" in paths:  # It values a whole group, not an agent.
+            return None
+        if f"critic.{head}" in paths:
+            has_body = any(path.startswith("critic.body.") for path in paths)
+            return self._model.critic(self._signals, None if has_body else self._actor.body)
+        if f"q1.{head}" in paths and not self._actor.branches:
+            return self._model.action_critic("q1", self._signals)
+        return None
+
+    def decide(
+        self, observations: tuple, allowed: np.ndarray, memory: np.ndarray, noise: np.ndarray
+    ) -> Decision:
+        self._model.senses.check(observations)
+        ends = np.cumsum([body.memory_size for body in self._bodies], dtype=int)
+        parts = np.split(memory, ends, axis=1)
+        memories = {body.name: part for body, part in zip(self._bodies, parts, strict=False)}
+        decision = self._decide(Inputs(observations, allowed, memories), noise)
+        values = (decision.values * self._reward_scale).T if self._critic else ()
+        return decision._replace(values=dict(zip(self._signals, values, strict=False)))
+
+    def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> Decision:
+        actor, critic, nothing = self._actor, self._critic, noise[:, :0]
+        bodies = {actor.body, *self._bodies, *([critic.body] if critic else [])}
+        passes = {body: body.features_and_state(inputs) for body in bodies}
+        distribution = actor.distribution(passes[actor.body][0], inputs.allowed)
+        # A deterministic actor's Gaussian is only the carrier of the noise that training adds.
+        samples = float(actor.head is None or actor.head.samples_in_game)
+        choices = distribution.sample(noise * samples)
+        sent, gaussian = actor.for_game(choices.continuous), distribution.gaussian
+
+        values = nothing
+        if isinstance(critic, Critic):
+            values = critic.values(passes[critic.body][0])
+        elif critic:
+            values = critic.values(passes[critic.body][0], sent)[:, :, 0]
+        action = actor.describe(choices)
+        memories = [body.next_memory(passes[body][1], action) for body in self._bodies]
+        return Decision(
+            continuous=sent,
+            discrete=choices.discrete,
+            probabilities=[tf.exp(branch.log_probs) for branch in distribution.branches],
+            mean=gaussian.mean if gaussian else nothing,
+            deviation=(
+                tf.ones_like(sent) * tf.exp(gaussian.log_deviation) * samples
+                if gaussian
+                else nothing
+            ),
+            log_probs=distribution.log_prob(choices) * samples,
+            values=values,
+            memory=tf.concat([nothing, *memories], axis=1),
+        )

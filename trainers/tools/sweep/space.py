@@ -1,0 +1,128 @@
+"""The settings that a sweep varies, and the configuration that each choice of them makes."""
+
+import json
+import random
+from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from brainforge.config.errors import UserError
+from brainforge.config.loading import PRESETS, load_settings
+from brainforge.config.plugins import trusting
+from brainforge.config.section import deep_merge
+from brainforge.config.sections.sweep import Dimension, Range
+from brainforge.config.settings import BehaviorSettings, RunSettings
+from brainforge.trainers.tools.sweep.defaults import default_dimensions
+
+Values = Mapping[str, Any]
+"""A value for each dotted path."""
+
+_ATTEMPTS = 30
+
+
+class Space:
+    """Refuses a wrong path or value as it is made, before any trial."""
+
+    def __init__(self, settings: RunSettings, scene: str | None) -> None:
+        self.base, self._preset = _as_config(settings), PRESETS.get(scene or "")
+        self._sections: dict[tuple[str, ...], BehaviorSettings] = {
+            ("behaviors", name): section for name, section in settings.behaviors.items()
+        }
+        if settings.default_settings or not settings.behaviors:
+            self._sections["default_settings",] = settings.default_settings or BehaviorSettings()
+        self.present: dict[str, Any] = {}
+        """The configuration's own values, if the space is the default one."""
+        self._dimensions = settings.sweep.parameters or self._default(settings)
+        self._choices: dict[str, dict[Any, Any]] = {}  # from what Optuna keeps, to the value
+        self.distributions = {path: self._distribution(path) for path in self._dimensions}
+
+    def values(self, parameters: Values) -> dict[str, Any]:
+        """What Optuna's parameters stand for."""
+        return {path: self._choices.get(path, {}).get(p, p) for path, p in parameters.items()}
+
+    def config(self, values: Values) -> dict[str, Any]:
+        config = self.base
+        for path, value in values.items():
+            for place in self._places(path):
+                config = deep_merge(config, reduce(lambda v, key: {key: v}, place[::-1], value))
+        return config
+
+    def check(self, values: Values) -> RunSettings:
+        with trusting():  # Every choice comes from the user's own file.
+            return load_settings(self.config(values), preset=self._preset)
+
+    def _default(self, settings: RunSettings) -> dict[str, Dimension]:
+        sections, dimensions = self._sections, {}
+        if (scored := ("behaviors", settings.sweep.behavior or "")) in sections:
+            sections = {scored: sections[scored]}
+        keeps_network = bool(settings.checkpoint_settings.initialize_from)
+        for place, section in sections.items():
+            for path, dimension, now in default_dimensions(section, keeps_network):
+                path = ".".join([*place, path]) if len(self._sections) > 1 else path
+                dimensions[path], self.present[path] = dimension, now
+        return dimensions
+
+    def _places(self, path: str) -> list[tuple[str, ...]]:
+        for section in sorted(self._sections, reverse=True):  # so `A.B` comes before `A`
+            if path.startswith(prefix := ".".join(section) + "."):
+                return [(*section, *path.removeprefix(prefix).split("."))]
+        return [(*section, *path.split(".")) for section in self._sections]
+
+    def _distribution(self, path: str) -> BaseDistribution:
+        dimension = self._dimensions[path]
+        read = [self._read(path, value) for value in _extremes(dimension)]
+        if not isinstance(dimension, Range):
+            pairs = zip(read, dimension, strict=True)
+            self._choices[path] = dict(_choice(value, written) for value, written in pairs)
+            return CategoricalDistribution(list(self._choices[path]))
+        if not all(type(bound) in (int, float) for bound in read):
+            raise UserError(f"The sweep's {path} is not a number. Give it a list of choices.")
+        kind = IntDistribution if isinstance(read[0], int) else FloatDistribution
+        return kind(read[0], read[1], log=dimension.log)
+
+    def _read(self, path: str, value: Any) -> Any:
+        """The value as its setting reads it. It may fit only beside some values of the others."""
+        draw, first_error = random.Random(0).choice, None
+        others: dict[str, Any] = {}
+        for _ in range(_ATTEMPTS):
+            try:
+                settings = self.check(others | {path: value}).model_dump(mode="json")
+                return reduce(getitem, self._places(path)[0], settings)
+            except (KeyError, TypeError):  # Some sections let an unknown key pass.
+                raise UserError(f"The sweep's {path} is no setting. Check its spelling.") from None
+            except UserError as error:
+                first_error = first_error or error
+                others = {other: draw(_extremes(d)) for other, d in self._dimensions.items()}
+        raise UserError(f"The sweep cannot set {path} to {value!r}.\n{first_error}")
+
+
+def _extremes(dimension: Dimension) -> list[Any]:
+    return [dimension.min, dimension.max] if isinstance(dimension, Range) else dimension
+
+
+def _choice(read: Any, written: Any) -> tuple[Any, Any]:
+    """Optuna keeps only plain values, so a list or a section is known to it by its JSON."""
+    if isinstance(read, dict):  # As it was read, it would also hold keys that others vary.
+        return json.dumps(written), written
+    return json.dumps(read) if isinstance(read, list) else read, read
+
+
+def _as_config(settings: RunSettings) -> dict[str, Any]:
+    """Only what was given, so that a default which follows a varied setting still does."""
+    config = settings.model_dump(mode="json", exclude_unset=True)
+    if settings.environment_parameters:
+        config["environment_parameters"] = settings.resolved()["environment_parameters"]
+    config.pop("checkpoint_settings", None)
+    config.get("env_settings", {}).pop("ray_address", None)  # Each trial keeps to one machine.
+    if settings.checkpoint_settings.initialize_from:
+        kept = {"initialize_from", "results_dir"}
+        config["checkpoint_settings"] = settings.checkpoint_settings.model_dump(include=kept)
+    return config

@@ -1,0 +1,1 @@
+"""Reads the .demo files of Unity's Demonstration Recorder."""

@@ -1,0 +1,1 @@
+"""Starts, watches and replaces Unity players, and joins them into one pool."""

@@ -1,0 +1,127 @@
+"""`--num-envs auto`: adds players during training, for as long as that makes it faster."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Generator, Mapping
+from statistics import median
+from typing import TypeAlias
+
+import psutil
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import Sampler
+from brainforge.unity_envs.players.player import NeverPlayed
+from brainforge.unity_envs.pool import Pool, Turn
+from brainforge.unity_envs.steps import Actions, Brain
+
+logger = logging.getLogger(__name__)
+
+MOST_PLAYERS = 64
+_WORTH = 0.25  # A newcomer must add this share of what each earlier player gave.
+_SPARE_MEMORY = 0.2  # of the machine's, for the buffers that have yet to fill
+_SPANS, _SPAN_SECONDS, _SPAN_TURNS = 9, 0.3, 8
+
+_Watch: TypeAlias = Generator[None, int, float]
+"""Is sent each turn's number of decisions, until it knows the steps per second."""
+
+
+class AutoPool(Pool):
+    """Doubles a pool of one player until that stops paying, tries half way back, and settles."""
+
+    def __init__(self, pool: Pool, clock: Callable[[], float] = time.perf_counter) -> None:
+        self._pool, self._clock = pool, clock
+        self.players = min(os.cpu_count() or 1, MOST_PLAYERS)  # a guess, for fitted settings
+        self.count = self._best = 1
+        """The players that there are now."""
+        self.has_settled = False
+        self._search = self._look_for_best()
+        next(self._search)
+
+    def wait(self) -> Turn:
+        try:
+            turn = self._pool.wait()
+        except NeverPlayed as error:
+            if self.count == self._best:
+                raise
+            self._give_up(error)
+            return Turn()
+        self.closed = self._pool.closed
+        if not (self.has_settled or self.closed):
+            try:
+                self._search.send(sum(len(steps) for steps in turn.steps if not steps.done))
+            except StopIteration as end:
+                self._settle(end.value)
+            except UserError as error:  # such as a port that is in use
+                self._give_up(error)
+        return turn
+
+    def _look_for_best(self) -> Generator[None, int, str]:
+        """Returns the reason why there are no more."""
+        best_rate = yield from self._measure(1)
+        while (count := min(2 * self._best, MOST_PLAYERS, self._affordable())) > self._best:
+            rate = yield from self._measure(count)
+            if not self._pays(count, rate, best_rate):  # The learner may have been compiling.
+                rate = yield from self._measure(count)
+            if self._pays(count, rate, best_rate):
+                self._best, best_rate = count, rate
+                continue
+            between = (self._best + count) // 2
+            if between > self._best:
+                rate = yield from self._measure(between)
+                self._best = between if self._pays(between, rate, best_rate) else self._best
+            return "more add too little"
+        return "it starts no more" if self._best == MOST_PLAYERS else "memory allows no more"
+
+    def _pays(self, count: int, rate: float, best_rate: float) -> bool:
+        return rate >= best_rate * (1 + _WORTH * (count - self._best) / self._best)
+
+    def _affordable(self) -> int:
+        memory = psutil.virtual_memory()
+        room = memory.available - _SPARE_MEMORY * memory.total
+        return self.count + int(room * self.count / max(self._pool.held_bytes, 1))
+
+    def _measure(self, count: int) -> _Watch:
+        self.count = count
+        self._pool.resize(count)
+        while not (yield) or self._pool.is_changing:
+            pass
+        rates = []
+        for _ in range(_SPANS):
+            rates.append((yield from self._time_a_span()))
+        rate = median(rates)  # A pause, as for compiling, spoils only the span that it falls in.
+        logger.info("--num-envs auto: %s steps/s with %s.", f"{rate:,.0f}", _players(count))
+        return rate
+
+    def _time_a_span(self) -> _Watch:
+        """Long enough for the slowest game's players to take a few steps each."""
+        began, steps, turns = self._clock(), 0, 0
+        while turns < max(_SPAN_TURNS, 2 * self.count) or self._clock() - began < _SPAN_SECONDS:
+            decisions = yield
+            steps, turns = steps + decisions, turns + bool(decisions)
+        return steps / (self._clock() - began)
+
+    def _give_up(self, error: UserError) -> None:
+        logger.warning("%s", error)
+        self._settle("more could not be started")
+
+    def _settle(self, reason: str) -> None:
+        self.count, self.has_settled = self._best, True
+        self._pool.resize(self.count)
+        logger.info("--num-envs auto: going on with %s, since %s.", _players(self.count), reason)
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        self._pool.set_parameters(samplers)
+
+    def reset(self) -> None:
+        self._pool.reset()
+
+    def reply(self, actions: Mapping[Brain, Actions]) -> None:
+        self._pool.reply(actions)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _players(count: int) -> str:
+    return f"{count} players" if count > 1 else "1 player"

@@ -1,0 +1,186 @@
+"""The pool of Unity players: hears those that are ready, and shares the actions out again."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.text import describe_spec
+from brainforge.unity_envs.players.manager import Lineup
+from brainforge.unity_envs.players.player import Player, Terms
+from brainforge.unity_envs.pool import Pool, Turn
+from brainforge.unity_envs.rounds import Rounds
+from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
+from brainforge.unity_envs.wire.connection import FAREWELL
+from brainforge.unity_envs.wire.custom_channels import Linker, linker
+from brainforge.unity_envs.wire.server import Call, Server
+from brainforge.unity_envs.wire.side_channels import Aggregation
+
+logger = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 0.1
+
+
+class EnvPool(Pool):
+    """Starts `command` once for each player or, without one, waits for players to call.
+
+    Of several pools in one run, each has a `first_round` that is another multiple of
+    `ROUNDS_PER_POOL`, and ports and logs of its own.
+    """
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        command: Sequence[str] | None,
+        logs: Path,
+        link: Linker | None = None,
+        first_round: int = 0,
+    ) -> None:
+        self.players = settings.env_settings.players_at_start
+        self._terms = Terms(settings, link or linker(()), Rounds(first_round), {})
+        self._server = Server()
+        self._lineup = Lineup(self._server, self._terms, command, logs)
+        self._brains: dict[Brain, Brain] = {}  # each player's own to the one that all share
+        self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
+        self._checked_at = time.monotonic()
+        try:
+            self._lineup.open()
+        except BaseException:
+            self.close()
+            raise
+
+    def resize(self, count: int) -> None:
+        self._lineup.resize(count)
+        self.players = count
+
+    @property
+    def is_changing(self) -> bool:
+        return bool(self._lineup.leaving) or not all(p.has_played for p in self._lineup.players)
+
+    @property
+    def held_bytes(self) -> int:
+        return self._lineup.held_bytes
+
+    @property
+    def ports(self) -> list[int]:
+        return list(self._lineup.player_at)
+
+    @property
+    def index_of_round(self) -> dict[int, int]:
+        return {player.round: player.index for player in self._lineup.players}
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        self._terms.parameters.update(samplers)
+        for player in self._lineup.players:
+            player.set_parameters(samplers)
+
+    def reset(self) -> None:
+        for player in self._lineup.players:
+            player.request_reset()
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether every player waits for actions. Several waits may go before one `reply`."""
+        return len(self._waiting) == self.players
+
+    def reset_waiting(self) -> None:
+        """In place of `reply`: resets the players that wait for actions."""
+        for player, _ in self._waiting:
+            player.reset()
+        self._waiting.clear()
+
+    def wait(self) -> Turn:
+        self._check_players()  # first, so that no steps are lost if it raises
+        turn = Turn()
+        parts: dict[tuple[bool, Brain], list[Steps]] = defaultdict(list)
+        for call in self._calls():
+            for steps in self._hear(call, turn):
+                parts[steps.done, steps.brain].append(steps)
+        turn.steps = [join_steps(steps) for steps in parts.values()]
+        turn.steps.sort(key=lambda steps: not steps.done)
+        turn.abandoned = self._terms.rounds.take_abandoned()
+        return turn
+
+    def _calls(self) -> list[Call]:
+        """All that have arrived. None is answered yet, so no quick player can crowd others out."""
+        calls: list[Call] = []
+        while call := self._server.receive(0 if calls else _CHECK_SECONDS):
+            calls.append(call)
+            if len(calls) >= len(self._lineup.player_at):
+                break
+        return calls
+
+    def reply(self, actions: Mapping[Brain, Actions]) -> None:
+        offsets = dict.fromkeys(actions, 0)
+        for player, shares in self._waiting:
+            own = {}
+            for brain, count in shares:
+                shared = self._brains[brain]
+                continuous, discrete = actions[shared]
+                rows = slice(offsets[shared], offsets[shared] + count)
+                own[brain] = Actions(continuous[rows], discrete[rows])
+                offsets[shared] = rows.stop
+            if not player.is_retired:
+                player.reply(own)
+        self._waiting.clear()
+
+    def _hear(self, call: Call, turn: Turn) -> list[Steps]:
+        player = self._lineup.player_at.get(call.port)
+        if not player or player.is_retired:
+            call.answer(FAREWELL)
+            return []
+        if not (heard := player.hear(call)):
+            return []
+        if not player.has_played:
+            self._lineup.note_caller(player)
+        for stat in heard.stats:
+            # A latest value is ambiguous between players, so only the first one's counts.
+            if player.index == 0 or stat[2] != Aggregation.MOST_RECENT:
+                turn.stats.append(stat)
+        if heard.closing:
+            if player.part(is_alone=self.players == 1):
+                logger.info("%s was closed.", player.name)
+                self.closed = True
+            return []
+        if player.wants_reset and heard.steps:
+            player.reset()
+            return []
+        turn.vanished += heard.vanished
+        if heard.wants_reset:
+            player.reset()
+        elif shares := [(steps.brain, len(steps)) for steps in heard.steps if not steps.done]:
+            self._waiting.append((player, shares))
+        else:
+            player.reply({})
+        for steps in heard.steps:
+            steps.brain = self._brains.get(steps.brain) or self._share(steps.brain)
+        return heard.steps
+
+    def _share(self, brain: Brain) -> Brain:
+        namesakes = [b for b in self._brains.values() if b.name.lower() == brain.name.lower()]
+        if namesakes and brain.name != namesakes[0].name:
+            raise UserError(
+                f"The behaviours {namesakes[0].name!r} and {brain.name!r} differ only in case, so "
+                "on Windows and macOS each would overwrite the other's results. Rename one."
+            )
+        if namesakes and not brain.is_shaped_like(namesakes[0]):
+            raise UserError(
+                f"Agents of {brain.name!r} differ. Some have {describe_spec(namesakes[0].spec)}; "
+                f"others have {describe_spec(brain.spec)}. Give each kind its own Behavior Name."
+            )
+        self._brains[brain] = next((b for b in namesakes if b.team == brain.team), brain)
+        return self._brains[brain]
+
+    def _check_players(self) -> None:
+        now = time.monotonic()
+        if now - self._checked_at >= _CHECK_SECONDS and not self.closed:
+            # A long update, or a laptop's sleep, is not the players' fault.
+            elapsed, self._checked_at = min(now - self._checked_at, 3 * _CHECK_SECONDS), now
+            self._lineup.check(elapsed)
+
+    def close(self) -> None:
+        with self._server:
+            self._lineup.close()

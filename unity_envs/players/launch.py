@@ -1,0 +1,158 @@
+"""Finds a build, and starts and ends its processes."""
+
+import itertools
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings
+from brainforge.unity_envs.players.watchdog import (
+    OWN_GROUP,
+    Guardian,
+    kill_with_descendants,
+    with_descendants,
+)
+
+_SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
+_LOG_TAIL_BYTES = 2000
+
+
+def find_build(given: str, platform: str = sys.platform) -> Path:
+    """The executable meant by `--env`: the file, its name without a suffix, or its folder."""
+    try:
+        return _find_build(Path(given).expanduser().absolute(), platform)
+    except (OSError, RuntimeError) as error:
+        raise UserError(f"Cannot look for a build at {given} ({error}). Check --env.") from error
+
+
+def _find_build(path: Path, platform: str) -> Path:
+    suffixes = {"win32": [".exe"], "darwin": [".app"]}.get(platform, [".x86_64", ".x86"])
+    bare = path.with_suffix("") if path.suffix in _SUFFIXES else path
+    tried = list(dict.fromkeys([path, *(Path(f"{bare}{suffix}") for suffix in suffixes), bare]))
+    for candidate in tried:
+        if executable := _executable_at(candidate):
+            return executable
+
+    for suffix in suffixes:  # in turn, since older Linux builds come in both widths
+        builds = [
+            executable
+            for item in _contents(path)
+            if item.suffix.lower() == suffix
+            and not item.name.startswith("UnityCrashHandler")
+            and (executable := _executable_at(item))
+        ]
+        if len(builds) > 1:
+            names = ", ".join(build.name for build in builds)
+            raise UserError(f"{path} holds several builds ({names}). Give --env one of them.")
+        if builds:
+            return builds[0]
+    patterns = [*tried, *(path / f"*{suffix}" for suffix in suffixes)]
+    raise UserError(
+        f"There is no build at {path}. Give --env the executable or its folder. Tried:\n"
+        + "\n".join(f"  {pattern}" for pattern in patterns)
+    )
+
+
+def _executable_at(path: Path) -> Path | None:
+    if path.is_file():
+        return path
+    bundle = path / "Contents" / "MacOS"
+    files = [bundle / path.stem, *_contents(bundle)]
+    return next((file for file in files if file.is_file()), None)
+
+
+def _contents(folder: Path) -> list[Path]:
+    """Without hidden files, which macOS leaves in folders and archives."""
+    return sorted(folder.glob("[!.]*")) if folder.is_dir() else []
+
+
+def scene_command(name: str) -> list[str]:
+    # -P keeps the working folder off the import path, where a user's files could shadow ours.
+    return [sys.executable, "-P", "-m", "brainforge.unity_envs.scenes", "--scene", name]
+
+
+class PlayerProcess:
+    def __init__(
+        self,
+        command: Sequence[str],
+        settings: RunSettings,
+        index: int,
+        port: int,
+        logs: Path,
+        guardian: Guardian,
+        is_first: bool,
+    ) -> None:
+        engine, extra = settings.engine_settings, settings.env_settings.env_args or []
+        arguments = list(command)
+        if engine.no_graphics or (engine.no_graphics_monitor and not is_first):
+            arguments += ["-nographics", "-batchmode"]
+        arguments += ["--mlagents-port", str(port)]
+        if "--port" not in extra:  # API-4's flag, though a newer game may have its own use for it
+            arguments += ["--port", str(port)]
+        self._log = None
+        if "-logfile" not in map(str.lower, extra):
+            self._log = _unused_log(logs, index)
+            arguments += ["-logFile", str(self._log)]
+        output = None if settings.debug else subprocess.DEVNULL
+        try:
+            # In a group of its own, so that Ctrl-C reaches only the trainer, which then saves.
+            self._process = subprocess.Popen(
+                [*arguments, *extra],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                **OWN_GROUP,
+            )
+        except OSError as error:
+            raise UserError(
+                f"Cannot start {command[0]}: {error.strerror}. Check that it was built for this "
+                "operating system, and that it may be executed (chmod +x)."
+            ) from error
+        self._guardian = guardian
+        self._family: set[psutil.Process] = set()
+        self.note_family()
+
+    def note_family(self) -> None:
+        """A build is often started through a script, and cannot be traced once that has died."""
+        if self.exit_code is None:  # or its id may be another's by now
+            for process in with_descendants([psutil.Process(self._process.pid)]) - self._family:
+                self._family.add(process)
+                self._guardian.watch(process)
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def held_bytes(self) -> int:
+        held = 0
+        for process in self._family:
+            with suppress(psutil.Error):
+                held += process.memory_info().rss
+        return held
+
+    def log_tail(self) -> str:
+        """The end of the log under a heading, to close a message with; or nothing."""
+        if not (self._log and self._log.is_file()):
+            return ""
+        with self._log.open("rb") as log:
+            log.seek(max(0, self._log.stat().st_size - _LOG_TAIL_BYTES))
+            lines = log.read().decode(errors="replace").splitlines()[-10:]
+        return f"\nThe end of {self._log}:\n  " + "\n  ".join(lines) if lines else ""
+
+    def kill(self, wait: bool = True) -> None:
+        kill_with_descendants(self._family)
+        self._process.kill()
+        if wait:
+            self._process.wait()
+
+
+def _unused_log(folder: Path, index: int) -> Path:
+    """A player overwrites its log, so earlier ones keep theirs by being given other names."""
+    names = (f"Player-{index}{f'.{n}' if n else ''}.log" for n in itertools.count())
+    return next(path.absolute() for name in names if not (path := folder / name).exists())

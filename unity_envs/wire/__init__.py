@@ -1,0 +1,1 @@
+"""The gRPC protocol between a trainer and Unity."""

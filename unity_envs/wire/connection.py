@@ -1,0 +1,135 @@
+"""The trainer's half of the conversation with one player, in communicator API 1.0 to 1.5."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.versions import release
+from brainforge.unity_envs.steps import Actions, Brain, Steps
+from brainforge.unity_envs.wire.codec import ActionWriter, AgentReader
+from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
+from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, CLOSE, GO_ON, METHOD
+from brainforge.unity_envs.wire.side_channels import GameStat, Link, SideChannels
+
+FAREWELL = wire.Message(header=wire.Header(status=CLOSE)).SerializeToString()
+
+
+@dataclass
+class Heard:
+    """What a request held. A brain's terminal steps come before its decisions."""
+
+    steps: list[Steps] = field(default_factory=list)
+    stats: list[GameStat] = field(default_factory=list)
+    vanished: list[int] = field(default_factory=list)
+    wants_reset: bool = False
+    """The reply must be a reset, so `steps` holds no decisions."""
+    closing: bool = False
+
+
+class Stranger(Exception):
+    """A request has no place in the conversation, so it comes from another program."""
+
+
+class Dialogue:
+    """Each `hear` is followed by one `reply`."""
+
+    method = METHOD.encode()
+
+    def __init__(self, settings: RunSettings, seed: int, custom: Link) -> None:
+        self._settings = settings.env_settings
+        self._seed = seed
+        self._channels = SideChannels(settings.engine_settings, custom)
+        self._package_version = ""
+        self._announced: dict[str, wire.Behavior] = {}
+        self._readers: dict[str, AgentReader] = {}
+        self._writers: dict[Brain, tuple[str, ActionWriter]] = {}  # each with its name on the wire
+        self._requests = 0
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        self._channels.set_parameters(samplers)
+
+    def hear(self, request: bytes, id_offset: int) -> Heard:
+        message = wire.Message.FromString(request)
+        body = message.request
+        hello = body.hello if body.HasField("hello") else None
+        if bool(hello and hello.api_version) != (self._requests == 0):
+            raise Stranger
+        if message.header.status != GO_ON:
+            return Heard(closing=True)
+        self._requests += 1
+        if hello:
+            self._hear_hello(hello)
+
+        heard, step = Heard(), body.step
+        if frames := step.side_channel:
+            heard.stats = self._channels.receive(frames)
+        # Sorted, because the order of a map differs between runs, and seeded runs must not.
+        for key in sorted(step.agents):
+            if entries := step.agents[key].entries[:]:
+                reader = self._readers.get(key) or self._meet(key, entries[0])
+                if terminals := [entry for entry in entries if entry.done]:
+                    heard.steps.append(reader.read(_first_of_each(terminals), True, id_offset))
+                    entries = [entry for entry in entries if not entry.done]
+                if entries:
+                    heard.steps.append(reader.read(entries, False, id_offset))
+        return heard
+
+    def reply(self, actions: Mapping[Brain, Actions], reset: bool) -> bytes:
+        message = wire.Message()
+        message.header.status = GO_ON
+        if self._requests == 1:
+            message.reply.hello.CopyFrom(self._hello())
+            return message.SerializeToString()
+        orders = message.reply.orders
+        orders.SetInParent()  # Without it Unity hands later actions to the wrong agents.
+        if reset or self._requests == 2:
+            orders.command = wire.Orders.RESET
+        orders.side_channel = self._channels.take_outgoing()
+        for brain, chosen in actions.items():
+            key, writer = self._writers[brain]
+            orders.actions[key] = writer.write(chosen)
+        return message.SerializeToString()
+
+    def _hear_hello(self, hello: wire.PlayerHello) -> None:
+        if self._requests == 1:
+            if release(hello.api_version)[:1] != (1,):
+                raise unknown_protocol(hello.api_version)
+            self._package_version = hello.package_version
+        self._announced |= {behavior.name: behavior for behavior in hello.behaviors}
+
+    def _hello(self) -> wire.TrainerHello:
+        return wire.TrainerHello(
+            seed=self._seed,
+            api_version=API_VERSION,
+            package_version="1.1.0",  # the ML-Agents trainer that we stand in for
+            capabilities=CAPABILITIES,
+            num_areas=self._settings.num_areas,
+        )
+
+    def _meet(self, key: str, first: wire.Agent) -> AgentReader:
+        if key not in self._announced:
+            raise UserError(
+                f"The player sent agents of {key!r} without announcing that behaviour. "
+                "Restart it: it may have been connected to another trainer."
+            )
+        reader = self._readers[key] = AgentReader(
+            self._announced[key], first, self._package_version, self._settings.raw_image_order
+        )
+        self._writers[reader.brain] = key, ActionWriter(reader.brain.spec.action_spec)
+        return reader
+
+
+def _first_of_each(terminals: list[wire.Agent]) -> list[wire.Agent]:
+    """An agent that ends twice before its next decision has still had one episode."""
+    firsts: dict[int, wire.Agent] = {}
+    for entry in terminals:
+        firsts.setdefault(entry.id, entry)
+    return list(firsts.values())
+
+
+def unknown_protocol(version: str) -> UserError:
+    return UserError(
+        f"The player speaks the protocol version {version!r}, and brainforge speaks 1.0 to "
+        f"{API_VERSION} and API-4. Build the game with ML-Agents package 1.0 or later."
+    )

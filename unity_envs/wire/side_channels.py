@@ -1,0 +1,108 @@
+"""The engine, parameter and stats channels of one player, on Unity's own Python classes."""
+
+import logging
+import math
+import struct
+import sys
+import types
+import uuid
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import (
+    ConstantSampler,
+    EngineSettings,
+    GaussianSampler,
+    MultiRangeSampler,
+    Sampler,
+    UniformSampler,
+)
+from brainforge.unity_envs.wire.protocol import split_frames
+
+# mlagents_envs.side_channel imports one generated module that current protobuf refuses to load.
+# It serves only Unity's usage telemetry, which we never send.
+_telemetry = types.ModuleType("mlagents_envs.communicator_objects.training_analytics_pb2")
+vars(_telemetry)["TrainingEnvironmentInitialized"] = None
+sys.modules.setdefault(_telemetry.__name__, _telemetry)
+
+from mlagents_envs.side_channel import IncomingMessage, OutgoingMessage, SideChannel  # noqa: E402
+from mlagents_envs.side_channel import engine_configuration_channel as engine  # noqa: E402
+from mlagents_envs.side_channel import environment_parameters_channel as parameters  # noqa: E402
+from mlagents_envs.side_channel import stats_side_channel as stats  # noqa: E402
+from mlagents_envs.side_channel.side_channel_manager import SideChannelManager  # noqa: E402
+
+__all__ = ["IncomingMessage", "OutgoingMessage", "SideChannel", "SideChannelManager"]
+
+logger = logging.getLogger(__name__)
+
+Aggregation: TypeAlias = stats.StatsAggregationMethod
+GameStat = tuple[str, float, Aggregation]
+
+
+class Link(NamedTuple):
+    """One player's way to and from the user's own channels."""
+
+    channels: Mapping[uuid.UUID, SideChannel]
+    take_outgoing: Callable[[], bytes]
+    leave: Callable[[], object] = lambda: None
+    """Stops messages from piling up for a seat that is empty."""
+
+
+class SideChannels:
+    def __init__(self, settings: EngineSettings, custom: Link) -> None:
+        self._custom = custom
+        self._parameters = parameters.EnvironmentParametersChannel()
+        self._stats = stats.StatsSideChannel()
+        self._unknown: set[uuid.UUID] = set()
+        self._unsound: set[str] = set()
+        channel = engine.EngineConfigurationChannel()
+        channel.set_configuration_parameters(
+            **settings.model_dump(include=set(engine.EngineConfig._fields))
+        )
+        self._outbox = SideChannelManager([self._parameters, channel])
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        channel = self._parameters
+        for name, sampler in samplers.items():
+            match sampler:
+                case ConstantSampler(value=value):
+                    channel.set_float_parameter(name, value)
+                case UniformSampler(min_value=low, max_value=high, seed=seed):
+                    channel.set_uniform_sampler_parameters(name, low, high, seed)
+                case GaussianSampler(mean=mean, st_dev=deviation, seed=seed):
+                    channel.set_gaussian_sampler_parameters(name, mean, deviation, seed)
+                case MultiRangeSampler(intervals=intervals, seed=seed):
+                    channel.set_multirangeuniform_sampler_parameters(name, intervals, seed)
+
+    def take_outgoing(self) -> bytes:
+        return bytes(self._outbox.generate_side_channel_messages() + self._custom.take_outgoing())
+
+    def receive(self, data: bytes) -> list[GameStat]:
+        try:
+            frames = list(split_frames(data))
+            for channel_id, payload in frames:
+                if channel_id == self._stats.channel_id:
+                    self._stats.on_message_received(IncomingMessage(payload))
+                elif channel_id not in self._unknown and channel_id not in self._custom.channels:
+                    self._unknown.add(channel_id)
+                    logger.warning("Ignoring the game's own side channel %s.", channel_id)
+        except (struct.error, ValueError) as error:
+            raise UserError(
+                f"The game sent a side-channel message that cannot be read ({error}). "
+                "Check that none of its own channels uses the id of one of Unity's."
+            ) from error
+        for channel_id, payload in frames:  # Apart, because their errors are not the game's.
+            if channel_id in self._custom.channels:
+                self._custom.channels[channel_id].on_message_received(IncomingMessage(payload))
+        received = self._stats.get_and_reset_stats()
+        sent = [(key, value, how) for key, values in received.items() for value, how in values]
+        return [stat for stat in sent if self._is_sound(*stat[:2])]
+
+    def _is_sound(self, key: str, value: float) -> bool:
+        if math.isfinite(value):
+            return True
+        if key not in self._unsound:
+            self._unsound.add(key)
+            logger.warning("The game's statistic %r has NaN or infinity, which is left out.", key)
+        return False

@@ -1,0 +1,211 @@
+"""Copies of a Gymnasium or PettingZoo environment as a pool, stepped in this process."""
+
+import itertools
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from brainforge.config.errors import UserError
+from brainforge.config.settings import RunSettings, Sampler
+from brainforge.unity_envs.pool import Pool, Turn
+from brainforge.unity_envs.rounds import Rounds
+from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps
+from brainforge.unity_envs.wrappers.adapters import Adapter
+
+logger = logging.getLogger(__name__)
+
+
+class _Agent(NamedTuple):
+    env: Any
+    name: Any
+    number: int
+    brain: Brain
+    adapter: Adapter
+
+
+class _Entry(NamedTuple):
+    agent: _Agent
+    observations: list[np.ndarray]
+    allowed: np.ndarray
+    reward: float
+    interrupted: bool
+
+
+class PythonPool(Pool):
+    """`make` returns a new `gymnasium.Env` or `pettingzoo.ParallelEnv` at each call."""
+
+    def __init__(
+        self, settings: RunSettings, make: Callable[[], Any], first_round: int = 0
+    ) -> None:
+        self._make = make
+        self._agents: dict[tuple[int, Any], _Agent] = {}
+        self._brains: dict[str, Brain] = {}
+        self._entries: dict[tuple[bool, Brain], list[_Entry]] = defaultdict(list)
+        self._actions: dict[int, dict[Any, Any]] = defaultdict(dict)
+        self._made: list[Any] = []
+        self._envs: list[Any] = []  # the same, all as parallel environments
+        self._seeds = itertools.count(settings.env_settings.seed + first_round)
+        self._first_seeds: dict[int, int] = {}  # of those that have yet to begin
+        self._numbers, self._vanished = itertools.count(), list[int]()
+        self._rounds, self._round, self._wants_reset = Rounds(first_round), -1, True
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self.resize(settings.env_settings.players_at_start)
+            on_failure.pop_all()
+
+    def resize(self, count: int) -> None:
+        while len(self._envs) < count:
+            self._made.append(env := _checked(self._make(), self._made))
+            self._envs.append(_Solo(env) if isinstance(env, gymnasium.Env) else env)
+            self._first_seeds[id(self._envs[-1])] = next(self._seeds) % 2**31
+        while len(self._envs) > count:
+            env = self._envs.pop()
+            self._first_seeds.pop(id(env), None)
+            for key in [key for key in self._agents if key[0] == id(env)]:
+                self._vanished.append(self._round << PLAYER_SHIFT | self._agents.pop(key).number)
+            self._made.pop().close()
+
+    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+        if samplers and self._round < 0:
+            logger.warning("Only Unity games read environment_parameters: they have no effect.")
+
+    def reset(self) -> None:
+        self._wants_reset = True
+
+    def wait(self) -> Turn:
+        turn, self._vanished = Turn(vanished=self._vanished), []
+        self._entries.clear()
+        if self._wants_reset:
+            if self._round >= 0:
+                self._rounds.abandon(self._round)
+            self._round, turn.abandoned = self._rounds.begin(), self._rounds.take_abandoned()
+        for env in self._envs:
+            if self._wants_reset or id(env) in self._first_seeds:
+                self._begin(env, self._first_seeds.pop(id(env), None))
+            else:
+                self._step(env, self._actions[id(env)], turn)
+        self._wants_reset = False
+        self._actions.clear()
+        turn.steps = [self._as_steps(*key, entries) for key, entries in self._entries.items()]
+        turn.steps.sort(key=lambda steps: not steps.done)
+        return turn
+
+    def reply(self, actions: Mapping[Brain, Actions]) -> None:
+        for brain, chosen in actions.items():
+            for (agent, *_), *row in zip(self._entries[False, brain], *chosen, strict=True):
+                self._actions[id(agent.env)][agent.name] = agent.adapter.action(*row)
+
+    def close(self) -> None:
+        with ExitStack() as closing:  # all of them, even if one fails
+            while self._made:
+                closing.callback(self._made.pop().close)
+
+    def _begin(self, env: Any, seed: int | None) -> None:
+        observations, infos = env.reset(seed=seed)
+        if not env.agents:
+            raise UserError(f"{env} has no agents after a reset. Have reset() fill `agents`.")
+        for name in env.agents:
+            self._note(self._agent(env, name), observations[name], infos.get(name, {}))
+
+    def _step(self, env: Any, actions: dict[Any, Any], turn: Turn) -> None:
+        acted = list(actions)
+        observations, rewards, terminated, truncated, infos = env.step(actions)
+        living = dict.fromkeys(env.agents)
+        for name in {**dict.fromkeys(acted), **living}:
+            agent = self._agent(env, name)
+            done = bool(terminated.get(name) or truncated.get(name))
+            if done or name in living:
+                interrupted = done and not terminated.get(name)
+                reward, info = rewards.get(name, 0.0), infos.get(name, {})
+                self._note(agent, observations[name], info, reward, done, interrupted)
+            else:
+                turn.vanished.append(self._round << PLAYER_SHIFT | agent.number)
+        if not living:
+            self._begin(env, None)
+
+    def _note(
+        self,
+        agent: _Agent,
+        observation: Any,
+        info: Mapping[str, Any],
+        reward: float = 0.0,
+        done: bool = False,
+        interrupted: bool = False,
+    ) -> None:
+        seen, allowed = agent.adapter.observe(observation), agent.adapter.allowed(observation, info)
+        self._entries[done, agent.brain].append(_Entry(agent, seen, allowed, reward, interrupted))
+
+    def _agent(self, env: Any, name: Any) -> _Agent:
+        if (key := (id(env), name)) not in self._agents:
+            adapter = Adapter(str(name), env.observation_space(name), env.action_space(name))
+            brain = self._brain(str(name), adapter)
+            self._agents[key] = _Agent(env, name, next(self._numbers), brain, adapter)
+        return self._agents[key]
+
+    def _brain(self, name: str, adapter: Adapter) -> Brain:
+        """`walker_0` and `walker_1` share the behaviour `walker`, unless their spaces differ."""
+        for behavior in (re.sub(r"_\d+$|^\d+$", "", name) or "agent", name):
+            own = Brain(behavior, 0, adapter.spec, package_version="")
+            if (brain := self._brains.setdefault(behavior, own)).is_shaped_like(own):
+                return brain
+        raise UserError(f"Agents named {name!r} differ in their spaces. Give each kind a name.")
+
+    def _as_steps(self, done: bool, brain: Brain, entries: list[_Entry]) -> Steps:
+        agents, observations, allowed, rewards, interrupted = zip(*entries, strict=True)
+        return Steps(
+            brain,
+            done,
+            ids=np.array([self._round << PLAYER_SHIFT | a.number for a in agents], np.int64),
+            observations=[np.array(column) for column in zip(*observations, strict=True)],
+            allowed=np.array(allowed),
+            rewards=np.array(rewards, np.float32).reshape(len(entries)),
+            interrupted=np.array(interrupted),
+            group_ids=np.zeros(len(entries), np.int64),
+            group_rewards=np.zeros(len(entries), np.float32),
+        )
+
+
+def _checked(env: Any, earlier: Sequence[Any]) -> Any:
+    is_parallel = callable(getattr(env, "action_space", None)) and not hasattr(env, "agent_iter")
+    if not (isinstance(env, gymnasium.Env) or is_parallel):
+        raise UserError(
+            f"{type(env).__name__} is neither a Gymnasium environment nor a PettingZoo parallel "
+            "one. Give a single gymnasium.Env, or PettingZoo's parallel_env in place of its env."
+        )
+    if any(env is other for other in earlier):
+        raise UserError(
+            "num_envs asks for several copies, but there is one environment. Give a function "
+            "that makes a new one at each call."
+        )
+    return env
+
+
+class _Solo:
+    """A Gymnasium environment as a parallel one whose only agent bears its id."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        self._env = env
+        self._name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        self.agents: list[str] = []
+
+    def observation_space(self, name: str) -> gymnasium.Space:
+        return self._env.observation_space
+
+    def action_space(self, name: str) -> gymnasium.Space:
+        return self._env.action_space
+
+    def reset(self, seed: int | None) -> list[dict[str, Any]]:
+        self.agents = [self._name]
+        return [{self._name: part} for part in self._env.reset(seed=seed)]
+
+    def step(self, actions: Mapping[str, Any]) -> list[dict[str, Any]]:
+        _, _, terminated, truncated, _ = outcome = self._env.step(actions[self._name])
+        if terminated or truncated:
+            self.agents = []
+        return [{self._name: part} for part in outcome]
