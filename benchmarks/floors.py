@@ -14,7 +14,7 @@ from plan import Plan
 
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import idle_actions
-from brainforge.unity_envs.wire.connection import FAREWELL, Dialogue
+from brainforge.unity_envs.wire.connection import FAREWELL, Connection
 from brainforge.unity_envs.wire.server import Call, Server
 from brainforge.unity_envs.wire.side_channels import Link
 
@@ -29,7 +29,7 @@ def wire_seconds(plan: Plan, grpcio: bool) -> float:
     with tempfile.TemporaryDirectory() as folder, Server() as server:
         command = [sys.executable, str(PLAYER), "--mlagents-port", str(server.listen(0))]
         with subprocess.Popen([*command, *player_arguments(plan, Path(folder), grpcio)]):
-            dialogue = Dialogue(RunSettings(), 0, Link({}, bytes))
+            dialogue = Connection(RunSettings(), 0, Link({}, bytes))
             for _ in ("greeting", "reset", "first decisions"):
                 call = _next_call(server)
                 heard = dialogue.hear(call.request, id_offset=0)

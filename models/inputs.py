@@ -77,7 +77,7 @@ def one_hot(indices: tf.Tensor, values: int) -> tf.Tensor:
     return tf.reshape(tf.nn.relu(1.0 - tf.abs(distance)), [-1, indices.shape[1] * values])
 
 
-class Senses(keras.Layer):
+class ObservationPreprocessor(keras.Layer):
     """Prepares each sensor's observations. One is shared by all networks of a behaviour."""
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, name: str = "senses") -> None:

@@ -21,7 +21,7 @@ from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.critics.discriminator import Discriminator, Evidence
 from brainforge.models.critics.group_critic import GroupCritic, Members
-from brainforge.models.inputs import Inputs, Senses
+from brainforge.models.inputs import Inputs, ObservationPreprocessor
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
 from brainforge.models.layers.custom import build_encoder, chosen_sensors, repeatable
 from brainforge.models.layers.encoders import convolutions, image_encoder, leaky_relu
@@ -40,7 +40,7 @@ class LearningModel:
     ) -> None:
         _check_spec(spec)
         self.spec, self.settings = spec, settings
-        self.senses = Senses(spec, settings, f"{prefix}senses")
+        self.senses = ObservationPreprocessor(spec, settings, f"{prefix}senses")
         self.action_width = spec.action_spec.continuous_size + sum(
             spec.action_spec.discrete_branches
         )

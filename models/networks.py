@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from brainforge.models.distributions import ActionDistribution, Categorical, Choices
-from brainforge.models.inputs import Inputs, Senses, one_hot
+from brainforge.models.inputs import Inputs, ObservationPreprocessor, one_hot
 from brainforge.models.layers.attention import EntityEncoder
 from brainforge.models.layers.factory import Layers, Network
 from brainforge.models.layers.hypernetwork import HyperDense
@@ -19,7 +19,7 @@ class Encoder(Network):
 
     def __init__(
         self,
-        senses: Senses,
+        senses: ObservationPreprocessor,
         encoders: dict[int, keras.Layer],
         entities: EntityEncoder | None = None,
         goals: Sequence[int] = (),

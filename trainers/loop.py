@@ -7,11 +7,11 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.acting.collector import Collector, Seat
+from brainforge.trainers.acting.collector import Collector, PolicySlot
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
 from brainforge.trainers.checkpoints.run_folder import RunFolder
-from brainforge.trainers.cluster.remote_collector import Dispatcher
+from brainforge.trainers.cluster.remote_collector import RemoteCollector
 from brainforge.trainers.data.buffer_budget import BufferBudget
 from brainforge.trainers.data.rollout_buffer import Episodes
 from brainforge.trainers.learning.curriculum import Curriculum
@@ -26,7 +26,7 @@ from brainforge.unity_envs.steps import Brain, Steps
 from brainforge.unity_envs.wire.side_channels import GameStat
 
 if TYPE_CHECKING:  # Ray is an extra.
-    from brainforge.trainers.cluster.worker_group import Fleet
+    from brainforge.trainers.cluster.worker_group import WorkerGroup
 
 logger = logging.getLogger(__name__)
 
@@ -35,11 +35,17 @@ _REDRAW_SECONDS = 0.25
 
 class Loop:
     def __init__(
-        self, settings: RunSettings, pool: "Pool | Fleet", folder: RunFolder, callbacks: Callbacks
+        self,
+        settings: RunSettings,
+        pool: "Pool | WorkerGroup",
+        folder: RunFolder,
+        callbacks: Callbacks,
     ) -> None:
         self._pool = pool
         self._collector = (
-            Collector(pool, self) if isinstance(pool, Pool) else Dispatcher(pool, self, settings)
+            Collector(pool, self)
+            if isinstance(pool, Pool)
+            else RemoteCollector(pool, self, settings)
         )
         self._preset = TunedPreset(settings, folder, pool.players)
         curriculum = Curriculum(settings, folder.lessons)
@@ -95,7 +101,7 @@ class Loop:
         if self_play := self._trainers[brain.name].self_play:
             self._run.teams.join(brain.team, self_play)
 
-    def seat(self, brain: Brain) -> Seat:
+    def seat(self, brain: Brain) -> PolicySlot:
         return self._trainers[brain.name].seat(brain.team)
 
     def score(self, brain: Brain, episodes: Episodes) -> None:

@@ -11,20 +11,20 @@ import numpy as np
 import yaml
 
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.acting.collector import Seat
+from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.files import write_atomically
-from brainforge.trainers.checkpoints.manager import Archive
+from brainforge.trainers.checkpoints.manager import CheckpointManager
 from brainforge.trainers.checkpoints.restoring import restore_weights
 from brainforge.trainers.checkpoints.run_folder import RunFolder
-from brainforge.trainers.data.rollout_buffer import Episodes, Recorder
-from brainforge.trainers.learning.best_model import Judge
+from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
+from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.curriculum import Curriculum, Standing
-from brainforge.trainers.learning.learner import CLUSTER_LAG, THREAD_LAG, Updater
-from brainforge.trainers.learning.networks import Trainee
+from brainforge.trainers.learning.learner import CLUSTER_LAG, THREAD_LAG, Learner
+from brainforge.trainers.learning.networks import BehaviorNetworks
 from brainforge.trainers.learning.self_play import SelfPlay
 from brainforge.trainers.learning.teams import Teams
 from brainforge.trainers.metrics.console import Console
@@ -52,24 +52,24 @@ class Run(NamedTuple):
 class Trainer:
     def __init__(self, brain: Brain, run: Run) -> None:
         self.name, self._run = brain.name, run
-        self.trainee = trainee = Trainee(brain, run.settings, run.folder)
+        self.trainee = trainee = BehaviorNetworks(brain, run.settings, run.folder)
         self.settings = settings = trainee.settings
         self._inference, algorithm, seeds = trainee.only_plays, trainee.algorithm, trainee.seeds
-        self.stats, self._recorder = Stats(), Recorder(algorithm.block_steps)
-        self._archive = Archive(run.folder, trainee)
+        self.stats, self._recorder = Stats(), RolloutBuffer(algorithm.block_steps)
+        self._archive = CheckpointManager(run.folder, trainee)
         resumed = restore_weights(trainee, run.folder)
         self._recorded_steps = resumed.step if resumed else 0
         self._episodes = resumed.state.get("episodes", 0) if resumed else 0
         best = None if self._inference else self._archive.saved_best()
-        self.judge = Judge(settings, self._recorder, run.curriculum, self.step, best)
+        self.judge = BestModelTracker(settings, self._recorder, run.curriculum, self.step, best)
 
         is_on_cluster = bool(run.settings.env_settings.ray_address)
         lag = CLUSTER_LAG if is_on_cluster else THREAD_LAG if settings.threaded else 0
         exploration = None if self._inference else algorithm.exploration
         seed = seeds.policy + self.step  # or a resumed run would draw the same noise again
         policy = Policy(trainee.model, trainee.actor, seed, exploration, has_own_weights=lag > 0)
-        self._seat = Seat(policy, self._recorder, self.stats)
-        self._updater = Updater(
+        self._seat = PolicySlot(policy, self._recorder, self.stats)
+        self._updater = Learner(
             algorithm, trainee.cloning, self._seat, settings, run.folder.timers, lag
         )
         rivalry = settings.self_play
@@ -104,7 +104,7 @@ class Trainer:
         kept = (best.reward, best.step, self._archive.folder.best_model) if best else ()
         return BehaviorResult(self.step, self.stats.recent_reward, model, *kept)
 
-    def seat(self, team: int) -> Seat:
+    def seat(self, team: int) -> PolicySlot:
         if self.self_play and team != self._run.teams.learning:
             return self.self_play.opponents[team].seat
         return self._seat

@@ -15,7 +15,7 @@ from mlagents_envs.base_env import BehaviorSpec
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import DenseLayer, DensePolicy, PolicyFile
 from brainforge.config.settings import NetworkSettings
-from brainforge.models.inputs import Inputs, Normalizer, Senses
+from brainforge.models.inputs import Inputs, Normalizer, ObservationPreprocessor
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead, Deviation
 from brainforge.models.learning_model import LearningModel
@@ -118,8 +118,8 @@ class BernoulliLogits(Network):
         return tf.matmul(self.logit(features), [[0.0, 1.0]])
 
 
-def _fixed_senses(spec: BehaviorSpec, policy: DensePolicy) -> Senses:
-    senses = Senses(spec, NetworkSettings(), "actor.senses")
+def _fixed_senses(spec: BehaviorSpec, policy: DensePolicy) -> ObservationPreprocessor:
+    senses = ObservationPreprocessor(spec, NetworkSettings(), "actor.senses")
     starts = np.cumsum([sensor.shape[0] for sensor in senses.sensors])[:-1]
     scales = np.split(np.array([policy.input_mean, policy.input_std], np.float32), starts, axis=1)
     senses.scalers = [

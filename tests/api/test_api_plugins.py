@@ -12,7 +12,7 @@ import brainforge
 from brainforge.config.plugins import trusting
 from brainforge.models.onnx.exporter import checked_onnx
 from support.cli import call, scene
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import CONTINUOUS, make_behavior, sensor
 
 MODULE = """
@@ -85,7 +85,7 @@ def saved_run(folder, settings):
     (folder / "results/theirs/configuration.yaml").write_text(
         json.dumps({"behaviors": {"Ball": settings.model_dump(mode="json")}})
     )
-    learner = Learner(settings, CONTINUOUS, [sensor(8)])
+    learner = Harness(settings, CONTINUOUS, [sensor(8)])
     learner.brain = replace(learner.brain, name="Ball")
     learner.save(folder / "results/theirs/Ball/checkpoint.npz")
     model = checked_onnx(learner.model, learner.algorithm.actor, "4.0.0")
@@ -196,16 +196,16 @@ def test_bad_settings_are_refused_with_their_line(folder, written, message):
 @pytest.mark.filterwarnings("ignore:.*unbuilt state")
 def test_a_plugin_that_would_go_wrong_later_is_refused_at_the_start(named, message):
     with pytest.raises(brainforge.UserError, match=message):
-        learner = Learner(behavior(**named))
+        learner = Harness(behavior(**named))
         checked_onnx(learner.model, learner.algorithm.actor, "4.0.0")
 
 
 def test_an_encoder_gets_the_same_names_and_weights_whatever_was_built_before():
     settings = behavior(encoder="mine:Small", sensors=["4x4x1"])
     sensors = [sensor(3), sensor(4, 4, 1)]
-    first = Learner(settings, sensors=sensors).weights()
+    first = Harness(settings, sensors=sensors).weights()
     keras.layers.Dense(1)
-    np.testing.assert_equal(Learner(settings, sensors=sensors).weights(), first)
+    np.testing.assert_equal(Harness(settings, sensors=sensors).weights(), first)
     assert first["actor.body.dense_0/kernel"].shape == (3 + 4, 8)  # The vector passes as it is.
 
 
@@ -216,7 +216,7 @@ def test_json_export_refuses_an_encoder(folder):
 
 
 def test_a_signal_without_weights_pays_and_needs_no_loss():
-    learner = Learner(behavior("sac", signal="mine:Effort"), CONTINUOUS)
+    learner = Harness(behavior("sac", signal="mine:Effort"), CONTINUOUS)
     block = learner.play()
     rewards, _ = learner.algorithm.signals.take_in(block)
     effort = np.abs(np.tanh(block.choices.continuous)).sum(axis=1)

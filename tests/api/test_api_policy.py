@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import brainforge
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import CONTINUOUS, DISCRETE, make_behavior, make_steps, sensor, shake, tensors
 
 SEEN = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
@@ -19,7 +19,7 @@ def set_output(layer, bias):
 @pytest.fixture(scope="module")
 def known(tmp_path_factory):
     """Whatever it sees: means 1.5 and 6, odds 1:2:5 and 1:1, and a value of 7 in units of 2."""
-    learner = Learner(make_behavior(initial_deviation=0.5, normalize_rewards=True))
+    learner = Harness(make_behavior(initial_deviation=0.5, normalize_rewards=True))
     actor = learner.algorithm.actor
     set_output(actor.head.mean, [1.5, 6])
     set_output(actor.branches[0], np.log([1, 2, 5]))
@@ -68,7 +68,7 @@ def test_arrays_that_do_not_fit_are_refused(known, observations, more, message):
 def test_memory_passed_back_gives_what_training_computes(tmp_path, shared_critic):
     memory = {"memory_size": 8, "sequence_length": 4, "previous_action": True}
     network = {"memory": memory, "deterministic": True}
-    learner = Learner(make_behavior(network=network, shared_critic=shared_critic))
+    learner = Harness(make_behavior(network=network, shared_critic=shared_critic))
     critic = learner.algorithm.critic
     shake(learner.algorithm.actor)
     policy, memory = loaded(learner, tmp_path), None
@@ -84,7 +84,7 @@ def test_memory_passed_back_gives_what_training_computes(tmp_path, shared_critic
 
 @pytest.mark.parametrize("kind", ["sac", "naf", "td3"])
 def test_off_policy_critics_give_values(tmp_path, kind):
-    learner = Learner(make_behavior(kind), CONTINUOUS)
+    learner = Harness(make_behavior(kind), CONTINUOUS)
     critic = learner.algorithm.critics[0] if kind == "td3" else learner.algorithm.critic
     set_output(critic.heads[0], [3])
     decision = loaded(learner, tmp_path).act([SEEN])
@@ -94,11 +94,11 @@ def test_off_policy_critics_give_values(tmp_path, kind):
 
 @pytest.mark.parametrize("behavior", [make_behavior("poca"), make_behavior(use_critic=False)])
 def test_without_a_critic_of_single_agents_there_are_no_values(tmp_path, behavior):
-    assert loaded(Learner(behavior, DISCRETE), tmp_path).act([SEEN]).values == {}
+    assert loaded(Harness(behavior, DISCRETE), tmp_path).act([SEEN]).values == {}
 
 
 def test_an_image_may_be_bytes(tmp_path):
     behavior = make_behavior(network={"vis_encode_type": "fully_connected"})
-    policy = loaded(Learner(behavior, DISCRETE, [sensor(2, 2, 1)]), tmp_path)
+    policy = loaded(Harness(behavior, DISCRETE, [sensor(2, 2, 1)]), tmp_path)
     image = np.array([0, 51, 102, 255], np.uint8).reshape(1, 2, 2, 1)
     np.testing.assert_allclose(*(policy.act([i]).probabilities[0] for i in (image, image / 255)))

@@ -24,8 +24,8 @@ with atheris.instrument_imports(include=["brainforge"]):
     from brainforge.config.settings import RunSettings
     from brainforge.unity_envs.demos.demo_file import DemoFile
     from brainforge.unity_envs.demos.recording import RecordingReader
-    from brainforge.unity_envs.wire.api4.connection import Api4Dialogue
-    from brainforge.unity_envs.wire.connection import Dialogue, Stranger
+    from brainforge.unity_envs.wire.api4.connection import Api4Connection
+    from brainforge.unity_envs.wire.connection import Connection, ProtocolError
     from brainforge.unity_envs.wire.side_channels import Link, SideChannels
 
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec
@@ -43,7 +43,7 @@ STAT = puppet.frame(
 
 
 def converse(dialogue, data):
-    with suppress(Stranger, DecodeError):  # `Player` explains both.
+    with suppress(ProtocolError, DecodeError):  # `Player` explains both.
         for request in data.split(BETWEEN_REQUESTS):
             heard = dialogue.hear(request, 0)
             dialogue.reply(puppet.idle_actions(heard), heard.wants_reset)
@@ -107,8 +107,8 @@ def policy_samples():
 
 
 PARSERS = {
-    "wire": (lambda data: converse(Dialogue(SETTINGS, 0, NO_CHANNELS), data), wire_samples),
-    "api4": (lambda data: converse(Api4Dialogue(SETTINGS, 0), data), api4_samples),
+    "wire": (lambda data: converse(Connection(SETTINGS, 0, NO_CHANNELS), data), wire_samples),
+    "api4": (lambda data: converse(Api4Connection(SETTINGS, 0), data), api4_samples),
     "channels": (
         lambda data: SideChannels(SETTINGS.engine_settings, NO_CHANNELS).receive(data),
         lambda: [STAT * 2 + puppet.frame("0" * 32, b"own")],

@@ -6,7 +6,7 @@ from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
 from brainforge.models.layers.encoders import SMALLEST_SIDE
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import CONTINUOUS, DISCRETE, make_behavior, make_model, sensor, shake, tensors
 
 
@@ -133,6 +133,6 @@ def test_the_classic_network_has_a_stream_for_each_sensor_and_few_biases():
 )
 def test_classic_control_decides_the_streams(actions, activation, streams):
     network = {"architecture": "classic", "memory": {"sequence_length": 4}}
-    bodies = Learner(make_behavior(network=network), actions).model.recurrent_bodies
+    bodies = Harness(make_behavior(network=network), actions).model.recurrent_bodies
     assert len(bodies) == streams
     assert bodies[0].encoder.encoders[0].links[1].links[0].activation.__name__ == activation

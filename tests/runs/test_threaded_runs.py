@@ -9,14 +9,14 @@ import yaml
 
 from brainforge.trainers.algorithms.ppo import PPO
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.learning.learner import Updater
+from brainforge.trainers.learning.learner import Learner
 from support.cli import call, read_board, scene
 from support.puppet import agent, vector
 from support.scripted import SMALL, latest, train
 
 
 def test_the_best_model_is_one_that_played_and_not_its_ruined_successor(tmp_path, monkeypatch):
-    may_end, update, finish = threading.Semaphore(0), PPO.update, Updater.finish
+    may_end, update, finish = threading.Semaphore(0), PPO.update, Learner.finish
 
     def slow_and_ruinous(self, block, moment):
         figures = update(self, block, moment)
@@ -31,7 +31,7 @@ def test_the_best_model_is_one_that_played_and_not_its_ruined_successor(tmp_path
         finish(self)
 
     monkeypatch.setattr(PPO, "update", slow_and_ruinous)
-    monkeypatch.setattr(Updater, "finish", let_finish)
+    monkeypatch.setattr(Learner, "finish", let_finish)
 
     def script(game):
         """The second buffer, which the first weights play, has the best episodes."""

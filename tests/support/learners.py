@@ -10,18 +10,18 @@ from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import NO_ROW
-from brainforge.trainers.data.rollout_buffer import Recorder
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from support.specs import HYBRID, make_brain, make_steps
 
 
-class Learner:
+class Harness:
     def __init__(self, behavior, actions=HYBRID, sensors=None):
         self.behavior, self.brain = behavior, make_brain(sensors, actions)
         self.model = LearningModel(self.brain.spec, behavior.network_settings, seed=0)
         self.algorithm = make_algorithm(self.model, behavior, 0, lambda path: self.demonstrations())
         self.policy = Policy(self.model, self.algorithm.actor, 0, self.algorithm.exploration)
         self.step = self.turn = 0
-        self.recorder = Recorder(100)
+        self.recorder = RolloutBuffer(100)
         self._random = np.random.default_rng(0)
 
     def play(self, episodes=3, length=6, agents=4, interrupted=False, reward=None):

@@ -8,7 +8,7 @@ from optuna.trial import TrialState
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.trainers.tools.sweep.folder import SweepFolder
 from brainforge.trainers.tools.sweep.space import Space
-from brainforge.trainers.tools.sweep.study import Ledger
+from brainforge.trainers.tools.sweep.study import Study
 
 
 def begin_with_good_trials(folder, step):
@@ -16,7 +16,7 @@ def begin_with_good_trials(folder, step):
     with chdir(folder):
         settings = load_settings(Path("c.yaml"), preset=PRESETS["ball"])
         with SweepFolder(settings.checkpoint_settings).open() as storage:
-            ledger = Ledger(storage, Space(settings, "ball"), settings.sweep)
+            ledger = Study(storage, Space(settings, "ball"), settings.sweep)
             ledger.begin(1, "ball", None)
             for trial in (ledger.ask() for _ in range(3)):
                 trial.report(9, step=step)

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from brainforge.trainers.acting.nan_guard import Quarantine, check_policy
+from brainforge.trainers.acting.nan_guard import NanGuard, check_policy
 from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.data.experience import take
-from brainforge.trainers.data.rollout_buffer import Episodes, Recorder
+from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Pool, Turn
@@ -16,11 +16,11 @@ from brainforge.unity_envs.steps import Brain, Steps
 from brainforge.unity_envs.wire.side_channels import GameStat
 
 
-class Seat(NamedTuple):
+class PolicySlot(NamedTuple):
     """Who plays a brain, and where its steps and figures go."""
 
     policy: Policy
-    recorder: Recorder
+    recorder: RolloutBuffer
     stats: Stats | None
 
 
@@ -30,7 +30,7 @@ class Host(Protocol):
     def meet(self, first: Steps) -> None:
         """Called with each brain's first steps, before any other call in their turn."""
 
-    def seat(self, brain: Brain) -> Seat: ...
+    def seat(self, brain: Brain) -> PolicySlot: ...
 
     def score(self, brain: Brain, episodes: Episodes) -> None: ...
 
@@ -39,8 +39,8 @@ class Collector:
     def __init__(self, pool: Pool, host: Host) -> None:
         self._pool, self._host = pool, host
         self._brains: set[Brain] = set()
-        self._seats: set[Seat] = set()
-        self._quarantine = Quarantine()
+        self._seats: set[PolicySlot] = set()
+        self._quarantine = NanGuard()
         self.turn, self.turns = Turn(), 0
         """The latest, and how many there have been."""
         self.game_seconds = self.acting_seconds = 0.0

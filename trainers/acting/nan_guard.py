@@ -62,7 +62,7 @@ class _Record:
     stretch: _Stretch = field(default_factory=_Stretch)
 
 
-class Quarantine:
+class NanGuard:
     def __init__(self) -> None:
         self._records: dict[str, _Record] = defaultdict(_Record)
 

@@ -25,7 +25,7 @@ class Decisions(NamedTuple):
     log_probs: np.ndarray
 
 
-class Turnout(NamedTuple):
+class PolicyOutput(NamedTuple):
     """What came of one call of the policy."""
 
     actions: Actions
@@ -91,13 +91,13 @@ class Policy:
         """Adopts the weights that the networks have now."""
         self.adopt([variable.numpy() for variable in self._variables])
 
-    def act(self, steps: Steps) -> Turnout:
+    def act(self, steps: Steps) -> PolicyOutput:
         self.model.senses.check(steps.observations)
         inputs = self._inputs(steps)
         sent, choices, log_probs, entropy, memories = self._decide(inputs, self._noise(steps.ids))
         for name, memory in memories.items():
             self._agents[name][self._agents.slots(steps.ids)] = memory
-        return Turnout(
+        return PolicyOutput(
             Actions(sent, choices.discrete), Decisions(inputs, choices, log_probs), entropy
         )
 

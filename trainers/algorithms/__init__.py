@@ -38,7 +38,7 @@ def make_algorithm(
     return build(Parts(model, behavior, actor, signals, seed))
 
 
-def begin_handover(algorithm: Algorithm) -> None:
+def begin_warmup(algorithm: Algorithm) -> None:
     """For an actor that is skilled already, beside a critic that is new."""
     if isinstance(algorithm, PPO | POCA):
         algorithm.rollouts.handover.begin()

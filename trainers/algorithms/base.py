@@ -8,7 +8,7 @@ import tensorflow as tf
 from brainforge.models.networks import Actor
 from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.data.replay_buffer import Replay
+from brainforge.trainers.data.replay_buffer import ReplayBuffer
 
 Figures = dict[str, Any]
 """Numbers or scalar tensors, by TensorBoard tag."""
@@ -30,7 +30,7 @@ class Algorithm(Protocol):
     def exploration(self) -> Exploration | None: ...
 
     @property
-    def replay(self) -> Replay | None: ...
+    def replay(self) -> ReplayBuffer | None: ...
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         """Learns from a block that ends at `moment`."""

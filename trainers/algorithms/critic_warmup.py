@@ -15,7 +15,7 @@ STILL_UPDATES = 5
 RAMP_UPDATES = 10
 
 
-class Handover:
+class CriticWarmup:
     """After `begin`, the actor holds still for some updates, then takes a growing share of each
     gradient step. A body that the critic shares counts as the actor's.
 

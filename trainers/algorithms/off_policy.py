@@ -17,7 +17,7 @@ from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
 from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.data.replay_buffer import Replay, Transitions
+from brainforge.trainers.data.replay_buffer import ReplayBuffer, Transitions
 from brainforge.trainers.optimization.schedules import scheduled
 from brainforge.trainers.rewards import Outcomes, Signals
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
@@ -88,7 +88,7 @@ class ReplayUpdates:
         self._model, self._signals, self._random = model, signals, np.random.default_rng(seed)
         self.exploration = _exploration(model, behavior)
         length = model.sequence_length
-        self.replay = Replay(settings.buffer_size, length)
+        self.replay = ReplayBuffer(settings.buffer_size, length)
         together = max(_FEWEST_STEPS_TOGETHER, _UPDATES_TOGETHER * settings.steps_per_update)
         self.block_steps = int(min(together, settings.buffer_size // 4))
         self._steps = GradientSteps(

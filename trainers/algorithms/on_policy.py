@@ -11,7 +11,7 @@ from brainforge.config.settings import OnPolicySettings
 from brainforge.models.inputs import Normalizer
 from brainforge.trainers.algorithms.advantages import age_values
 from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
-from brainforge.trainers.algorithms.critic_warmup import Handover
+from brainforge.trainers.algorithms.critic_warmup import CriticWarmup
 from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import (
     NO_ROW,
@@ -62,7 +62,7 @@ class Rollouts:
         self._model, self._signals, self._time_horizon = model, signals, behavior.time_horizon
         self._random = np.random.default_rng(seed)
         minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
-        self.handover = Handover(actor)
+        self.handover = CriticWarmup(actor)
         self._steps = [
             GradientSteps(step, minibatches)
             for step in (self.handover.restrain(steps[0]), *steps[1:])

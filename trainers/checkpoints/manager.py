@@ -21,14 +21,14 @@ from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
 from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.checkpoints.run_folder import RunFolder
-from brainforge.trainers.learning.best_model import Verdict
-from brainforge.trainers.learning.networks import Trainee
+from brainforge.trainers.learning.best_model import TrainingScore
+from brainforge.trainers.learning.networks import BehaviorNetworks
 
 logger = logging.getLogger(__name__)
 
 
-class Archive:
-    def __init__(self, run: RunFolder, trainee: Trainee) -> None:
+class CheckpointManager:
+    def __init__(self, run: RunFolder, trainee: BehaviorNetworks) -> None:
         self._run, self._brain, self._settings = run, trainee.brain, trainee.settings
         self._model, self._actor, self._replay = trainee.model, trainee.actor, trainee.kept_replay
         self._algorithm, self._cloning = trainee.algorithm, trainee.cloning
@@ -39,12 +39,12 @@ class Archive:
         """It waits here until the run saves anyway, since a better one often follows."""
         self._written_best: Checkpoint | None = None
 
-    def saved_best(self) -> Verdict | None:
+    def saved_best(self) -> TrainingScore | None:
         """That of a resumed run's best model."""
         if not (self._run.resumes and self.folder.best.exists()):
             return None
         try:
-            return Verdict(**Checkpoint.load(self.folder.best).state["verdict"])
+            return TrainingScore(**Checkpoint.load(self.folder.best).state["verdict"])
         except (DamagedCheckpoint, KeyError):
             logger.warning("%s is damaged, so the best model is sought anew.", self.folder.best)
             return None

@@ -8,16 +8,16 @@ from typing import Any
 from brainforge.config.json_policy.policy_file import is_policy_path
 from brainforge.models.onnx.importer import import_onnx
 from brainforge.models.target import copy_name
-from brainforge.trainers.algorithms import begin_handover
+from brainforge.trainers.algorithms import begin_warmup
 from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.run_folder import RunFolder, is_model_path
-from brainforge.trainers.learning.networks import Trainee
+from brainforge.trainers.learning.networks import BehaviorNetworks
 
 logger = logging.getLogger(__name__)
 
 
-def restore_weights(trainee: Trainee, folder: RunFolder) -> Checkpoint | None:
+def restore_weights(trainee: BehaviorNetworks, folder: RunFolder) -> Checkpoint | None:
     """From the file that the settings point to, if any. Returns it if it is the run's own."""
     name = trainee.brain.name
     if resumed := folder.take_resumed(name):
@@ -37,7 +37,7 @@ def restore_weights(trainee: Trainee, folder: RunFolder) -> Checkpoint | None:
     return None
 
 
-def _resume(trainee: Trainee, checkpoint: Checkpoint, source: Path, buffer: Path) -> None:
+def _resume(trainee: BehaviorNetworks, checkpoint: Checkpoint, source: Path, buffer: Path) -> None:
     """All of it or, only to play, the actor."""
     whole, replay = not trainee.only_plays, trainee.kept_replay
     checkpoint.check_fits(trainee.brain, trainee.settings.model_dump(mode="json"), source, whole)
@@ -49,22 +49,22 @@ def _resume(trainee: Trainee, checkpoint: Checkpoint, source: Path, buffer: Path
         logger.warning("%s is missing or damaged, so the buffer fills anew.", buffer)
 
 
-def _initialize(trainee: Trainee, source: Path) -> None:
+def _initialize(trainee: BehaviorNetworks, source: Path) -> None:
     name, algorithm = trainee.brain.name, trainee.algorithm
     if is_policy_path(source):  # The actor was built from it.
         logger.info("%s: starting from %s, which decides the actor's layers", name, source)
-        begin_handover(algorithm)
+        begin_warmup(algorithm)
     elif is_model_path(source):
         import_onnx(source, trainee.model, trainee.actor)
         logger.info("%s: starting from the actor in %s, with a new critic", name, source)
         if algorithm.replay is not None:
             logger.warning("%s may get worse until its new critics have caught up.", name)
-        begin_handover(algorithm)
+        begin_warmup(algorithm)
     else:
         _take_what_fits(trainee, Checkpoint.load(source), source)
 
 
-def _take_what_fits(trainee: Trainee, checkpoint: Checkpoint, source: Path) -> None:
+def _take_what_fits(trainee: BehaviorNetworks, checkpoint: Checkpoint, source: Path) -> None:
     """Another run's actor, which must fit, and as much of the rest as does."""
     name, variables = trainee.brain.name, trainee.algorithm.variables
     settings = trainee.settings.model_dump(mode="json")

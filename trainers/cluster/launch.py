@@ -12,12 +12,12 @@ from brainforge.trainers.cluster.connection import connected
 from brainforge.unity_envs.wire.custom_channels import CustomChannels
 
 if TYPE_CHECKING:
-    from brainforge.trainers.cluster.worker_group import Fleet
+    from brainforge.trainers.cluster.worker_group import WorkerGroup
 
 
 def find_cluster(
     settings: RunSettings, scene: str | None, side_channels: CustomChannels
-) -> Callable[[Path], AbstractContextManager["Fleet"]]:
+) -> Callable[[Path], AbstractContextManager["WorkerGroup"]]:
     """As `find_game`. Only the nodes look for the build, since the learner does not need it."""
     players = settings.env_settings
     if not (scene or players.env_path or players.gym):
@@ -30,11 +30,11 @@ def find_cluster(
             "Leave out side_channels or ray_address."
         )
     require("ray", "ray")
-    from brainforge.trainers.cluster.worker_group import Fleet
+    from brainforge.trainers.cluster.worker_group import WorkerGroup
 
     @contextmanager
-    def open_fleet(logs: Path) -> Iterator[Fleet]:
-        with connected(str(players.ray_address)), Fleet(settings, scene, logs) as fleet:
+    def open_fleet(logs: Path) -> Iterator[WorkerGroup]:
+        with connected(str(players.ray_address)), WorkerGroup(settings, scene, logs) as fleet:
             yield fleet
 
     return open_fleet

@@ -1,4 +1,4 @@
-"""What the learner and a collector send each other. Each `Orders` is answered by one `Shipment`."""
+"""The messages between the learner and a rollout worker."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Role(NamedTuple):
     policy: PolicyCopy | None  # None if the collector has this version
 
 
-class Orders(NamedTuple):
+class WorkerRequest(NamedTuple):
     number: int
     players: int
     parameters: Mapping[str, Sampler] | None  # None if they are unchanged
@@ -51,7 +51,7 @@ class Orders(NamedTuple):
     roles: dict[BrainKey, Role]
 
 
-class Parcel(NamedTuple):
+class RolloutFragment(NamedTuple):
     """What one seat has played since the last shipment."""
 
     block: Experience
@@ -60,9 +60,9 @@ class Parcel(NamedTuple):
 
 
 @dataclass
-class Shipment:
+class WorkerResult:
     resets: int = 0  # that were carried out before its episodes ended
-    parcels: dict[int, Parcel] = field(default_factory=dict)  # by seat
+    parcels: dict[int, RolloutFragment] = field(default_factory=dict)  # by seat
     episodes: dict[BrainKey, Episodes] = field(default_factory=dict)
     stats: list[GameStat] = field(default_factory=list)
     log: list[tuple[int, str]] = field(default_factory=list)

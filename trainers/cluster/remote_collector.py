@@ -10,16 +10,16 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.json_policy.importer import ImportedModel
-from brainforge.trainers.acting.collector import Host, Seat
+from brainforge.trainers.acting.collector import Host, PolicySlot
 from brainforge.trainers.acting.policy import Policy
-from brainforge.trainers.cluster.messages import BrainKey, PolicyCopy, Role, Shipment
+from brainforge.trainers.cluster.messages import BrainKey, PolicyCopy, Role, WorkerResult
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Brain
 from brainforge.unity_envs.wire.side_channels import Aggregation, GameStat
 
 if TYPE_CHECKING:  # Ray is an extra.
-    from brainforge.trainers.cluster.worker_group import Fleet, Link
+    from brainforge.trainers.cluster.worker_group import Link, WorkerGroup
 
 _BLOCKS_AHEAD = 0.5  # that all collectors together may play while the learner takes nothing in
 
@@ -33,11 +33,11 @@ class _Known:
     agents: dict[int, np.ndarray] = field(default_factory=dict)  # in an episode, by seat
 
 
-class Dispatcher:
-    def __init__(self, fleet: "Fleet", host: Host, settings: RunSettings) -> None:
+class RemoteCollector:
+    def __init__(self, fleet: "WorkerGroup", host: Host, settings: RunSettings) -> None:
         self._fleet, self._host, self._settings = fleet, host, settings
         self._brains: dict[BrainKey, Brain] = {}
-        self._seats: list[Seat] = []
+        self._seats: list[PolicySlot] = []
         self._known: dict[int, _Known] = {}  # by serial
         self._copies: dict[int, PolicyCopy] = {}  # the latest, by seat
         self.turn, self.turns = Turn(), 0
@@ -72,7 +72,7 @@ class Dispatcher:
                 self._introduce(link, shipment.introduction)
         return stats
 
-    def _take_in(self, known: _Known, shipment: Shipment) -> None:
+    def _take_in(self, known: _Known, shipment: WorkerResult) -> None:
         for number, (block, going_on, entropy) in shipment.parcels.items():
             seat = self._seats[number]
             seat.recorder.extend(block, going_on)

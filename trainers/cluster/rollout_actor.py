@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, TorchSettings
-from brainforge.trainers.cluster.messages import Orders, Shipment
+from brainforge.trainers.cluster.messages import WorkerRequest, WorkerResult
 from brainforge.trainers.cluster.nodes import check_release
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.games import find_game
@@ -30,10 +30,10 @@ class Mailbox:
     """The playing thread's end of the line."""
 
     def __init__(self) -> None:
-        self.orders: SimpleQueue[Orders | None] = SimpleQueue()
-        self.shipments: SimpleQueue[Shipment | None] = SimpleQueue()
+        self.orders: SimpleQueue[WorkerRequest | None] = SimpleQueue()
+        self.shipments: SimpleQueue[WorkerResult | None] = SimpleQueue()
 
-    def take_orders(self, wait: bool) -> Orders | None:
+    def take_orders(self, wait: bool) -> WorkerRequest | None:
         with suppress(Empty):
             if orders := self.orders.get(wait):
                 return orders
@@ -41,18 +41,18 @@ class Mailbox:
         return None
 
 
-class Outpost:
+class RolloutActor:
     def __init__(self) -> None:
         self._mailbox = Mailbox()
         self._game: Future[None] | None = None
-        self._answered: tuple[int, Shipment] | None = None
+        self._answered: tuple[int, WorkerResult] | None = None
         self._log: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logging.getLogger("brainforge").addHandler(QueueHandler(self._log))
         logging.getLogger("brainforge").setLevel(logging.INFO)
 
     def begin(
         self, settings: RunSettings, scene: str | None, logs: Path, serial: int, release: str
-    ) -> Shipment:
+    ) -> WorkerResult:
         """Starts the players. `serial` is one that no other collector of the run has had."""
         check_release(release)
         if not self._game:  # Ray repeats a call whose answer was lost.
@@ -62,9 +62,9 @@ class Outpost:
             (logs := logs / f"collector-{serial}").mkdir(exist_ok=True)
             seeds = [settings.env_settings.seed, serial]
             self._game = ThreadPoolExecutor(1).submit(self._play, open_game(logs), seeds)
-        return Shipment()
+        return WorkerResult()
 
-    def exchange(self, orders: Orders) -> Shipment | None:
+    def exchange(self, orders: WorkerRequest) -> WorkerResult | None:
         """None if Ray has restarted this actor, which must then `begin` again."""
         if not self._game:
             return None
@@ -90,8 +90,8 @@ class Outpost:
             with pool, suppress(Dismissed):
                 # One thread and no GPU: batches are small, and the players need the cores.
                 load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
-                from brainforge.trainers.cluster.rollout_worker import Deputy
+                from brainforge.trainers.cluster.rollout_worker import RolloutWorker
 
-                Deputy(pool, self._mailbox, seeds).play()
+                RolloutWorker(pool, self._mailbox, seeds).play()
         finally:
             self._mailbox.shipments.put(None)

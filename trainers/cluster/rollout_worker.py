@@ -6,13 +6,19 @@ from collections import defaultdict
 import numpy as np
 
 from brainforge.config.plugins import trusting
-from brainforge.trainers.acting.collector import Collector, Seat
+from brainforge.trainers.acting.collector import Collector, PolicySlot
 from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.checkpoints.rebuild import make_model
-from brainforge.trainers.cluster.messages import BrainKey, Parcel, PolicyCopy, Role, Shipment
+from brainforge.trainers.cluster.messages import (
+    BrainKey,
+    PolicyCopy,
+    Role,
+    RolloutFragment,
+    WorkerResult,
+)
 from brainforge.trainers.cluster.rollout_actor import Mailbox
-from brainforge.trainers.data.rollout_buffer import Episodes, Recorder
+from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Pool, Turn
@@ -24,11 +30,11 @@ _SHIP_AT_SHARE = 0.25  # of the allowance, so that the rest covers the way there
 _FEWEST_STEPS_AHEAD = 16  # for each agent, however small the learner's blocks are
 
 
-class Deputy:
+class RolloutWorker:
     def __init__(self, pool: Pool, mailbox: Mailbox, seeds: list[int]) -> None:
         self._pool, self._mailbox, self._random = pool, mailbox, np.random.default_rng(seeds)
         self._collector = Collector(pool, self)
-        self._seats: dict[int, Seat] = {}
+        self._seats: dict[int, PolicySlot] = {}
         self._roles: dict[BrainKey, Role] = {}
         self._episodes: dict[BrainKey, list[Episodes]] = defaultdict(list)
         self._stats: list[GameStat] = []
@@ -54,7 +60,7 @@ class Deputy:
             self._ship(introduction=self._collector.turn)
             self._obey(wait=True)
 
-    def seat(self, brain: Brain) -> Seat:
+    def seat(self, brain: Brain) -> PolicySlot:
         return self._seats[self._roles[brain.key].seat]
 
     def score(self, brain: Brain, episodes: Episodes) -> None:
@@ -90,7 +96,7 @@ class Deputy:
                 policy.adopt(copy.weights)
                 policy.version, policy.exploration = copy.version, copy.exploration
 
-    def _build(self, copy: PolicyCopy, allowance: int | None) -> Seat:
+    def _build(self, copy: PolicyCopy, allowance: int | None) -> PolicySlot:
         with trusting():  # The learner runs this code too.
             model = make_model(copy.spec, copy.network, 0, copy.imported)
             actor = actor_for(model, copy.hyperparameters)
@@ -99,7 +105,9 @@ class Deputy:
                     model.body(name.removesuffix(".body"))
         seed = int(self._random.integers(2**31))
         policy = Policy(model, actor, seed, copy.exploration, has_own_weights=True)
-        return Seat(policy, Recorder(allowance or 0), None if allowance is None else Stats())
+        return PolicySlot(
+            policy, RolloutBuffer(allowance or 0), None if allowance is None else Stats()
+        )
 
     def _ship(self, introduction: Turn | None = None) -> None:
         parcels = {
@@ -114,16 +122,18 @@ class Deputy:
             for key, ended in self._episodes.items()
         }
         self._mailbox.shipments.put(
-            Shipment(self._resets, parcels, episodes, self._stats, introduction=introduction)
+            WorkerResult(self._resets, parcels, episodes, self._stats, introduction=introduction)
         )
         self._episodes.clear()
         self._stats, self._owes_shipment, self._shipped_at = [], False, time.monotonic()
 
 
-def _pack(seat: Seat) -> Parcel:
+def _pack(seat: PolicySlot) -> RolloutFragment:
     block = seat.recorder.take_block()
     if seat.stats:
-        return Parcel(block, seat.recorder.carried_from, seat.stats.summarize()[0].get(ENTROPY))
+        return RolloutFragment(
+            block, seat.recorder.carried_from, seat.stats.summarize()[0].get(ENTROPY)
+        )
     # An opponent's steps are only counted.
     blind = block.inputs._replace(observations=(), memories={})
-    return Parcel(block._replace(inputs=blind), seat.recorder.carried_from, None)
+    return RolloutFragment(block._replace(inputs=blind), seat.recorder.carried_from, None)

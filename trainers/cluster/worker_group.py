@@ -19,9 +19,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.trainers.acting.nan_guard import Diverged
-from brainforge.trainers.cluster.messages import BrainKey, Orders, Role, Shipment
+from brainforge.trainers.cluster.messages import BrainKey, Role, WorkerRequest, WorkerResult
 from brainforge.trainers.cluster.nodes import Node, living_nodes
-from brainforge.trainers.cluster.rollout_actor import GameClosed, Outpost
+from brainforge.trainers.cluster.rollout_actor import GameClosed, RolloutActor
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class Link:
     has_begun: bool = False
 
 
-class Fleet:
+class WorkerGroup:
     """Stands in for a `Pool`. Use it in `with`, inside `connected`."""
 
     def __init__(self, settings: RunSettings, scene: str | None, logs: Path) -> None:
@@ -123,10 +123,10 @@ class Fleet:
 
     def send(self, link: Link, roles: dict[BrainKey, Role]) -> None:
         changed = None if link.parameters is self._parameters else self._parameters
-        orders = Orders(next(self._numbers), link.players, changed, self.resets, roles)
+        orders = WorkerRequest(next(self._numbers), link.players, changed, self.resets, roles)
         link.parameters, link.answer = self._parameters, link.actor.exchange.remote(orders)
 
-    def receive(self) -> list[tuple[Link, Shipment]]:
+    def receive(self) -> list[tuple[Link, WorkerResult]]:
         """Returns as soon as there are shipments, or empty-handed after a moment."""
         if time.monotonic() - self._surveyed_at > _SURVEY_SECONDS:
             self._survey()
@@ -140,7 +140,7 @@ class Fleet:
         shipments = [(awaited[answer], self._open(awaited[answer])) for answer in ready]
         return [(link, shipment) for link, shipment in shipments if shipment]
 
-    def _open(self, link: Link) -> Shipment | None:
+    def _open(self, link: Link) -> WorkerResult | None:
         answer, link.answer = link.answer, None
         if not answer:  # Its node has just been given up.
             return None
@@ -211,7 +211,7 @@ class Fleet:
     def _start_actor(self, node: Node) -> Any:
         # It claims no CPU, or a busy cluster would leave it waiting while the run looks healthy.
         return (
-            ray.remote(Outpost)
+            ray.remote(RolloutActor)
             .options(
                 num_cpus=0,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False),

@@ -33,7 +33,7 @@ class _Rows(NamedTuple):
     ages: np.ndarray
 
 
-class Replay:
+class ReplayBuffer:
     """Links point forward in time, so overwriting the oldest rows leaves none dangling."""
 
     def __init__(self, capacity: int, length: int) -> None:

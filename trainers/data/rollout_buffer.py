@@ -43,7 +43,7 @@ class _Rows(NamedTuple):
     versions: np.ndarray
 
 
-class Recorder:
+class RolloutBuffer:
     """
     recorder.add(steps, decisions, turn)
     if recorder.pending_steps > 1000:

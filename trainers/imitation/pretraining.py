@@ -8,14 +8,14 @@ import numpy as np
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
-from brainforge.models.inputs import Normalizer, Senses
+from brainforge.models.inputs import Normalizer, ObservationPreprocessor
 from brainforge.models.layers.heads import ClippedHead
-from brainforge.trainers.algorithms import begin_handover
+from brainforge.trainers.algorithms import begin_warmup
 from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.imitation.cloning import Cloning
 from brainforge.trainers.learning.curriculum import Curriculum
-from brainforge.trainers.learning.networks import Trainee
+from brainforge.trainers.learning.networks import BehaviorNetworks
 from brainforge.trainers.learning.teams import Teams
 from brainforge.trainers.metrics.console import Console
 from brainforge.trainers.trainer import Run, Trainer
@@ -42,13 +42,13 @@ def fit_all(brains: list[Brain], settings: RunSettings, folder: RunFolder, stop:
         _fit_normalizers(trainee.model.senses, trainee.cloning.demonstrations)
         _fit(trainee, trainee.cloning, stop)
         _narrow(trainee.actor.head)
-        begin_handover(trainee.algorithm)
+        begin_warmup(trainee.algorithm)
         folder.begin()
         trainer.begin()
         trainer.stop_learning()
 
 
-def _fit(trainee: Trainee, cloning: Cloning, stop: Event) -> None:
+def _fit(trainee: BehaviorNetworks, cloning: Cloning, stop: Event) -> None:
     """Leaves the actor with the weights of the round that did best on the held-out tenth."""
     name, actor = trainee.brain.name, trainee.actor
     training, held_out = split(cloning.sequences)
@@ -88,7 +88,7 @@ def split(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.setdiff1d(sequences, held_out), held_out
 
 
-def _fit_normalizers(senses: Senses, demonstrations: Demonstrations) -> None:
+def _fit_normalizers(senses: ObservationPreprocessor, demonstrations: Demonstrations) -> None:
     """One that has seen samples, in the run that this one starts from, stays as it is."""
     for scaler, column in zip(senses.scalers, demonstrations.inputs.observations, strict=True):
         if isinstance(scaler, Normalizer) and not scaler.moments.numpy().any():

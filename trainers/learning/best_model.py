@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from brainforge.config.settings import BehaviorSettings
-from brainforge.trainers.data.rollout_buffer import Episodes, Recorder
+from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
 from brainforge.trainers.learning.curriculum import Curriculum
 
 _SPACING = 0.01  # of the steps so far, between two verdicts: each may copy all weights
 _IMBALANCE = 0.2
 
 
-class Verdict(NamedTuple):
+class TrainingScore(NamedTuple):
     step: int
     reward: float  # an episode's mean, with its group's
     elo: float | None
@@ -34,14 +34,14 @@ class _Mark(NamedTuple):
     totals: np.ndarray  # episodes, their reward, groups' episodes, their group reward
 
 
-class Judge:
+class BestModelTracker:
     def __init__(
         self,
         settings: BehaviorSettings,
-        recorder: Recorder,
+        recorder: RolloutBuffer,
         curriculum: Curriculum,
         step: int,
-        best: Verdict | None,
+        best: TrainingScore | None,
     ) -> None:
         """`best` is a resumed run's."""
         self.best = best
@@ -59,7 +59,7 @@ class Judge:
         whole = episodes.group_returns
         self._totals += len(episodes.rewards), episodes.rewards.sum(), len(whole), whole.sum()
 
-    def new_best(self, step: int, elo: float | None, is_last: bool = False) -> Verdict | None:
+    def new_best(self, step: int, elo: float | None, is_last: bool = False) -> TrainingScore | None:
         """The verdict on the present weights, if one is due and they are the best yet."""
         if self._curriculum.lessons != self._judged_lessons:
             self._begin_lesson(step)
@@ -74,7 +74,9 @@ class Judge:
         del self._marks[: start or 0]
         episodes, reward, groups, group_reward = (self._totals - self._marks[0].totals).tolist()
         mean = reward / episodes + group_reward / max(groups, 1)
-        verdict = Verdict(step, mean, elo, int(episodes), self._judged_lessons, start is not None)
+        verdict = TrainingScore(
+            step, mean, elo, int(episodes), self._judged_lessons, start is not None
+        )
         self._consider_stopping(verdict)
         if self.best and _are_comparable(self.best, verdict) and verdict.score < self.best.score:
             return None
@@ -84,7 +86,7 @@ class Judge:
     def _begin_lesson(self, step: int) -> None:
         self._judged_lessons = dict(self._curriculum.lessons)
         self._marks = [self._mark(step)]
-        self._plateau = Verdict(step, -np.inf, None, 0, self._judged_lessons)
+        self._plateau = TrainingScore(step, -np.inf, None, 0, self._judged_lessons)
 
     def _start_of_window(self) -> int | None:
         """The latest mark since which enough episodes have ended, and a fair choice of them.
@@ -99,7 +101,7 @@ class Judge:
                 return index
         return None
 
-    def _consider_stopping(self, verdict: Verdict) -> None:
+    def _consider_stopping(self, verdict: TrainingScore) -> None:
         settings = self._settings
         if not self._curriculum.is_in_last_lessons:
             return
@@ -114,6 +116,6 @@ class Judge:
         return _Mark(step, self._recorder.unfinished_steps, self._totals.copy())
 
 
-def _are_comparable(old: Verdict, new: Verdict) -> bool:
+def _are_comparable(old: TrainingScore, new: TrainingScore) -> bool:
     is_same_measure = (old.elo is None) == (new.elo is None)
     return old.is_sound and old.lessons == new.lessons and is_same_measure

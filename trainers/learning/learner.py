@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brainforge.config.settings import BehaviorSettings
-from brainforge.trainers.acting.collector import Seat
+from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.algorithms.base import Algorithm, Figures, Moment
 from brainforge.trainers.algorithms.lag import LagCorrection
 from brainforge.trainers.checkpoints.status import Timers
@@ -27,7 +27,7 @@ class _Outcome(NamedTuple):
     seconds: float
 
 
-class Updater:
+class Learner:
     """
     if updater.is_due():
         updater.finish()
@@ -41,7 +41,7 @@ class Updater:
         self,
         algorithm: Algorithm,
         cloning: Cloning | None,
-        seat: Seat,
+        seat: PolicySlot,
         settings: BehaviorSettings,
         timers: Timers,
         most_lag: int,

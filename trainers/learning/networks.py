@@ -31,7 +31,7 @@ class Seeds(NamedTuple):
         return cls(*sequence.generate_state(len(cls._fields)).tolist())
 
 
-class Trainee:
+class BehaviorNetworks:
     """Its weights are new ones, until `restore_weights` gives it others."""
 
     def __init__(self, brain: Brain, run: RunSettings, folder: RunFolder) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from brainforge.config.settings import SelfPlaySettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.trainers.acting.collector import Seat
+from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.policy import Policy
-from brainforge.trainers.data.rollout_buffer import Recorder
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 
 LATEST = -1  # in place of a snapshot's number: the policy as it was at the last swap
 _OPPONENT_BLOCK = 1024
@@ -37,7 +37,7 @@ class Opponent:
     def __init__(self, model: LearningModel, actor: Actor, seed: int) -> None:
         self.snapshot = LATEST
         policy = Policy(model, actor, seed, has_own_weights=True, only_plays=True)
-        self.seat = Seat(policy, Recorder(_OPPONENT_BLOCK), None)
+        self.seat = PolicySlot(policy, RolloutBuffer(_OPPONENT_BLOCK), None)
 
 
 class SelfPlay:

@@ -10,7 +10,7 @@ from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import PLAYER_SHIFT
 
 
-class Sighting(NamedTuple):
+class BehaviorInfo(NamedTuple):
     """All that the fitter may know of a behaviour."""
 
     spec: BehaviorSpec
@@ -29,7 +29,7 @@ class _Count:
     has_groups: bool = False
 
 
-class Census:
+class BehaviorCounter:
     def __init__(self, players: int) -> None:
         self._players = players
         self._specs: dict[str, BehaviorSpec] = {}
@@ -49,11 +49,11 @@ class Census:
             by_player = Counter(id_ >> PLAYER_SHIFT for id_ in count.live)
             count.most_in_a_player = max([count.most_in_a_player, *by_player.values()])
 
-    def sighting(self, name: str) -> Sighting:
+    def sighting(self, name: str) -> BehaviorInfo:
         count, counts = self._counts[name], self._counts.values()
         teams = [frozenset(other.teams) for other in counts]
         has_uneven_sides = all(len(own) == 1 for own in teams) and len(set(teams)) > 1
-        return Sighting(
+        return BehaviorInfo(
             self._specs[name],
             count.most_in_a_player * self._players,
             tuple(sorted(count.teams)),

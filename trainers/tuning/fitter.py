@@ -9,7 +9,7 @@ from typing import Any
 
 from mlagents_envs.base_env import BehaviorSpec
 
-from brainforge.trainers.tuning.behavior_counter import Sighting
+from brainforge.trainers.tuning.behavior_counter import BehaviorInfo
 
 _STEPS_PER_AGENT = 128  # in a buffer, so that advantages look well ahead
 _FEWEST_UPDATES = 80
@@ -17,7 +17,7 @@ _SMALL_BUDGET = 100_000
 _AMPLE_BUDGET = 500_000
 
 
-def fit(seen: Sighting, max_steps: int | None = None, replays: bool = False) -> dict[str, Any]:
+def fit(seen: BehaviorInfo, max_steps: int | None = None, replays: bool = False) -> dict[str, Any]:
     """A behaviour's section of a configuration. `max_steps` is the user's budget, if any.
 
     `replays` says that the user has chosen an algorithm that learns from replay.
@@ -47,7 +47,7 @@ def fit(seen: Sighting, max_steps: int | None = None, replays: bool = False) -> 
     return fitted
 
 
-def _hyperparameters(seen: Sighting, max_steps: int) -> dict[str, Any]:
+def _hyperparameters(seen: BehaviorInfo, max_steps: int) -> dict[str, Any]:
     continuous, branches = seen.spec.action_spec
     is_large = _is_large(seen.spec)
     is_heavy = is_large or any(len(sensor.shape) > 1 for sensor in seen.spec.observation_specs)

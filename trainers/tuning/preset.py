@@ -7,7 +7,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import OffPolicySettings, RunSettings
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.checkpoints.run_folder import RunFolder
-from brainforge.trainers.tuning.behavior_counter import Census
+from brainforge.trainers.tuning.behavior_counter import BehaviorCounter
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.unity_envs.pool import Turn
 
@@ -33,7 +33,7 @@ class TunedPreset:
         # Once only: a second fit could differ from the network that was saved.
         if not self._settings.preset or name in self._folder.fits:
             return
-        census = Census(self._players)
+        census = BehaviorCounter(self._players)
         census.note(turn)
         seen = census.sighting(name)
         first = self._settings.written.lay_over(name, fit(seen))

@@ -9,7 +9,7 @@ from pathlib import Path
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
-from brainforge.unity_envs.players.manager import Lineup
+from brainforge.unity_envs.players.manager import PlayerManager
 from brainforge.unity_envs.players.player import Player, Terms
 from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.rounds import Rounds
@@ -42,7 +42,7 @@ class EnvPool(Pool):
         self.players = settings.env_settings.players_at_start
         self._terms = Terms(settings, link or linker(()), Rounds(first_round), {})
         self._server = Server()
-        self._lineup = Lineup(self._server, self._terms, command, logs)
+        self._lineup = PlayerManager(self._server, self._terms, command, logs)
         self._brains: dict[Brain, Brain] = {}  # each player's own to the one that all share
         self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
         self._checked_at = time.monotonic()

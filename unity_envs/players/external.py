@@ -6,7 +6,7 @@ from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players.player import NO_DECISIONS_CURE, Player, Terms
-from brainforge.unity_envs.wire.connection import Dialogue, Heard, Stranger
+from brainforge.unity_envs.wire.connection import Connection, Heard, ProtocolError
 from brainforge.unity_envs.wire.server import Call
 
 logger = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ HANDOVER_SECONDS = 2.0
 """A player that is silent for so long, while another waits on its port, is taken to be dead."""
 
 
-class Guest(Player):
+class ExternalPlayer(Player):
     """Its port stays open for the whole run, for whichever player dials it next."""
 
     def __init__(self, index: int, port: int, terms: Terms) -> None:
@@ -72,7 +72,7 @@ class Guest(Player):
     def _is_greeting(self, call: Call) -> bool:
         try:
             self._begin_dialogue(call)
-        except (Stranger, DecodeError, UserError):
+        except (ProtocolError, DecodeError, UserError):
             return False
         return True
 
@@ -114,7 +114,7 @@ class Guest(Player):
         self.dismiss(self._heir)
 
 
-class SoleGuest(Guest):
+class SoleExternalPlayer(ExternalPlayer):
     """The Editor, unless a build dials the base port first."""
 
     _is_editor = True
@@ -136,7 +136,7 @@ class SoleGuest(Guest):
     def _on_connection(self) -> None:
         # In ML-Agents 0.4 the Editor and builds share a port.
         is_on_base_port = self.port == self._terms.settings.env_settings.base_port
-        if is_on_base_port and isinstance(self._dialogue, Dialogue):
+        if is_on_base_port and isinstance(self._dialogue, Connection):
             self._is_editor = False
         super()._on_connection()
 

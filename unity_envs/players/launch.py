@@ -13,7 +13,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.players.watchdog import (
     OWN_GROUP,
-    Guardian,
+    Watchdog,
     kill_with_descendants,
     with_descendants,
 )
@@ -84,7 +84,7 @@ class PlayerProcess:
         index: int,
         port: int,
         logs: Path,
-        guardian: Guardian,
+        guardian: Watchdog,
         is_first: bool,
     ) -> None:
         engine, extra = settings.engine_settings, settings.env_settings.env_args or []

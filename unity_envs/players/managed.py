@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 QUIT_SECONDS = 5.0
 
 
-class Build(Player):
+class ManagedPlayer(Player):
     def __init__(
         self, index: int, port: int, terms: Terms, launch: Callable[[], PlayerProcess]
     ) -> None:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players import managed
-from brainforge.unity_envs.players.external import Guest, SoleGuest
+from brainforge.unity_envs.players.external import ExternalPlayer, SoleExternalPlayer
 from brainforge.unity_envs.players.launch import PlayerProcess
-from brainforge.unity_envs.players.managed import Build
+from brainforge.unity_envs.players.managed import ManagedPlayer
 from brainforge.unity_envs.players.player import Player, Terms
-from brainforge.unity_envs.players.watchdog import Guardian
+from brainforge.unity_envs.players.watchdog import Watchdog
 from brainforge.unity_envs.wire.server import Server
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ EDITOR_PORT, API4_EDITOR_PORT = 5004, 5005
 _GUEST_QUIT_SECONDS = 1.0
 
 
-class Lineup:
+class PlayerManager:
     """Of builds if there is a `command`, and else of guests."""
 
     def __init__(
@@ -30,11 +30,11 @@ class Lineup:
     ) -> None:
         self._server, self._terms, self._command, self._logs = server, terms, command, logs
         self._settings = terms.settings.env_settings
-        self._guardian: Guardian | None = None
+        self._guardian: Watchdog | None = None
         self._ports: list[int] = []  # by index; one stays open when its player is retired
-        self._builds: list[Build] = []
-        self._guests: list[Guest] = []
-        self.leaving: list[Build] = []
+        self._builds: list[ManagedPlayer] = []
+        self._guests: list[ExternalPlayer] = []
+        self.leaving: list[ManagedPlayer] = []
         self.player_at: dict[int, Player] = {}  # by port
 
     @property
@@ -70,19 +70,21 @@ class Lineup:
 
     def _start_build(self, index: int, port: int) -> None:
         assert self._command, "Only builds can be started."
-        self._guardian = self._guardian or Guardian()
+        self._guardian = self._guardian or Watchdog()
         launch = partial(
             PlayerProcess,
             *(self._command, self._terms.settings, index, port, self._logs, self._guardian),
             is_first=self._terms.rounds.first == index == 0,
         )
-        self._builds.append(Build(index, port, self._terms, launch))
+        self._builds.append(ManagedPlayer(index, port, self._terms, launch))
         self.player_at[port] = self._builds[-1]
 
     def _await_guests(self, count: int) -> None:
         host = self._settings.listen
         self._open_ports(count, host)
-        self._guests = [Guest(index, port, self._terms) for index, port in enumerate(self._ports)]
+        self._guests = [
+            ExternalPlayer(index, port, self._terms) for index, port in enumerate(self._ports)
+        ]
         self.player_at = {guest.port: guest for guest in self._guests}
         if host and not ip_address(host).is_loopback:
             logger.warning(
@@ -99,7 +101,7 @@ class Lineup:
         return ", ".join(str(guest.port) for guest in self._guests)
 
     def _await_editor(self) -> None:
-        editor = SoleGuest(0, self._server.listen(EDITOR_PORT), self._terms)
+        editor = SoleExternalPlayer(0, self._server.listen(EDITOR_PORT), self._terms)
         self._guests, self.player_at = [editor], {editor.port: editor}
         spares = {API4_EDITOR_PORT: "ML-Agents 0.4"}
         if self._settings.base_port not in (0, EDITOR_PORT):

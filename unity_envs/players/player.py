@@ -11,8 +11,8 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
-from brainforge.unity_envs.wire.api4.connection import Api4Dialogue
-from brainforge.unity_envs.wire.connection import FAREWELL, Dialogue, Heard, Stranger
+from brainforge.unity_envs.wire.api4.connection import Api4Connection
+from brainforge.unity_envs.wire.connection import FAREWELL, Connection, Heard, ProtocolError
 from brainforge.unity_envs.wire.server import MAX_MESSAGE_BYTES, Call
 from brainforge.unity_envs.wire.side_channels import Link
 
@@ -73,7 +73,7 @@ class Player(ABC):
         return "The player" if is_alone else f"Player {self.index}"
 
     def _await_connection(self) -> None:
-        self._dialogue: Dialogue | Api4Dialogue | None = None
+        self._dialogue: Connection | Api4Connection | None = None
         self._call: Call | None = None
         self._silence = 0.0
         self.wants_reset = self._is_dismissed = self.has_lost_request = False
@@ -93,7 +93,7 @@ class Player(ABC):
             self._call = call
             try:
                 return self._understand(call)
-            except Stranger:
+            except ProtocolError:
                 self._call = None
             except DecodeError as error:
                 raise UserError(
@@ -119,22 +119,22 @@ class Player(ABC):
             self.has_played, self._silence, self.has_lost_request = True, 0.0, False
         return heard
 
-    def _hear_in(self, dialogue: Dialogue | Api4Dialogue, call: Call) -> Heard:
+    def _hear_in(self, dialogue: Connection | Api4Connection, call: Call) -> Heard:
         if call.method != dialogue.method:
-            raise Stranger
+            raise ProtocolError
         return dialogue.hear(call.request, self.round << PLAYER_SHIFT)
 
-    def _begin_dialogue(self, call: Call) -> tuple[Dialogue | Api4Dialogue, Heard]:
+    def _begin_dialogue(self, call: Call) -> tuple[Connection | Api4Connection, Heard]:
         settings = self._terms.settings
         # A replacement gets a new seed, or it would play the same episodes again.
         seed = (settings.env_settings.seed + self.round) % 2**31
-        dialogue: Dialogue | Api4Dialogue
-        if call.method != Api4Dialogue.method:
-            dialogue = Dialogue(settings, seed, self._custom)
+        dialogue: Connection | Api4Connection
+        if call.method != Api4Connection.method:
+            dialogue = Connection(settings, seed, self._custom)
         elif self._custom.channels:
             raise UserError("Games made with ML-Agents 0.4 have no side channels. Leave them out.")
         else:
-            dialogue = Api4Dialogue(settings, seed)
+            dialogue = Api4Connection(settings, seed)
         return dialogue, self._hear_in(dialogue, call)
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> None:

@@ -19,7 +19,7 @@ OWN_GROUP: dict[str, Any] = {
 """Options of `Popen` that keep a process out of reach of what is sent to ours, such as Ctrl-C."""
 
 
-class Guardian:
+class Watchdog:
     def __init__(self) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],

@@ -27,11 +27,11 @@ class Heard:
     closing: bool = False
 
 
-class Stranger(Exception):
+class ProtocolError(Exception):
     """A request has no place in the conversation, so it comes from another program."""
 
 
-class Dialogue:
+class Connection:
     """Each `hear` is followed by one `reply`."""
 
     method = METHOD.encode()
@@ -54,7 +54,7 @@ class Dialogue:
         body = message.request
         hello = body.hello if body.HasField("hello") else None
         if bool(hello and hello.api_version) != (self._requests == 0):
-            raise Stranger
+            raise ProtocolError
         if message.header.status != GO_ON:
             return Heard(closing=True)
         self._requests += 1

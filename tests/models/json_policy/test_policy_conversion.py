@@ -14,7 +14,7 @@ from brainforge.models.json_policy.importer import ImportedModel
 from brainforge.models.layers.heads import DeterministicHead, SquashedHead
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
-from support.learners import Learner
+from support.learners import Harness
 from support.policies import READERS, as_file, make_policy, read_with
 from support.specs import (
     CONTINUOUS,
@@ -151,7 +151,7 @@ def test_training_moves_the_weights_but_not_the_scale_and_the_critic_keeps_its_s
         BehaviorSpec(SENSORS, HYBRID), behavior.network_settings, 0, as_file(document)
     )
     ppo = make_algorithm(model, behavior, 0, None)
-    ppo.update(Learner(behavior, HYBRID, SENSORS).play(), Moment(72, 0.0))
+    ppo.update(Harness(behavior, HYBRID, SENSORS).play(), Moment(72, 0.0))
 
     content = exported(model, ppo.actor)
     trained = json.loads(content)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.acting.nan_guard import Quarantine
+from brainforge.trainers.acting.nan_guard import NanGuard
 from brainforge.unity_envs.steps import PLAYER_SHIFT
 from support.specs import CONTINUOUS, make_brain, make_steps, sensor
 
@@ -24,15 +24,15 @@ def play_episode(quarantine, values):
 
 
 def test_only_the_bad_rows_are_marked_and_only_their_bad_numbers_replaced():
-    cleaned, spoiled = Quarantine().screen(steps([np.nan, 5, -np.inf, 3e38, -9e11]))
+    cleaned, spoiled = NanGuard().screen(steps([np.nan, 5, -np.inf, 3e38, -9e11]))
     assert spoiled.tolist() == [True, False, True, True, False]
     np.testing.assert_equal(cleaned.observations, steps([0, 5, 0, 0, -9e11]).observations)
-    assert Quarantine().screen(steps([9e11] * 100))[1] is None
+    assert NanGuard().screen(steps([9e11] * 100))[1] is None
 
 
 @pytest.mark.parametrize(("column", "name"), [("rewards", "the"), ("group_rewards", "the group")])
 def test_a_bad_reward_is_reported_once_with_unitys_id(column, name, log):
-    quarantine, bad = Quarantine(), steps([0, 0], first_id=(4 << PLAYER_SHIFT) - 8)
+    quarantine, bad = NanGuard(), steps([0, 0], first_id=(4 << PLAYER_SHIFT) - 8)
     setattr(bad, column, np.array([0, np.inf], np.float32))
     for _ in range(2):
         assert quarantine.screen(bad)[1].tolist() == [False, True]
@@ -42,7 +42,7 @@ def test_a_bad_reward_is_reported_once_with_unitys_id(column, name, log):
 
 
 def test_one_accident_to_every_agent_is_survived_but_most_episodes_are_not():
-    quarantine = Quarantine()
+    quarantine = NanGuard()
     for _ in range(50):
         quarantine.screen(steps([np.nan] * 500))
     play_episode(quarantine, [np.nan] * 500)
@@ -54,14 +54,14 @@ def test_one_accident_to_every_agent_is_survived_but_most_episodes_are_not():
 
 
 def test_episodes_that_never_end_are_judged_by_their_steps():
-    quarantine, bad = Quarantine(), steps([np.nan])
+    quarantine, bad = NanGuard(), steps([np.nan])
     with pytest.raises(UserError, match="Most episodes"):
         for _ in range(10_000):
             quarantine.screen(bad)
 
 
 def test_nothing_is_kept_of_agents_that_end_vanish_or_lose_their_player():
-    quarantine, values = Quarantine(), [np.nan] * 300 + [0] * 700
+    quarantine, values = NanGuard(), [np.nan] * 300 + [0] * 700
     tracemalloc.start()
     for round_ in range(30):
         first = round_ << PLAYER_SHIFT

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from brainforge.trainers.algorithms.advantages import age_values
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import make_behavior
 
 
@@ -21,7 +21,7 @@ def test_an_end_that_the_critic_cannot_see_coming_is_no_advantage(is_on, advanta
     behavior = make_behavior(
         age_baseline=is_on, lambd=0, top={"reward_signals": {"extrinsic": {"gamma": 0.5}}}
     )
-    learner = Learner(behavior)
+    learner = Harness(behavior)
     block = learner.play(episodes=2, length=2, agents=4, reward=2.0)
     values = np.ones((len(block.rewards), 1), np.float32)
     estimates = learner.algorithm.rollouts.estimate(block, block.rewards[:, np.newaxis], values)
@@ -35,7 +35,7 @@ def test_an_end_that_the_critic_cannot_see_coming_is_no_advantage(is_on, advanta
 
 @pytest.mark.parametrize(("floor", "size"), [(0.1, 1), (2, 0.125)])
 def test_advantages_that_vary_less_than_the_floor_stay_small(floor, size):
-    learner = Learner(make_behavior(advantage_floor=floor))
+    learner = Harness(make_behavior(advantage_floor=floor))
     block = learner.play(episodes=1, length=1, agents=2, reward=np.float32([1.5, 1]))
     rewards = block.rewards[:, np.newaxis]
     estimates = learner.algorithm.rollouts.estimate(block, rewards, np.zeros_like(rewards))

@@ -2,16 +2,16 @@ import keras
 import numpy as np
 import pytest
 
-from brainforge.trainers.algorithms import begin_handover
-from brainforge.trainers.algorithms.critic_warmup import Handover
-from support.learners import Learner
+from brainforge.trainers.algorithms import begin_warmup
+from brainforge.trainers.algorithms.critic_warmup import CriticWarmup
+from support.learners import Harness
 from support.specs import CONTINUOUS, make_behavior
 
 
 def test_the_actor_waits_five_updates_and_then_takes_a_tenth_more_of_each_step():
     actor = keras.layers.Dense(1)
     actor.build((1, 1))
-    handover = Handover(actor)
+    handover = CriticWarmup(actor)
     step = handover.restrain(lambda: actor.bias.assign([1.0]))
 
     def share():
@@ -27,10 +27,10 @@ def test_the_actor_waits_five_updates_and_then_takes_a_tenth_more_of_each_step()
 
 
 def test_ppo_holds_a_shared_body_still_while_its_value_head_learns():
-    learner = Learner(make_behavior(network={"num_layers": 1}, shared_critic=True), CONTINUOUS)
+    learner = Harness(make_behavior(network={"num_layers": 1}, shared_critic=True), CONTINUOUS)
     actor, head = learner.algorithm.actor, learner.algorithm.critic.heads[0]
     skilled, untrained = actor.get_weights(), head.kernel.numpy()
-    begin_handover(learner.algorithm)
+    begin_warmup(learner.algorithm)
     block = learner.play()
     for _ in range(5):
         learner.learn(block)

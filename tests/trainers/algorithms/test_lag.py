@@ -5,16 +5,16 @@ import optree
 import pytest
 
 from brainforge.config.settings import BehaviorSettings
-from brainforge.trainers.acting.collector import Seat
+from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.algorithms.lag import LagCorrection, importance
 from brainforge.trainers.algorithms.on_policy import generalized_advantages
 from brainforge.trainers.checkpoints.status import Timers
 from brainforge.trainers.data.experience import NO_ROW
-from brainforge.trainers.learning.learner import Updater
+from brainforge.trainers.learning.learner import Learner
 from brainforge.trainers.metrics.stats import Stats
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import make_steps
 
 SETTINGS = BehaviorSettings.model_validate(
@@ -41,7 +41,7 @@ def test_v_trace_on_paper():
 
 
 def test_old_steps_are_restated_and_those_past_the_bound_count_for_nothing():
-    learner = Learner(SETTINGS)
+    learner = Harness(SETTINGS)
     block = learner.play()
     learner.learn(block)
     lags = np.arange(len(block.rewards)) % 3
@@ -68,10 +68,10 @@ class SlowLearner:
     """Plays on, while each update waits for `release` or until play can go no further."""
 
     def __init__(self, folder, settings=SETTINGS):
-        self.learner = learner = Learner(settings)
+        self.learner = learner = Harness(settings)
         self.policy = Policy(learner.model, learner.algorithm.actor, 0, has_own_weights=True)
-        self.seat = Seat(self.policy, learner.recorder, Stats())
-        self.updater = Updater(learner.algorithm, None, self.seat, settings, Timers(folder), 1)
+        self.seat = PolicySlot(self.policy, learner.recorder, Stats())
+        self.updater = Harness(learner.algorithm, None, self.seat, settings, Timers(folder), 1)
         self.release, self.blocks = threading.Semaphore(0), []
         update, finish = learner.algorithm.update, self.updater.finish
 

@@ -19,7 +19,7 @@ from brainforge.trainers.algorithms.sac import (
     squashed_log_prob,
 )
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import CONTINUOUS, HYBRID, make_behavior, make_steps, sensor, shake, tensors
 
 HALF = {"reward_signals": {"extrinsic": {"gamma": 0.5, "strength": 2}}}
@@ -28,7 +28,7 @@ MEMORY = {"memory": {"memory_size": 4, "sequence_length": 4}}
 
 def with_batch(trainer_type, actions=CONTINUOUS, play=None, **options):
     behavior = make_behavior(trainer_type, top=HALF, **options)
-    learner, random = Learner(behavior, actions), np.random.default_rng(0)
+    learner, random = Harness(behavior, actions), np.random.default_rng(0)
     replay, length = learner.algorithm.replay, learner.model.sequence_length
     replay.add(learner.play(**play or {}))
     transitions = tf.nest.map_structure(
@@ -164,7 +164,7 @@ def test_a_target_moves_by_tau():
 
 def test_updates_keep_pace_with_steps_and_the_actor_is_delayed():
     behavior = make_behavior("td3", buffer_init_steps=100, steps_per_update=4, policy_delay=3)
-    learner = Learner(behavior, CONTINUOUS)
+    learner = Harness(behavior, CONTINUOUS)
     counts = []
     for _ in range(3):  # 72 steps each
         figures, weights = learner.learn(progress=0.5), learner.weights()
@@ -175,7 +175,7 @@ def test_updates_keep_pace_with_steps_and_the_actor_is_delayed():
 
 
 def test_a_resumed_run_refills_its_buffer_and_owes_no_updates():
-    learner = Learner(make_behavior("naf", buffer_size=1000), CONTINUOUS)
+    learner = Harness(make_behavior("naf", buffer_size=1000), CONTINUOUS)
     learner.step = 50_000
     learner.learn()
     assert learner.weights()["adam/iteration"] == 0
@@ -186,7 +186,7 @@ def test_a_resumed_run_refills_its_buffer_and_owes_no_updates():
 
 def test_sac_updates_with_a_camera_and_memory_and_keeps_its_coefficients():
     behavior = make_behavior("sac", MEMORY, steps_per_update=24)
-    learner = Learner(behavior, HYBRID, [sensor(20, 20, 1)])
+    learner = Harness(behavior, HYBRID, [sensor(20, 20, 1)])
     before = learner.weights()
     learner.learn()
     changed = {name for name, array in learner.weights().items() if (array != before[name]).any()}
@@ -197,7 +197,7 @@ def test_sac_updates_with_a_camera_and_memory_and_keeps_its_coefficients():
 @pytest.mark.parametrize("trainer_type", ["ddpg", "td3", "naf"])
 def test_deterministic_actors_refuse_branches(trainer_type):
     with pytest.raises(UserError, match=f"{trainer_type} needs continuous actions.*sac or ppo"):
-        Learner(make_behavior(trainer_type))
+        Harness(make_behavior(trainer_type))
 
 
 def test_ddpg_has_one_critic_unless_it_is_given_twins():
@@ -207,7 +207,7 @@ def test_ddpg_has_one_critic_unless_it_is_given_twins():
 
 @pytest.mark.parametrize(("kind", "correlation"), [("gaussian", 0), ("ornstein_uhlenbeck", 0.75)])
 def test_each_agent_explores_by_its_own_noise_which_starts_anew_with_its_episode(kind, correlation):
-    learner = Learner(
+    learner = Harness(
         make_behavior("ddpg", exploration=kind, noise=0.1, noise_theta=0.25), CONTINUOUS
     )
     seen = [np.zeros((1000, 3), np.float32)]
@@ -226,7 +226,7 @@ def test_each_agent_explores_by_its_own_noise_which_starts_anew_with_its_episode
 
 
 def test_a_buffer_smaller_than_the_crowd_is_refused():
-    learner = Learner(make_behavior("naf"), CONTINUOUS)
+    learner = Harness(make_behavior("naf"), CONTINUOUS)
     with pytest.raises(UserError, match=r"buffer_size \(64\) is too small"):
         learner.learn(learner.play(episodes=1, agents=64))
 

@@ -7,7 +7,7 @@ from brainforge.trainers.algorithms.poca import Batch, critic_loss
 from brainforge.trainers.data.experience import NO_ROW, take
 from brainforge.trainers.data.groups import Groups
 from support.gradients import assert_weight_gradients_match
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import DISCRETE, make_behavior, make_steps, sensor, shake, tensors
 
 MEMORY = {"memory": {"memory_size": 4, "sequence_length": 4}}
@@ -17,7 +17,7 @@ class Match:
     """Scripts turns. Agent a sees 10 * turn + a, which so names each row."""
 
     def __init__(self, network=None, **options):
-        self.learner = Learner(make_behavior("poca", network, **options), DISCRETE, [sensor(1)])
+        self.learner = Harness(make_behavior("poca", network, **options), DISCRETE, [sensor(1)])
         self.turn = 0
 
     def play(self, decide=(), end=(), interrupted=False, rewards=0.0, group_reward=0.0, group=7):
@@ -159,7 +159,7 @@ def test_the_advantage_is_the_return_less_the_baseline(monkeypatch):
 
 
 def test_poca_updates_with_a_camera_and_memory():
-    learner = Learner(make_behavior("poca", MEMORY), sensors=[sensor(20, 20, 1)])
+    learner = Harness(make_behavior("poca", MEMORY), sensors=[sensor(20, 20, 1)])
     before = learner.weights()
     figures = learner.learn()
     unchanged = {name for name, array in learner.weights().items() if (array == before[name]).all()}

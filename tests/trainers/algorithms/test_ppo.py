@@ -17,7 +17,7 @@ from brainforge.trainers.data.experience import take
 from brainforge.trainers.optimization.optimizer import Optimizer
 from brainforge.trainers.optimization.schedules import scheduled
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import make_behavior, make_model, shake, tensors
 
 MEMORY = {"memory": {"memory_size": 4, "sequence_length": 4}}
@@ -70,7 +70,7 @@ def estimates_of(learner, block, value):
 
 def moved_away(**options):
     """A PPO and 16 steps that it played before its actor changed."""
-    learner = Learner(make_behavior(**options))
+    learner = Harness(make_behavior(**options))
     ppo, block = learner.algorithm, learner.play(1, 4)
     inputs, choices, log_probs = tensors(take(block[:3], block.steps))
     old = None
@@ -122,7 +122,7 @@ def test_each_option_enters_the_loss():
 def test_returns_bootstrap_at_time_limits_and_horizons_but_not_at_death(
     interrupted, horizon, expected
 ):
-    learner = Learner(make_behavior(lambd=1, top=HALF | {"time_horizon": horizon}))
+    learner = Harness(make_behavior(lambd=1, top=HALF | {"time_horizon": horizon}))
     block = learner.play(episodes=1, length=3, agents=1, interrupted=interrupted, reward=1)
     estimates = estimates_of(learner, block, value=8)
     assert estimates.returns.ravel().tolist() == expected
@@ -132,14 +132,14 @@ def test_returns_bootstrap_at_time_limits_and_horizons_but_not_at_death(
 
 @pytest.mark.parametrize(("interrupted", "expected"), [(False, [3.5, 3, 2]), (True, [4, 4, 4])])
 def test_without_a_critic_returns_are_plain_and_a_time_limit_is_no_death(interrupted, expected):
-    learner = Learner(make_behavior(use_critic=False, top=HALF | {"time_horizon": 2}))
+    learner = Harness(make_behavior(use_critic=False, top=HALF | {"time_horizon": 2}))
     block = learner.play(episodes=1, length=3, agents=1, interrupted=interrupted, reward=1)
     np.testing.assert_allclose(estimates_of(learner, block, None).returns.ravel(), expected)
     assert not any("critic" in name for name in learner.weights())
 
 
 def test_normalized_rewards_are_divided_by_the_deviation_of_their_sums():
-    learner = Learner(make_behavior(normalize_rewards=True, top=HALF))
+    learner = Harness(make_behavior(normalize_rewards=True, top=HALF))
     block = learner.play(episodes=1, length=2, agents=1, reward=8)
     # The sums are 8 and 8 / 2 + 8, whose deviation is 2; then comes the strength, 2.
     np.testing.assert_allclose(
@@ -148,7 +148,7 @@ def test_normalized_rewards_are_divided_by_the_deviation_of_their_sums():
 
 
 def test_an_update_makes_the_official_number_of_steps_with_scheduled_settings():
-    learner = Learner(make_behavior(learning_rate=1e-3, beta=1e-2))
+    learner = Harness(make_behavior(learning_rate=1e-3, beta=1e-2))
     figures = learner.learn(progress=0.5)
     assert learner.weights()["adam/iteration"] == 3 * (72 // 16)
     assert [figures[f"Policy/{name}"] for name in ("Learning Rate", "Beta", "Epsilon")] == (
@@ -179,7 +179,7 @@ def test_options_that_act_on_a_whole_update():
         initial_deviation=0.5,
         max_grad_norm=1e-3,
     )
-    learner = Learner(behavior)
+    learner = Harness(behavior)
     block, before = learner.play(), learner.weights()
     first, after = learner.learn(block), learner.weights()
     assert after["adam/iteration"] == 2  # The second minibatch is the first to see a change.

@@ -4,8 +4,8 @@ import pytest
 from brainforge.models.distributions import Choices
 from brainforge.models.inputs import Inputs
 from brainforge.trainers.acting.policy import Decisions
-from brainforge.trainers.data.replay_buffer import Replay
-from brainforge.trainers.data.rollout_buffer import Recorder
+from brainforge.trainers.data.replay_buffer import ReplayBuffer
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from support.specs import make_brain, make_steps, sensor
 
 BRAIN = make_brain([sensor(1)])
@@ -14,7 +14,7 @@ EXAMPLE = Inputs((np.zeros(0),), np.zeros(0), {})
 
 def filled(replay, turns, episode_length=10):
     """Agent a sees 1000 a + turn, does and earns that too. A block is handed over every 3 turns."""
-    recorder = Recorder(10)
+    recorder = RolloutBuffer(10)
     for turn in range(turns):
         seen = np.float32([[turn], [1000 + turn]])
         done = turn % (episode_length + 1) == episode_length
@@ -40,33 +40,33 @@ def sequences(replay, length):
 
 
 def test_the_ring_holds_the_newest_steps_each_once():
-    replay = filled(Replay(capacity=12, length=1), turns=15)
+    replay = filled(ReplayBuffer(capacity=12, length=1), turns=15)
     # Turns 9 to 14 are left. Turn 10 ends an episode, and turn 14 has no outcome yet.
     expected = [(agent + t, agent + t + 1) for agent in (0, 1000) for t in (9, 11, 12, 13)]
     assert sequences(replay, 1) == expected
 
 
 def test_sequences_run_across_blocks_and_stop_with_their_episode():
-    found = sequences(filled(Replay(capacity=100, length=4), turns=12), 4)
+    found = sequences(filled(ReplayBuffer(capacity=100, length=4), turns=12), 4)
     assert found[:3] == [(0, 1, 2, 3, 4), (4, 5, 6, 7, 8), (8, 9, 10)]
     assert len(found) == 6
 
 
 def test_a_ring_with_no_whole_step_gives_nothing():
-    assert filled(Replay(2, 1), turns=3).draw((1, 4), np.random.default_rng(0)) is None
+    assert filled(ReplayBuffer(2, 1), turns=3).draw((1, 4), np.random.default_rng(0)) is None
 
 
 @pytest.mark.parametrize(("capacity", "same_as"), [(12, 12), (50, 12), (8, 8)])
 def test_a_saved_ring_loads_into_any_capacity(tmp_path, capacity, same_as):
-    filled(Replay(12, 1), turns=15).save(tmp_path / "replay.npz")
-    loaded = Replay(capacity, 1)
+    filled(ReplayBuffer(12, 1), turns=15).save(tmp_path / "replay.npz")
+    loaded = ReplayBuffer(capacity, 1)
     assert loaded.load(tmp_path / "replay.npz", EXAMPLE)
-    assert sequences(loaded, 1) == sequences(filled(Replay(same_as, 1), turns=15), 1)
+    assert sequences(loaded, 1) == sequences(filled(ReplayBuffer(same_as, 1), turns=15), 1)
 
 
 def test_a_damaged_file_leaves_the_ring_empty(tmp_path):
-    path, replay = tmp_path / "replay.npz", Replay(12, 1)
-    filled(Replay(12, 1), turns=15).save(path)
+    path, replay = tmp_path / "replay.npz", ReplayBuffer(12, 1)
+    filled(ReplayBuffer(12, 1), turns=15).save(path)
     path.write_bytes(path.read_bytes()[:-200])
     assert not replay.load(path, EXAMPLE)
     assert len(replay) == 0

@@ -6,8 +6,8 @@ import pytest
 from brainforge.models.distributions import Choices
 from brainforge.models.inputs import Inputs
 from brainforge.trainers.acting.policy import Decisions
-from brainforge.trainers.data.replay_buffer import Replay
-from brainforge.trainers.data.rollout_buffer import Recorder
+from brainforge.trainers.data.replay_buffer import ReplayBuffer
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.unity_envs.steps import PLAYER_SHIFT
 from support.specs import make_brain, make_steps, sensor
 
@@ -33,7 +33,7 @@ def transitions(block):
 
 
 def test_rewards_go_to_the_action_before_them_for_agents_in_any_order():
-    recorder = Recorder(2)
+    recorder = RolloutBuffer(2)
     record(recorder, {7: 1, 8: 2}, rewards=[99, 99])  # earned by no action
     record(recorder, {8: 3}, rewards=[0.5])
     record(recorder, {9: 4, 8: 5, 7: 6}, rewards=[99, 1.5, 2.5])
@@ -47,7 +47,7 @@ def test_rewards_go_to_the_action_before_them_for_agents_in_any_order():
 
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_an_episode_ends_at_its_own_last_observation(interrupted):
-    recorder = Recorder(10)
+    recorder = RolloutBuffer(10)
     record(recorder, {7: 1})
     record(recorder, {7: 2}, rewards=1)
     episodes = record(recorder, {7: 3}, rewards=2, done=True, interrupted=interrupted)
@@ -57,7 +57,7 @@ def test_an_episode_ends_at_its_own_last_observation(interrupted):
 
 
 def test_no_step_is_lost_or_repeated_between_blocks():
-    recorder = Recorder(10)
+    recorder = RolloutBuffer(10)
     record(recorder, {7: 1, 8: 2})
     record(recorder, {7: 3}, rewards=1)
     first = recorder.take_block()
@@ -68,13 +68,13 @@ def test_no_step_is_lost_or_repeated_between_blocks():
 
 
 def test_an_agent_that_ends_before_deciding_is_no_episode():
-    recorder = Recorder(10)
+    recorder = RolloutBuffer(10)
     assert not record(recorder, {7: 1}, rewards=5, done=True).rewards.size
     assert transitions(recorder.take_block()) == []
 
 
 def test_a_lost_players_episodes_are_cut_and_the_others_go_on():
-    recorder, other = Recorder(10), 1 << PLAYER_SHIFT
+    recorder, other = RolloutBuffer(10), 1 << PLAYER_SHIFT
     record(recorder, {0: 1, other: 2})
     record(recorder, {0: 3, other: 4})
     recorder.abandon(1)
@@ -84,7 +84,7 @@ def test_a_lost_players_episodes_are_cut_and_the_others_go_on():
 
 
 def test_bytes_stay_bytes_until_floats_arrive():
-    recorder = Recorder(10)
+    recorder = RolloutBuffer(10)
     record(recorder, {7: 51}, np.uint8)
     assert recorder.take_block().inputs.observations[0].dtype == np.uint8
     record(recorder, {7: 0.5})
@@ -94,8 +94,12 @@ def test_bytes_stay_bytes_until_floats_arrive():
 
 def test_blocks_from_several_recorders_join_as_if_one_had_seen_it_all():
     random = np.random.default_rng(0)
-    whole, joined, sources = Recorder(10), Recorder(10), [Recorder(10), Recorder(10)]
-    replays, seen = {whole: Replay(1000, 1), joined: Replay(1000, 1)}, itertools.count()
+    whole, joined, sources = (
+        RolloutBuffer(10),
+        RolloutBuffer(10),
+        [RolloutBuffer(10), RolloutBuffer(10)],
+    )
+    replays, seen = {whole: ReplayBuffer(1000, 1), joined: ReplayBuffer(1000, 1)}, itertools.count()
 
     rounds = [0, 1]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from brainforge.trainers.data.experience import NO_ROW
 from brainforge.trainers.data.sequences import restarts, sequences_of, shuffled_minibatches
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import make_behavior, shake
 
 
@@ -53,7 +53,7 @@ def test_minibatches_are_time_major():
 def test_an_update_replays_each_step_with_the_memory_that_it_was_played_with():
     # The actor cannot move, so its log-probabilities differ only if a memory has gone astray.
     memory = {"memory_size": 8, "sequence_length": 8}
-    learner = Learner(make_behavior(network={"memory": memory}, learning_rate=1e-12, num_epoch=1))
+    learner = Harness(make_behavior(network={"memory": memory}, learning_rate=1e-12, num_epoch=1))
     shake(learner.algorithm.actor, scale=2)
     block = learner.play(episodes=4, length=3)
     # Every other agent's episodes are as if the block had cut them short.

@@ -6,14 +6,16 @@ import numpy as np
 
 from brainforge.config.settings import BehaviorSettings
 from brainforge.trainers.data.rollout_buffer import Episodes
-from brainforge.trainers.learning.best_model import Judge
+from brainforge.trainers.learning.best_model import BestModelTracker
 
 
 class Training:
     def __init__(self, **settings):
         self.step, self.recorder = 0, SimpleNamespace(unfinished_steps=0)
         self.curriculum = SimpleNamespace(lessons={"size": 0}, is_in_last_lessons=True)
-        self.judge = Judge(BehaviorSettings(**settings), self.recorder, self.curriculum, 0, None)
+        self.judge = BestModelTracker(
+            BehaviorSettings(**settings), self.recorder, self.curriculum, 0, None
+        )
 
     def play(self, reward, count=100, shared=0.0, whole=True, elo=None, is_last=False):
         """1,000 steps. Returns the best step so far."""

@@ -14,7 +14,7 @@ from brainforge.trainers.rewards.gail import (
 )
 from brainforge.trainers.rewards.rnd import novelty
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import HYBRID, make_behavior, sensor, tensors
 
 SMALL = {"network_settings": {"hidden_units": 8}, "learning_rate": 0.01}
@@ -24,7 +24,7 @@ FULL_GAIL = GAIL | {"use_actions": True, "use_vail": True}
 
 def make_learner(trainer_type="ppo", sensors=None, hyperparameters=None, **signals):
     behavior = make_behavior(trainer_type, top={"reward_signals": signals}, **hyperparameters or {})
-    return Learner(behavior, HYBRID, sensors)
+    return Harness(behavior, HYBRID, sensors)
 
 
 def test_the_losses_on_paper():

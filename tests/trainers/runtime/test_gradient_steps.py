@@ -7,7 +7,7 @@ import tensorflow as tf
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 from brainforge.trainers.runtime.parallel import side_by_side
 from brainforge.trainers.runtime.slices import useful_slices
-from support.learners import Learner
+from support.learners import Harness
 from support.specs import make_behavior, make_model, sensor
 
 
@@ -47,7 +47,7 @@ def test_steps_on_other_devices_see_and_change_the_real_variables():
 
 def learned(**options):
     behavior = make_behavior(network={"normalize": True}, target_critic_tau=0.5, **options)
-    learner = Learner(behavior)
+    learner = Harness(behavior)
     return learner.learn() | learner.learn() | learner.weights()
 
 
@@ -74,7 +74,7 @@ def test_slices_are_equal_and_hold_enough_entities(batch_size, slices):
 
 
 def test_an_actor_that_trains_apart_resumes_where_it_was():
-    first, resumed = Learner(make_behavior()), Learner(make_behavior())
+    first, resumed = Harness(make_behavior()), Harness(make_behavior())
     block = first.play()
     first.learn(block)
     saved = first.weights()

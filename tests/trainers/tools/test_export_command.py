@@ -13,7 +13,7 @@ from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.rebuild import rebuild_actor
 from brainforge.unity_envs.steps import Brain
 from support.cli import call, read_files, scene
-from support.learners import Learner
+from support.learners import Harness
 from support.policies import make_policy, read_with
 from support.specs import CONTINUOUS, HYBRID, make_behavior, shake, tensors
 
@@ -23,7 +23,7 @@ POLICY = make_policy(8, 12, 2, name="Cloned", rl={"source": "a player"}, author=
 def save(path, behavior=None, actions=HYBRID, name="Test", step=7):
     """Writes a checkpoint as a run would, and returns its learner."""
     behavior = behavior or make_behavior(network={"activation": "tanh"})
-    learner = Learner(behavior, actions)
+    learner = Harness(behavior, actions)
     shake(learner.algorithm.actor)
     learner.model.senses.update([np.float32([[0, 1, 2], [4, 2, 3]])], np.arange(2))
     brain = Brain(name, 0, learner.brain.spec, "4.0.0")

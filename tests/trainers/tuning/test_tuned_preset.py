@@ -11,13 +11,13 @@ from brainforge.config.plugins import trusting
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.models.layers.encoders import SMALLEST_SIDE
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.tuning.behavior_counter import Census, Sighting
+from brainforge.trainers.tuning.behavior_counter import BehaviorCounter, BehaviorInfo
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.unity_envs.pool import Turn
 from support.cli import call, scene
 from support.specs import make_brain, make_steps, sensor
 
-SEEN = Sighting(make_brain().spec, agents=12)
+SEEN = BehaviorInfo(make_brain().spec, agents=12)
 
 
 def laid_over(data, **flags):
@@ -28,7 +28,7 @@ def laid_over(data, **flags):
 @pytest.mark.parametrize("side", [1, 4, 5, 19, 20, 63, 64])
 def test_the_encoder_fits_the_smallest_picture(side):
     spec = make_brain([sensor(84, 84, 3), sensor(side, 90, 1)]).spec
-    network = BehaviorSettings(**fit(Sighting(spec, 1))).network_settings
+    network = BehaviorSettings(**fit(BehaviorInfo(spec, 1))).network_settings
     assert SMALLEST_SIDE[network.vis_encode_type] <= side
 
 
@@ -64,7 +64,7 @@ def test_an_algorithm_that_replays_gets_layer_norm():
 )
 def test_only_behaviours_that_face_another_team_have_rivals(cast, rivals):
     brains = [replace(make_brain(), name=name, team=team) for name, team in cast]
-    census = Census(players=3)
+    census = BehaviorCounter(players=3)
     census.note(Turn([make_steps(brain, [id_]) for id_, brain in enumerate(brains)]))
     assert [census.sighting(name).has_rivals for name in "AB"] == rivals
     assert census.sighting("B").agents == 3

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from brainforge.cli import main
-from brainforge.trainers.acting.collector import Collector, Seat
+from brainforge.trainers.acting.collector import Collector, PolicySlot
 from brainforge.unity_envs.steps import Actions
 from support.api4_player import entry, step
-from support.learners import Learner
+from support.learners import Harness
 from support.paths import TESTS
 from support.puppet import Api4Puppet, wait_until
 from support.specs import make_behavior
@@ -63,10 +63,10 @@ def test_the_collector_keeps_nothing_of_agents_that_vanish(stage, monkeypatch):
     def meet(first):
         brain = first.brain
         behavior = make_behavior(network={"memory": {"memory_size": 4, "sequence_length": 4}})
-        learners.append(Learner(behavior, brain.spec.action_spec, brain.spec.observation_specs))
+        learners.append(Harness(behavior, brain.spec.action_spec, brain.spec.observation_specs))
 
     def seat(brain):
-        return Seat(learners[0].policy, learners[0].recorder, None)
+        return PolicySlot(learners[0].policy, learners[0].recorder, None)
 
     collector = Collector(stage.open(), SimpleNamespace(meet=meet, seat=seat))
     puppet = stage.next_puppet(kind=Api4Puppet).shake_hands()

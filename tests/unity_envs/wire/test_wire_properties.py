@@ -8,8 +8,8 @@ import pytest
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import Actions, as_floats
-from brainforge.unity_envs.wire.api4.connection import Api4Dialogue
-from brainforge.unity_envs.wire.connection import Dialogue
+from brainforge.unity_envs.wire.api4.connection import Api4Connection
+from brainforge.unity_envs.wire.connection import Connection
 from brainforge.unity_envs.wire.side_channels import Link, SideChannels
 from support import api4_player, fields
 from support.puppet import action_spec, agent, frame, pngs, raw, text
@@ -75,7 +75,7 @@ def test_columns_and_actions_agree_with_each_agents_own(seed):
         for i in range(count)
     ]
 
-    dialogue = Dialogue(RunSettings(), 0, NO_CHANNELS)
+    dialogue = Connection(RunSettings(), 0, NO_CHANNELS)
     exchange(dialogue, {2: {2: "1.5.0", 7: "4.0.1"}})
     exchange(dialogue, None)
     announcement = {5: [action_spec(continuous, branches) | {7: "Any?team=2"}]}
@@ -108,7 +108,7 @@ def test_api4_episodes_agree_with_following_each_agent_alone(seed):
     random = np.random.default_rng(seed)
     size, stack, is_discrete = *random.integers(1, 5, 2).tolist(), seed % 2
     brain = api4_player.brain("Any", vector=size, stack=stack, states=size * is_discrete)
-    dialogue = Api4Dialogue(RunSettings(), 0)
+    dialogue = Api4Connection(RunSettings(), 0)
     exchange(dialogue, api4_player.hello([brain]))
     exchange(dialogue, None)
 

@@ -17,7 +17,7 @@ from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.tools.doctor.observer import Observer
 from brainforge.trainers.tools.doctor.symptoms import symptoms
-from brainforge.trainers.tuning.behavior_counter import Census
+from brainforge.trainers.tuning.behavior_counter import BehaviorCounter
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.unity_envs.games import find_game, with_steady_players
 from brainforge.unity_envs.pool import Pool
@@ -52,7 +52,7 @@ def diagnose(
 def examine(pool: Pool, settings: RunSettings, steps: int, stop: Event) -> dict[str, Any]:
     """Answers each player `steps` times, with random actions."""
     random = np.random.default_rng(settings.env_settings.seed)
-    census = Census(pool.players)
+    census = BehaviorCounter(pool.players)
     observers: dict[str, Observer] = {}
     answers, began = 0, 0.0
 

@@ -12,7 +12,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.models.onnx.policy import OnnxPolicy
 from brainforge.trainers.tools.evaluation.candidates import contenders_in, parameters_for
-from brainforge.trainers.tools.evaluation.run import Rules, Sitting
+from brainforge.trainers.tools.evaluation.run import EvaluationRun, Rules
 from brainforge.trainers.tools.evaluation.scores import Score, score
 from brainforge.trainers.tools.evaluation.tally import Outcome
 from brainforge.unity_envs.games import find_game, with_steady_players
@@ -76,7 +76,7 @@ def evaluate(
         logger.info("Playing %s", contender.source)
         for side, share in enumerate(filter(None, shares)):
             rules = Rules(share, max_episode_steps, deterministic, seed, patience, bool(behavior))
-            sitting = Sitting(rules, contender, *opponents, plays_first_team=side == 0)
+            sitting = EvaluationRun(rules, contender, *opponents, plays_first_team=side == 0)
             # A new game each time, so that no model inherits another's luck or half-played match.
             with TemporaryDirectory() as logs, open_game(Path(logs)) as pool:
                 pool.set_parameters(parameters)

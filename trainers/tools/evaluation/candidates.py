@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     """A run or a file. With no `scored` models, it is a file whose behaviour is not known yet."""
 
     source: Path
@@ -37,7 +37,7 @@ class Contender:
 
 def contenders_in(
     target: Path, behavior: str | None = None, checkpoints: bool = False
-) -> list[Contender]:
+) -> list[Candidate]:
     target = locate(target)
     if not target.exists():
         raise UserError(f"There is no run and no model at {target}. Check the path or the run id.")
@@ -55,22 +55,22 @@ def contenders_in(
         )
     scored = {name: file for name, file in models.items() if behavior in (None, name)}
     if not checkpoints:
-        return [Contender(target, target, scored, models)]
+        return [Candidate(target, target, scored, models)]
     return [
-        Contender(file, target, {name: file}, models)
+        Candidate(file, target, {name: file}, models)
         for name, final in scored.items()
         for file in sorted(final.with_suffix("").glob("*.onnx")) or [final]
     ]
 
 
-def _file(file: Path, behavior: str | None) -> Contender:
+def _file(file: Path, behavior: str | None) -> Candidate:
     if file.suffix.lower() in (".npz", ".pt"):
         raise UserError(f"{file} is a checkpoint. Give the .onnx file beside it, or its run.")
     run = next((up for up in file.absolute().parents[:2] if (up / CONFIGURATION).is_file()), None)
     models = _models_of(run) if run else {}
     own = unquote(file.stem if file.absolute().parent == run else file.absolute().parent.name)
     name = behavior or (own if own in models else None)
-    return Contender(file, run, {name: file} if name else {}, models)
+    return Candidate(file, run, {name: file} if name else {}, models)
 
 
 def _models_of(run: Path) -> dict[str, Path]:
@@ -78,7 +78,7 @@ def _models_of(run: Path) -> dict[str, Path]:
     return {unquote(file.stem): file for file in files if file.with_suffix("").is_dir()}
 
 
-def parameters_for(contenders: Sequence[Contender], settings: RunSettings) -> dict[str, Sampler]:
+def parameters_for(contenders: Sequence[Candidate], settings: RunSettings) -> dict[str, Sampler]:
     """The first run's, for all, so that scores compare. Those in `settings` take their places."""
     given = settings.environment_parameters
     last = {name: len(parameter.curriculum) - 1 for name, parameter in given.items()}

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from brainforge.config.errors import UserError
 from brainforge.models.onnx.policy import OnnxPolicy
-from brainforge.trainers.tools.evaluation.candidates import Contender
+from brainforge.trainers.tools.evaluation.candidates import Candidate
 from brainforge.trainers.tools.evaluation.seats import IdleSeat, ModelSeat
 from brainforge.trainers.tools.evaluation.tally import Outcome, Tally
 from brainforge.unity_envs.pool import Pool, Turn
@@ -32,12 +32,12 @@ class Rules(NamedTuple):
     behavior_is_named: bool
 
 
-class Sitting:
+class EvaluationRun:
     def __init__(
         self,
         rules: Rules,
-        contender: Contender,
-        opponent: Contender | None = None,
+        contender: Candidate,
+        opponent: Candidate | None = None,
         *,
         plays_first_team: bool = True,
     ) -> None:

@@ -19,7 +19,7 @@ from brainforge.trainers.cluster.connection import connected
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.tools.sweep.folder import SweepFolder
 from brainforge.trainers.tools.sweep.space import Space
-from brainforge.trainers.tools.sweep.study import Ledger
+from brainforge.trainers.tools.sweep.study import Study
 from brainforge.trainers.tools.sweep.worker import Outcome, Progress, Task, Worker
 from brainforge.unity_envs.games import find_game
 
@@ -39,7 +39,7 @@ def sweep(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> d
     _check(settings, scene, trials, jobs)
     space, folder = Space(settings, scene), SweepFolder(settings.checkpoint_settings)
     with stop_on_signals() as stop, _launcher(settings) as launch, folder.open() as storage:
-        ledger = Ledger(storage, space, settings.sweep)
+        ledger = Study(storage, space, settings.sweep)
         seed = ledger.begin(settings.with_seed().env_settings.seed, scene, settings.sweep.behavior)
         search = _Search(settings, scene, space, folder, ledger, seed, launch)
         return search.run(trials, jobs, stop)
@@ -90,7 +90,7 @@ class _Search:
     scene: str | None
     space: Space
     folder: SweepFolder
-    ledger: Ledger
+    ledger: Study
     seed: int
     launch: Launch
     failures: int = 0

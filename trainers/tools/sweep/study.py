@@ -28,7 +28,7 @@ class Result(NamedTuple):
     error: str | None
 
 
-class Ledger:
+class Study:
     def __init__(self, storage: BaseStorage, space: Space, options: SweepSettings) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._space = space

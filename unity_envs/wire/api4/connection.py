@@ -9,7 +9,7 @@ from brainforge.unity_envs.wire.api4.parameters import ResetParameters
 from brainforge.unity_envs.wire.api4.reader import API_VERSION, EntryReader
 from brainforge.unity_envs.wire.api4.roster import Roster
 from brainforge.unity_envs.wire.codec import ActionWriter
-from brainforge.unity_envs.wire.connection import Heard, Stranger, unknown_protocol
+from brainforge.unity_envs.wire.connection import Heard, ProtocolError, unknown_protocol
 from brainforge.unity_envs.wire.proto import api4_pb2 as wire
 from brainforge.unity_envs.wire.protocol import GO_ON
 
@@ -17,7 +17,7 @@ _FIRST_STEP = 3
 """The number of the first request after the handshake."""
 
 
-class Api4Dialogue:
+class Api4Connection:
     """Each `hear` is followed by one `reply`."""
 
     method = b"/communicator_objects.UnityToExternal/Exchange"
@@ -40,7 +40,7 @@ class Api4Dialogue:
         message = wire.Message.FromString(request)
         body = message.request
         if body.HasField("hello") != (self._requests == 0):
-            raise Stranger
+            raise ProtocolError
         if message.header.status != GO_ON:
             return Heard(closing=True)
         self._requests += 1

@@ -8,23 +8,23 @@ import pytest
 
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.trainers.callbacks import EndedEpisodes
-from brainforge.trainers.learning.best_model import Judge
+from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.tools.evaluation.scores import score
 from brainforge.trainers.tools.evaluation.tally import Tally
 from brainforge.trainers.tools.report.curves import Curve
 from brainforge.trainers.tools.report.findings import outcome
 from brainforge.trainers.tools.sweep.score import Scorer
-from support.learners import Learner
+from support.learners import Harness
 from support.puppet import agent
 from support.scripted import train
 from support.specs import DISCRETE, make_behavior, make_steps, sensor
 
 
 def test_a_group_s_episode_counts_once_however_many_members_are_left():
-    learner = Learner(make_behavior("poca"), DISCRETE, [sensor(1)])
+    learner = Harness(make_behavior("poca"), DISCRETE, [sensor(1)])
     curriculum = SimpleNamespace(lessons={}, is_in_last_lessons=True)
-    judge = Judge(BehaviorSettings(), learner.recorder, curriculum, 0, None)
+    judge = BestModelTracker(BehaviorSettings(), learner.recorder, curriculum, 0, None)
     scorer, stats, tally = Scorer(RunSettings(), None, max), Stats(), Tally(2, 99, 0)
 
     turns = [  # agents, whether they end, their reward, and their group's

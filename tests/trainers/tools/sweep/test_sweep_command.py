@@ -5,7 +5,7 @@ from optuna.trial import TrialState
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.trainers.tools.sweep.folder import SweepFolder
 from brainforge.trainers.tools.sweep.space import Space
-from brainforge.trainers.tools.sweep.study import Ledger
+from brainforge.trainers.tools.sweep.study import Study
 from support.cli import call, read_board, run
 from support.sweeps import begin_with_good_trials
 
@@ -85,7 +85,7 @@ def test_a_sweep_that_starts_from_a_run_can_be_resumed(tmp_path, monkeypatch):
     start = {"checkpoint_settings": {"initialize_from": "old"}}
     settings = load_settings(tmp_path / "c.yaml", start, preset=PRESETS["ball"])
     with SweepFolder(settings.checkpoint_settings).open() as storage:
-        ledger = Ledger(storage, Space(settings, "ball"), settings.sweep)
+        ledger = Study(storage, Space(settings, "ball"), settings.sweep)
         ledger.begin(1, "ball", None)
         ledger.tell(ledger.ask(), TrialState.COMPLETE, 9, None)
 

@@ -13,7 +13,7 @@ from brainforge.trainers.callbacks import EndedEpisodes, Summary
 from brainforge.trainers.tools.sweep.folder import SweepFolder
 from brainforge.trainers.tools.sweep.score import Scorer
 from brainforge.trainers.tools.sweep.space import Space
-from brainforge.trainers.tools.sweep.study import Ledger
+from brainforge.trainers.tools.sweep.study import Study
 from support.cli import call
 
 
@@ -27,7 +27,7 @@ def opened(tmp_path, text, seed=1, **flags):
         text, overrides={"checkpoint_settings": {"results_dir": str(tmp_path), **flags}}
     )
     with SweepFolder(chosen.checkpoint_settings).open() as storage:
-        ledger = Ledger(storage, Space(chosen, None), chosen.sweep)
+        ledger = Study(storage, Space(chosen, None), chosen.sweep)
         assert ledger.begin(seed, None, None) == 1
         yield ledger
 
