@@ -1,19 +1,14 @@
 """Distributions over actions, in log space. `B` is the batch, `n` the size of one part."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from brainforge.models.columns import Choices
+
 _LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 _FORBIDDEN_LOGIT = -1e8  # Finite, so that 0 * log(0) is 0 and a mask of zeros does no harm.
-
-
-class Choices(NamedTuple):
-    """Actions as they were drawn, before they are scaled for the game. Arrays or tensors."""
-
-    continuous: Any  # float32 [B, continuous size]
-    discrete: Any  # int32 [B, branches]
 
 
 class Gaussian(NamedTuple):

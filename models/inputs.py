@@ -1,7 +1,6 @@
 """What a network is given, and how observations are brought to a scale that it can learn from."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,15 +12,6 @@ from brainforge.config.settings import NetworkSettings
 
 CLIP = 5.0
 _PIECE = 1 << 16  # numbers
-
-
-class Inputs(NamedTuple):
-    """One row for each decision, as arrays or as tensors."""
-
-    observations: tuple[Any, ...]  # [B, *shape] for each sensor; uint8 counts as 255ths
-    allowed: Any  # [B, sum of branch sizes], true or 1 for a choice that may be made
-    memories: dict[str, Any]  # [B, size] for each recurrent body, by its name
-    restarts: Any = ()  # bool [B] or nothing: where a sequence takes up the row's own memory
 
 
 class Normalizer(keras.Layer):

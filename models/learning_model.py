@@ -17,11 +17,13 @@ import tensorflow as tf
 from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationType
 
 from brainforge.config.errors import UserError
+from brainforge.config.json_policy.policy_file import PolicyFile
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
+from brainforge.models.columns import Inputs
 from brainforge.models.critics.discriminator import Discriminator, Evidence
 from brainforge.models.critics.group_critic import GroupCritic, Members
-from brainforge.models.inputs import Inputs, ObservationPreprocessor
+from brainforge.models.inputs import ObservationPreprocessor
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
 from brainforge.models.layers.custom import build_encoder, chosen_sensors, repeatable
 from brainforge.models.layers.encoders import convolutions, image_encoder, leaky_relu
@@ -34,6 +36,9 @@ from brainforge.models.networks import ActionCritic, Actor, Body, Critic, Curvat
 
 class LearningModel:
     """Every network that it returns has its weights, and is ready to be compiled."""
+
+    file: PolicyFile | None = None
+    """The JSON policy that the actor was built from, if there is one."""
 
     def __init__(
         self, spec: BehaviorSpec, settings: NetworkSettings, seed: int, prefix: str = ""

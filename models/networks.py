@@ -1,13 +1,14 @@
 """The parts that `LearningModel` puts together: a body, and heads on its features."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from brainforge.models.distributions import ActionDistribution, Categorical, Choices
-from brainforge.models.inputs import Inputs, ObservationPreprocessor, one_hot
+from brainforge.models.columns import Choices, Inputs
+from brainforge.models.distributions import ActionDistribution, Categorical
+from brainforge.models.inputs import ObservationPreprocessor, one_hot
 from brainforge.models.layers.attention import EntityEncoder
 from brainforge.models.layers.factory import Layers, Network
 from brainforge.models.layers.hypernetwork import HyperDense
@@ -82,6 +83,12 @@ class Body(Network):
         return tf.concat([state, action], axis=1) if self.action_width else state
 
 
+class ActorOutput(NamedTuple):
+    distribution: ActionDistribution
+    features: tf.Tensor
+    state: Any  # the LSTM's state after the last step, or None
+
+
 class Actor(Network):
     """A body with a head for the continuous actions and one for each branch."""
 
@@ -91,6 +98,22 @@ class Actor(Network):
         super().__init__()
         self.body, self.head, self.branches = body, head, branches
         self.branch_sizes = tuple(branch_sizes)
+
+    def forward(self, inputs: Inputs, length: int = 1) -> ActorOutput:
+        """Run the body and the heads. With memory, the rows are sequences of `length`."""
+        features, state = self.body.features_and_state(inputs, length)
+        return ActorOutput(self.distribution(features, inputs.allowed), features, state)
+
+    def act(
+        self, inputs: Inputs, noise: tf.Tensor, bodies: Sequence[Body]
+    ) -> tuple[ActionDistribution, Choices, dict[str, tf.Tensor]]:
+        """Draw an action for each row, and advance the memory of each of the recurrent `bodies`."""
+        distribution, _, own_state = self.forward(inputs)
+        choices, memories = distribution.sample(noise), {}
+        for body in bodies:
+            state = own_state if body is self.body else body.features_and_state(inputs)[1]
+            memories[body.name] = body.next_memory(state, self.describe(choices))
+        return distribution, choices, memories
 
     def distribution(self, features: tf.Tensor, allowed: tf.Tensor) -> ActionDistribution:
         masks = split_branches(tf.cast(allowed, tf.float32), self.branch_sizes)

@@ -15,7 +15,8 @@ from mlagents_envs.base_env import BehaviorSpec
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import DenseLayer, DensePolicy, PolicyFile
 from brainforge.config.settings import NetworkSettings
-from brainforge.models.inputs import Inputs, Normalizer, ObservationPreprocessor
+from brainforge.models.columns import Inputs
+from brainforge.models.inputs import Normalizer, ObservationPreprocessor
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead, Deviation
 from brainforge.models.learning_model import LearningModel
@@ -24,6 +25,8 @@ from brainforge.models.networks import Actor, Body, Encoder
 
 class ImportedModel(LearningModel):
     """The file decides the actor, and `settings` every other network."""
+
+    file: PolicyFile
 
     def __init__(
         self, spec: BehaviorSpec, settings: NetworkSettings, seed: int, file: PolicyFile

@@ -9,8 +9,8 @@ import tensorflow as tf
 import tf2onnx
 
 from brainforge.config.versions import release
-from brainforge.models.distributions import ActionDistribution, Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
+from brainforge.models.distributions import ActionDistribution
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.file import feed_for, sensor_names

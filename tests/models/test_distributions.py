@@ -3,7 +3,8 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from brainforge.models.distributions import ActionDistribution, Categorical, Choices, Gaussian
+from brainforge.models.columns import Choices
+from brainforge.models.distributions import ActionDistribution, Categorical, Gaussian
 from support.gradients import assert_gradient_matches
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainforge.models.distributions import Choices
+from brainforge.models.columns import Choices
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.algorithms import make_algorithm

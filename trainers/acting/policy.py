@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import Frozen

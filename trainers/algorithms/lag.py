@@ -3,8 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 from brainforge.models.networks import Actor
 from brainforge.trainers.data.experience import Experience, take
 from brainforge.trainers.runtime.row_function import RowFunction

@@ -10,7 +10,7 @@ import tensorflow as tf
 from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings, ExploringSettings, OffPolicySettings
 from brainforge.config.text import describe_spec
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
 from brainforge.trainers.acting.policy import Exploration

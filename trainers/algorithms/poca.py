@@ -9,9 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import POCASettings
+from brainforge.models.columns import Choices, Inputs
 from brainforge.models.critics.group_critic import Members
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
 from brainforge.trainers.algorithms.base import (
     Figures,
     Moment,

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import PPOSettings
-from brainforge.models.distributions import ActionDistribution, Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
+from brainforge.models.distributions import ActionDistribution
 from brainforge.models.networks import Critic
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import (

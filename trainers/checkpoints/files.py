@@ -1,10 +1,12 @@
 """Writes files so that a crash or a full disk leaves the old version whole."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from brainforge.config.errors import UserError
 
@@ -30,6 +32,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             f"Cannot write {path}: {error.strerror}. Earlier files are unharmed. "
             "Free some space or check the permissions, then try again."
         ) from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

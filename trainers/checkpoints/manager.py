@@ -19,7 +19,7 @@ from brainforge.models.onnx.exporter import Exporter
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
-from brainforge.trainers.checkpoints.files import write_atomically
+from brainforge.trainers.checkpoints.files import write_arrays, write_atomically
 from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.learning.best_model import TrainingScore
 from brainforge.trainers.learning.networks import BehaviorNetworks
@@ -82,7 +82,7 @@ class CheckpointManager:
         self._write_later(self._write_numbered, checkpoint, reward)
         if self._replay is not None:
             self.finish_writing()  # The buffer is too large to copy, and must not change meanwhile.
-            self._replay.save(self.folder.replay)
+            write_arrays(self.folder.replay, self._replay.state())
 
     def save_best(self) -> None:
         if best := self.best:

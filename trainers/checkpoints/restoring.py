@@ -1,9 +1,12 @@
 """Gives a behaviour the weights that it starts from: its own run's, or those of another file."""
 
 import logging
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from brainforge.config.json_policy.policy_file import is_policy_path
 from brainforge.models.onnx.importer import import_onnx
@@ -45,8 +48,12 @@ def _resume(trainee: BehaviorNetworks, checkpoint: Checkpoint, source: Path, buf
     # Cloning may have been added since.
     checkpoint.restore(list(filter(checkpoint.holds, variables_of(trainee.cloning))), source)
     logger.info("%s: starting at step %d from %s", trainee.brain.name, checkpoint.step, source)
-    if whole and replay is not None and not replay.load(buffer, trainee.model.example_inputs(1)):
-        logger.warning("%s is missing or damaged, so the buffer fills anew.", buffer)
+    if whole and replay is not None:
+        try:
+            with np.load(buffer, allow_pickle=False) as arrays:
+                replay.restore(arrays, trainee.model.example_inputs(1))
+        except (zipfile.BadZipFile, EOFError, KeyError, OSError, ValueError):
+            logger.warning("%s is missing or damaged, so the buffer fills anew.", buffer)
 
 
 def _initialize(trainee: BehaviorNetworks, source: Path) -> None:

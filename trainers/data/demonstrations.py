@@ -11,8 +11,7 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.text import describe_spec
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 from brainforge.trainers.data.experience import NO_ROW
 from brainforge.unity_envs.demos.demo_file import DemoFile, demo_paths
 from brainforge.unity_envs.demos.recording import Recording, RecordingReader, no_steps_in

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import optree
 
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 
 NO_ROW = -1
 

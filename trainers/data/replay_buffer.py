@@ -1,15 +1,12 @@
 """The newest rows of experience in a ring, for algorithms that learn from the past."""
 
-import zipfile
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import optree
 
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
-from brainforge.trainers.checkpoints.files import replacing
+from brainforge.models.columns import Choices, Inputs
 from brainforge.trainers.data.experience import NO_ROW, Experience, follow_links, take
 from brainforge.unity_envs.steps import as_floats
 
@@ -104,31 +101,26 @@ class ReplayBuffer:
             (after != NO_ROW).astype(np.float32),
         )
 
-    def save(self, path: Path) -> None:
+    def state(self) -> dict[str, np.ndarray]:
+        """Return the filled part of the ring, without copying it."""
         if self._rows is None:
-            return
+            return {}
         accessors, columns, _ = optree.tree_flatten_with_accessor(self._rows)
         named = {_name(at): c[: len(self)] for at, c in zip(accessors, columns, strict=True)}
-        with replacing(path) as file:
-            np.savez(file, allow_pickle=False, oldest=self._written % len(self), **named)
+        return {"oldest": np.array(self._written % len(self)), **named}
 
-    def load(self, path: Path, example: Inputs) -> bool:
-        """Fills an empty ring of any capacity with a file's newest rows, if the file is whole."""
+    def restore(self, state: Mapping[str, np.ndarray], example: Inputs) -> None:
+        """Fill an empty ring of any capacity with the newest rows of a saved one."""
         blank = np.zeros(0)
         layout = _Rows(example, Choices(blank, blank), blank, blank, blank, blank)
-        try:
-            with np.load(path, allow_pickle=False) as file:
-                rows = optree.tree_map_with_accessor(lambda at, _: file[_name(at)], layout)
-                oldest = int(file["oldest"])
-        except (zipfile.BadZipFile, EOFError, KeyError, OSError, ValueError):
-            return False
+        rows = optree.tree_map_with_accessor(lambda at, _: state[_name(at)], layout)
+        oldest = int(state["oldest"])
         size = len(rows.next_row)
         self._written = kept = min(size, self._capacity)
         first = oldest + size - kept
         rows = take(rows, (first + np.arange(kept)) % size)
         links = np.where(rows.next_row == NO_ROW, NO_ROW, (rows.next_row - first) % size)
         self._write(np.arange(kept), rows._replace(next_row=links))
-        return True
 
 
 def _name(accessor: Any) -> str:

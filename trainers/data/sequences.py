@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import optree
 
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Inputs
 from brainforge.trainers.data.experience import (
     NO_ROW,
     Experience,

@@ -12,8 +12,8 @@ import optree
 import tensorflow as tf
 
 from brainforge.config.settings import BehaviorSettings, OffPolicySettings
-from brainforge.models.distributions import ActionDistribution, Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
+from brainforge.models.distributions import ActionDistribution
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor, split_branches
 from brainforge.trainers.algorithms.base import Figures, mean_over_steps

@@ -13,8 +13,7 @@ from brainforge.config.settings import (
     RewardSignalSettings,
     SignalSettings,
 )
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Inputs
 from brainforge.trainers.algorithms.base import Figures
 
 

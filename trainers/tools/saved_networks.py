@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Inputs
 from brainforge.models.networks import ActionCritic, Critic
 from brainforge.trainers.algorithms.on_policy import SMALLEST_REWARD_SCALE
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint

@@ -8,7 +8,7 @@ from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Inputs
 from brainforge.models.json_policy.exporter import export_json
 from brainforge.models.json_policy.importer import ImportedModel
 from brainforge.models.layers.heads import DeterministicHead, SquashedHead

@@ -71,7 +71,7 @@ class SlowLearner:
         self.learner = learner = Harness(settings)
         self.policy = Policy(learner.model, learner.algorithm.actor, 0, has_own_weights=True)
         self.seat = PolicySlot(self.policy, learner.recorder, Stats())
-        self.updater = Harness(learner.algorithm, None, self.seat, settings, Timers(folder), 1)
+        self.updater = Learner(learner.algorithm, None, self.seat, settings, Timers(folder), 1)
         self.release, self.blocks = threading.Semaphore(0), []
         update, finish = learner.algorithm.update, self.updater.finish
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 from brainforge.trainers.acting.policy import Decisions
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
@@ -57,16 +56,7 @@ def test_a_ring_with_no_whole_step_gives_nothing():
 
 
 @pytest.mark.parametrize(("capacity", "same_as"), [(12, 12), (50, 12), (8, 8)])
-def test_a_saved_ring_loads_into_any_capacity(tmp_path, capacity, same_as):
-    filled(ReplayBuffer(12, 1), turns=15).save(tmp_path / "replay.npz")
+def test_a_saved_ring_loads_into_any_capacity(capacity, same_as):
     loaded = ReplayBuffer(capacity, 1)
-    assert loaded.load(tmp_path / "replay.npz", EXAMPLE)
+    loaded.restore(filled(ReplayBuffer(12, 1), turns=15).state(), EXAMPLE)
     assert sequences(loaded, 1) == sequences(filled(ReplayBuffer(same_as, 1), turns=15), 1)
-
-
-def test_a_damaged_file_leaves_the_ring_empty(tmp_path):
-    path, replay = tmp_path / "replay.npz", ReplayBuffer(12, 1)
-    filled(ReplayBuffer(12, 1), turns=15).save(path)
-    path.write_bytes(path.read_bytes()[:-200])
-    assert not replay.load(path, EXAMPLE)
-    assert len(replay) == 0

@@ -3,8 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from brainforge.models.distributions import Choices
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
 from brainforge.trainers.acting.policy import Decisions
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 from mlagents_envs.base_env import ActionSpec
 
-from brainforge.models.distributions import ActionDistribution, Categorical, Choices, Gaussian
-from brainforge.models.inputs import Inputs
+from brainforge.models.columns import Choices, Inputs
+from brainforge.models.distributions import ActionDistribution, Categorical, Gaussian
 from brainforge.models.layers.heads import ClippedHead, DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.acting.policy import Policy
