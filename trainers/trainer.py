@@ -12,13 +12,13 @@ import yaml
 
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.acting.collector import PolicySlot
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.checkpoints.manager import CheckpointManager
-from brainforge.trainers.checkpoints.restoring import restore_weights
+from brainforge.trainers.learning.initialization import restore_weights
 from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
 from brainforge.trainers.learning.best_model import BestModelTracker

@@ -4,7 +4,7 @@ import numpy as np
 
 from brainforge.models.columns import Choices
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint

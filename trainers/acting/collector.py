@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from brainforge.trainers.acting.nan_guard import NanGuard, check_policy
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.data.experience import take
 from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats

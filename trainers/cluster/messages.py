@@ -16,7 +16,7 @@ from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.wire.side_channels import GameStat
 
 if TYPE_CHECKING:  # Players start before TensorFlow loads.
-    from brainforge.trainers.acting.policy import Exploration
+    from brainforge.trainers.acting.network_policy import Exploration
     from brainforge.trainers.data.experience import Experience
     from brainforge.trainers.data.rollout_buffer import Episodes
 

@@ -11,7 +11,7 @@ from brainforge.config.settings import RunSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.json_policy.importer import ImportedModel
 from brainforge.trainers.acting.collector import Host, PolicySlot
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.cluster.messages import BrainKey, PolicyCopy, Role, WorkerResult
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Turn

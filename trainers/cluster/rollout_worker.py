@@ -7,7 +7,7 @@ import numpy as np
 
 from brainforge.config.plugins import trusting
 from brainforge.trainers.acting.collector import Collector, PolicySlot
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.checkpoints.rebuild import make_model
 from brainforge.trainers.cluster.messages import (

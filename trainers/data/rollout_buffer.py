@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import optree
 
-from brainforge.trainers.acting.policy import Decisions
+from brainforge.trainers.acting.network_policy import Decisions
 from brainforge.trainers.data.agent_table import AgentTable
 from brainforge.trainers.data.experience import NO_ROW, Experience, invert_links, take
 from brainforge.unity_envs.steps import Steps, as_floats

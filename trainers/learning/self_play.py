@@ -9,7 +9,7 @@ from brainforge.config.settings import SelfPlaySettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.acting.collector import PolicySlot
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 
 LATEST = -1  # in place of a snapshot's number: the policy as it was at the last swap

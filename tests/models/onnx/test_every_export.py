@@ -9,7 +9,7 @@ import pytest
 from mlagents_envs.base_env import ActionSpec
 
 from brainforge.models.onnx.graph import Dialect, Ports, convert
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from support.specs import (
     CONTINUOUS,
     DISCRETE,

@@ -6,7 +6,7 @@ import pytest
 
 from brainforge.config.settings import BehaviorSettings
 from brainforge.trainers.acting.collector import PolicySlot
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.algorithms.lag import LagCorrection, importance
 from brainforge.trainers.algorithms.on_policy import generalized_advantages

@@ -8,7 +8,7 @@ from mlagents_envs.base_env import ActionSpec
 from brainforge.config.errors import UserError
 from brainforge.models.distributions import Gaussian
 from brainforge.models.target import Target
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.algorithms.ddpg import smoothed
 from brainforge.trainers.algorithms.naf import quadratic_advantage
 from brainforge.trainers.algorithms.off_policy import Batch

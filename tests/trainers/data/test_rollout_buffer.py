@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from brainforge.models.columns import Choices, Inputs
-from brainforge.trainers.acting.policy import Decisions
+from brainforge.trainers.acting.network_policy import Decisions
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.unity_envs.steps import PLAYER_SHIFT

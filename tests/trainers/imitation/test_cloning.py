@@ -9,7 +9,7 @@ from brainforge.models.columns import Choices, Inputs
 from brainforge.models.distributions import ActionDistribution, Categorical, Gaussian
 from brainforge.models.layers.heads import ClippedHead, DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import NO_ROW

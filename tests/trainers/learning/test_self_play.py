@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from brainforge.config.settings import SelfPlaySettings
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from brainforge.trainers.data.rollout_buffer import Episodes
 from brainforge.trainers.learning import teams as teams_module
 from brainforge.trainers.learning.self_play import LATEST, SelfPlay, rating_change

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from brainforge.config.errors import UserError
 from brainforge.models.onnx.policy import OnnxPolicy
 from brainforge.trainers.tools.evaluation.candidates import Candidate
-from brainforge.trainers.tools.evaluation.seats import IdleSeat, ModelSeat
+from brainforge.trainers.acting.exported_policy import IdleSeat, ModelSeat
 from brainforge.trainers.tools.evaluation.tally import Outcome, Tally
 from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.steps import Brain

@@ -1,6 +1,6 @@
 import numpy as np
 
-from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.acting.network_policy import Policy
 from support.specs import make_brain, make_model, make_steps, shake, tensors
 
 BRAIN = make_brain()
