@@ -1,4 +1,4 @@
-"""What a run tells the program that started it, as it goes and at its end."""
+"""The events and the result that a run gives to the program that started it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ class Summary(NamedTuple):
 
 
 class EndedEpisodes(NamedTuple):
-    """Those that ended in one turn, with one entry for each agent."""
+    """The episodes that ended in one turn, with one entry for each agent."""
 
     behavior: str
     step: int
@@ -40,16 +40,16 @@ class StopTraining(Exception):
 
 
 class Callback:
-    """Override what you need. The run waits for each call."""
+    """Receives a run's events. Override what you need; the run waits for each call."""
 
     def on_summary(self, summary: Summary) -> None:
-        """Every `summary_freq` steps."""
+        """Called every `summary_freq` steps."""
 
     def on_episodes(self, episodes: EndedEpisodes) -> None:
-        """Whenever episodes of a learning team end."""
+        """Called whenever episodes of a learning team end."""
 
     def on_checkpoint(self, saved: Saved) -> None:
-        """Every `checkpoint_interval` steps and at the end, once the files are written."""
+        """Called every `checkpoint_interval` steps and at the end, once the files are written."""
 
 
 class Callbacks:
@@ -61,21 +61,21 @@ class Callbacks:
 
     def on_summary(self, summary: Summary) -> None:
         for callback in self._callbacks:
-            with self._heeding_stop():
+            with self._catching_stop():
                 callback.on_summary(summary)
 
     def on_episodes(self, episodes: EndedEpisodes) -> None:
         for callback in self._callbacks:
-            with self._heeding_stop():
+            with self._catching_stop():
                 callback.on_episodes(episodes)
 
     def on_checkpoint(self, saved: Saved) -> None:
         for callback in self._callbacks:
-            with self._heeding_stop():
+            with self._catching_stop():
                 callback.on_checkpoint(saved)
 
     @contextmanager
-    def _heeding_stop(self) -> Iterator[None]:
+    def _catching_stop(self) -> Iterator[None]:
         try:
             yield
         except StopTraining:

@@ -1,73 +1,74 @@
-"""The training loop: play a turn, then let each behaviour do what has fallen due."""
+"""The training loop: collect a turn, then let each behaviour's trainer do what has fallen due."""
 
 import logging
 import time
 from contextlib import ExitStack
 from threading import Event
-from typing import TYPE_CHECKING
 
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.acting.collector import Collector, PolicySlot
 from brainforge.trainers.acting.nan_guard import Diverged
+from brainforge.trainers.builder import RunContext, build_trainer
 from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
-from brainforge.trainers.checkpoints.run_folder import RunFolder
-from brainforge.trainers.cluster.remote_collector import RemoteCollector
+from brainforge.trainers.checkpoints.starting_points import StartingPoints
+from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.buffer_budget import BufferBudget
-from brainforge.trainers.data.rollout_buffer import Episodes
-from brainforge.trainers.learning.curriculum import Curriculum
+from brainforge.trainers.data.episodes import BrainKey, Episodes
+from brainforge.trainers.learning.curriculum import Curriculum, Measures
 from brainforge.trainers.learning.teams import Teams
 from brainforge.trainers.metrics.console import Console
-from brainforge.trainers.metrics.time_split import describe_split
+from brainforge.trainers.metrics.time_split import describe_split, time_split
 from brainforge.trainers.runtime.loading import fit_threads_to
-from brainforge.trainers.trainer import Run, Trainer
+from brainforge.trainers.trainer import Trainer
 from brainforge.trainers.tuning.preset import TunedPreset
-from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.steps import Brain, Steps
+from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.wire.side_channels import GameStat
-
-if TYPE_CHECKING:  # Ray is an extra.
-    from brainforge.trainers.cluster.worker_group import WorkerGroup
 
 logger = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.25
 
 
-class Loop:
+class TrainingLoop:
     def __init__(
         self,
         settings: RunSettings,
-        pool: "Pool | WorkerGroup",
-        folder: RunFolder,
+        collector: Collector,
+        starting_points: StartingPoints,
+        writer: RunWriter,
         callbacks: Callbacks,
     ) -> None:
-        self._pool = pool
-        self._collector = (
-            Collector(pool, self)
-            if isinstance(pool, Pool)
-            else RemoteCollector(pool, self, settings)
+        self._collector, self._is_inference = collector, settings.checkpoint_settings.inference
+        self._run = run = RunContext(
+            preset=TunedPreset(settings, starting_points, writer.folder.path, collector.players),
+            starting_points=starting_points,
+            writer=writer,
+            console=Console(),
+            curriculum=Curriculum(settings),
+            teams=Teams(),
+            callbacks=callbacks,
         )
-        self._preset = TunedPreset(settings, folder, pool.players)
-        curriculum = Curriculum(settings, folder.lessons)
-        teams = Teams(folder.learning_team)
-        self._run = Run(settings, folder, Console(), curriculum, teams, callbacks)
+        for checkpoint, _ in starting_points.resumed.values():
+            for part in (run.preset, run.curriculum, run.teams):
+                part.restore(checkpoint)
         self._trainers: dict[str, Trainer] = {}
-        self._newcomers: list[Trainer] = []
+        self._new_trainers: list[Trainer] = []
+        self._slots: dict[BrainKey, PolicySlot] = {}
         self._buffers = BufferBudget()
-        self._awaited_until = time.monotonic() + settings.env_settings.timeout_wait
-        pool.set_parameters(curriculum.samplers())
+        self._wait_until = time.monotonic() + settings.env_settings.timeout_wait
+        collector.set_parameters(run.curriculum.samplers(), run.curriculum.lesson)
 
     def run(self, stop: Event) -> TrainingResult:
-        """Returns when all behaviours are trained, the game closes or `stop` is set.
+        """Train until all behaviours are finished, the game closes or `stop` is set.
 
-        However it ends, every behaviour that is sound is saved and exported.
+        However it ends, every behaviour that has not diverged is saved and exported.
         """
         drawn_at = 0.0
         with self._run.console, ExitStack() as at_exit:
             at_exit.callback(self._sum_up)
-            while not (self._pool.closed or stop.is_set() or self._is_finished()):
-                game_stats = self._play_turn()
-                self._begin_newcomers(at_exit)
+            while not (self._collector.closed or stop.is_set() or self._is_finished()):
+                game_stats = self._collect()
+                self._begin_new_trainers(at_exit)
                 self._change_lessons()
                 for trainer in self._trainers.values():
                     for stat in game_stats:
@@ -77,81 +78,118 @@ class Loop:
                 if time.monotonic() - drawn_at > _REDRAW_SECONDS:
                     drawn_at = time.monotonic()
                     for trainer in self._trainers.values():
-                        trainer.show_progress()
+                        self._show_progress(trainer)
             ending = self._ending()
         results = {name: trainer.result for name, trainer in self._trainers.items()}
-        return TrainingResult(self._run.folder.path, ending, results)
+        return TrainingResult(self._run.writer.folder.path, ending, results)
 
-    def _play_turn(self) -> list[GameStat]:
-        try:
-            return self._collector.play_turn()
-        except Diverged as error:
-            self._trainers[error.behavior].is_learning = False  # so its last checkpoint stays
-            raise
+    def _collect(self) -> list[GameStat]:
+        """Play one turn, with a trainer for each new behaviour, and return the game's stats."""
+        stats = []
+        while True:
+            try:
+                result = self._collector.collect(self._slots)
+            except Diverged as error:
+                self._trainers[error.behavior].is_learning = False  # Its last checkpoint stays.
+                raise
+            stats += result.turn.stats
+            for brain, episodes in result.episodes:
+                self._add_episodes(brain, episodes)
+            for turn in result.new_brains:
+                self._add_brains(turn)
+            if not result.new_brains:
+                return stats
 
-    def meet(self, first: Steps) -> None:
-        brain, settings = first.brain, self._run.settings
-        if brain.name not in self._trainers:
-            self._preset.meet(brain.name, self._collector.turn)
-            fit_threads_to(brain.spec, settings.for_behavior(brain.name))
-            if not settings.checkpoint_settings.inference:
-                self._buffers.claim(first, settings.for_behavior(brain.name))
-            self._trainers[brain.name] = Trainer(brain, self._run)
-            self._newcomers.append(self._trainers[brain.name])
-        if self_play := self._trainers[brain.name].self_play:
-            self._run.teams.join(brain.team, self_play)
+    def _add_episodes(self, brain: BrainKey, episodes: Episodes) -> None:
+        (name, team), teams = brain, self._run.teams
+        trainer = self._trainers[name]
+        if trainer.self_play and team != teams.learning:
+            teams.add_opponent_matches(episodes.groups)
+            return
+        if trainer.self_play:
+            teams.add_matches(trainer.self_play, episodes.groups, trainer.stats)
+        self._run.curriculum.add_episodes(name, episodes)
+        trainer.add_episodes(episodes)
 
-    def seat(self, brain: Brain) -> PolicySlot:
-        return self._trainers[brain.name].seat(brain.team)
+    def _add_brains(self, turn: Turn) -> None:
+        for steps in turn.steps:
+            brain = steps.brain
+            if brain.name not in self._trainers:
+                self._run.preset.fit(brain.name, turn)
+                settings = self._run.preset.settings.for_behavior(brain.name)
+                fit_threads_to(brain.spec, settings)
+                if not self._is_inference:
+                    self._buffers.claim(steps, settings)
+                self._trainers[brain.name] = build_trainer(brain, self._run)
+                self._new_trainers.append(self._trainers[brain.name])
+            if brain.key not in self._slots:
+                trainer = self._trainers[brain.name]
+                self._slots[brain.key] = trainer.slot
+                if trainer.self_play:
+                    self._run.teams.join(brain.team, trainer.self_play)
+        self._assign_teams()
 
-    def score(self, brain: Brain, episodes: Episodes) -> None:
-        self._trainers[brain.name].score(brain.team, episodes)
+    def _assign_teams(self) -> None:
+        """Give the learning team to the trainer's policy, and each other team to its opponent."""
+        for name, team in self._slots:
+            trainer = self._trainers[name]
+            if trainer.self_play:
+                is_learning = team == self._run.teams.learning
+                opponent = trainer.self_play.opponents[team]
+                self._slots[name, team] = trainer.slot if is_learning else opponent.slot
 
-    def _begin_newcomers(self, at_exit: ExitStack) -> None:
-        """Only after a whole turn, so that a fault in any behaviour harms no earlier results."""
-        while self._newcomers:
-            trainer = self._newcomers.pop(0)
-            self._run.folder.begin()
+    def _begin_new_trainers(self, at_exit: ExitStack) -> None:
+        """Touch the folder only after a whole turn, so that a faulty start harms no results."""
+        while self._new_trainers:
+            trainer, run = self._new_trainers.pop(0), self._run
+            run.writer.begin(run.preset.settings, run.curriculum.lessons)
             trainer.begin()
-            at_exit.callback(trainer.show_progress)
+            goal = None if self._is_inference else trainer.settings.max_steps
+            run.console.add_behavior(trainer.name, trainer.progress.step, goal)
+            at_exit.callback(self._show_progress, trainer)
             at_exit.callback(trainer.stop_learning)
 
+    def _change_lessons(self) -> None:
+        curriculum = self._run.curriculum
+        if self._is_inference or not curriculum.has_criteria:
+            return
+        measures = {name: Measures(t.progress.share, t.elo) for name, t in self._trainers.items()}
+        if change := curriculum.advance(measures):
+            self._collector.set_parameters(curriculum.samplers(), curriculum.lesson)
+            if change.needs_reset:
+                self._collector.reset()
+
+    def _change_teams(self, trainer: Trainer) -> None:
+        if trainer.self_play and trainer.self_play.is_team_change_due(trainer.progress.step):
+            trainer.self_play.restart_team_count(trainer.progress.step)
+            if self._run.teams.change():
+                self._assign_teams()
+                self._collector.reset()
+
+    def _show_progress(self, trainer: Trainer) -> None:
+        reward = trainer.stats.recent.mean_reward
+        self._run.console.show_progress(trainer.name, trainer.progress.step, reward)
+
     def _sum_up(self) -> None:
-        timers, collector = self._run.folder.timers, self._collector
+        timers, collector = self._run.writer.timers, self._collector
         timers.add("game", collector.game_seconds, collector.turns)
         timers.add("acting", collector.acting_seconds, collector.turns)
         for name, trainer in self._trainers.items():
             if (result := trainer.result).best_model:
-                logger.info(
-                    "%s: the best model, from step %d with a reward of %.3f, is %s",
-                    *(name, result.best_step, result.best_reward, result.best_model),
-                )
+                score = f"from step {result.best_step} with a reward of {result.best_reward:.3f}"
+                logger.info("%s: the best model, %s, is %s", name, score, result.best_model)
         if collector.game_seconds:
-            logger.info("Time: %s", describe_split(timers.split()))
-
-    def _change_lessons(self) -> None:
-        curriculum = self._run.curriculum
-        if curriculum.has_criteria and not self._run.settings.checkpoint_settings.inference:
-            standings = {name: trainer.standing for name, trainer in self._trainers.items()}
-            if change := curriculum.advance(standings):
-                self._pool.set_parameters(curriculum.samplers())
-                if change.needs_reset:
-                    self._pool.reset()
-
-    def _change_teams(self, trainer: Trainer) -> None:
-        is_due = trainer.self_play and trainer.self_play.is_done_learning(trainer.step)
-        if is_due and self._run.teams.change():
-            self._pool.reset()
+            logger.info("Time: %s", describe_split(time_split(timers.tree())))
 
     def _ending(self) -> Ending:
         if self._is_finished():
             return "finished"
         if self._run.callbacks.have_stopped_run:
             return "stopped"
-        return "closed" if self._pool.closed else "interrupted"
+        return "closed" if self._collector.closed else "interrupted"
 
     def _is_finished(self) -> bool:
         if not (self._trainers and all(t.is_finished for t in self._trainers.values())):
             return False
         # A resumed run waits a while for its late behaviours, even if the others are finished.
-        return not self._run.folder.awaits_behaviors or time.monotonic() > self._awaited_until
+        return not self._run.starting_points.resumed or time.monotonic() > self._wait_until

@@ -1,10 +1,16 @@
-"""A run from start to end. Quick checks come first, and players boot while TensorFlow loads."""
+"""Runs training from start to end. Quick checks come first, so that mistakes show at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.acting.collector import Collector, LocalCollector
+from brainforge.trainers.acting.nan_guard import NanGuard
 from brainforge.trainers.callbacks import Callback, Callbacks, TrainingResult
 from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.starting_points import StartingPoints
+from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.cluster.launch import find_cluster
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.runtime.loading import load_tensorflow
@@ -18,16 +24,33 @@ def train(
     callbacks: Sequence[Callback] = (),
     side_channels: CustomChannels = (),
 ) -> TrainingResult:
-    """Trains in the built-in `scene`, the game of `env_settings`, or else the Editor."""
+    """Train in the built-in `scene`, in the game of `env_settings`, or else in the Editor."""
     settings = settings.with_seed()
-    find = find_cluster if settings.env_settings.ray_address else find_game
-    open_game = find(settings, scene, side_channels)
-    with (
-        stop_on_signals() as stop,
-        RunFolder(settings) as folder,
-        open_game(folder.logs) as pool,
-    ):
-        load_tensorflow(settings)
-        from brainforge.trainers.loop import Loop
+    find = find_cluster if settings.env_settings.ray_address else _find_local_game
+    open_collector = find(settings, scene, side_channels)
+    with stop_on_signals() as stop:
+        folder = RunFolder(settings.checkpoint_settings)
+        starting_points = StartingPoints(settings, folder)
+        with (
+            folder,
+            RunWriter(folder, starting_points) as writer,
+            open_collector(folder.logs) as collector,
+        ):
+            load_tensorflow(settings)  # The players boot meanwhile.
+            from brainforge.trainers.loop import TrainingLoop
 
-        return Loop(settings, pool, folder, Callbacks(callbacks, stop)).run(stop)
+            listeners = Callbacks(callbacks, stop)
+            return TrainingLoop(settings, collector, starting_points, writer, listeners).run(stop)
+
+
+def _find_local_game(
+    settings: RunSettings, scene: str | None, side_channels: CustomChannels
+) -> Callable[[Path], AbstractContextManager[Collector]]:
+    open_game = find_game(settings, scene, side_channels)
+
+    @contextmanager
+    def open_collector(logs: Path) -> Iterator[Collector]:
+        with open_game(logs) as pool:
+            yield LocalCollector(pool, NanGuard())
+
+    return open_collector

@@ -9,6 +9,8 @@ import yaml
 from brainforge.config.loading import load_settings
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.starting_points import StartingPoints
+from brainforge.trainers.checkpoints.writer import RunWriter
 from support.cli import call, read_board, read_files, scene
 
 
@@ -81,8 +83,10 @@ def test_a_forced_run_may_start_from_itself_and_sets_the_old_checkpoints_aside(t
 
 def test_a_forced_run_that_has_yet_to_save_shows_no_result_of_the_old_one(trained):
     given = {"results_dir": str(trained / "results"), "force": True}
-    with RunFolder(load_settings({"checkpoint_settings": given})) as folder:
-        folder.begin()
+    settings = load_settings({"checkpoint_settings": given})
+    folder = RunFolder(settings.checkpoint_settings)
+    with folder, RunWriter(folder, StartingPoints(settings, folder)) as writer:
+        writer.begin(settings, lessons={})
         assert not [*folder.path.glob("*.onnx"), *folder.logs.glob("timers.json")]
 
 

@@ -93,6 +93,11 @@ def test_an_episode_budget_and_a_saved_replay_buffer(tmp_path):
     assert stored > max(second.step - first.step, second.step - 2 * 340)
     assert second.arrays["adam/iteration"] == pytest.approx(stored / 10, abs=2)
 
+    file = tmp_path / "results/ppo/Ball/last_replay_buffer.npz"
+    file.write_bytes(file.read_bytes()[:-200])
+    outcome, third = train(tmp_path, "ball", config % 130, "--resume")
+    assert "the buffer fills anew" in outcome.err and third.step > second.step
+
 
 def test_another_run_can_start_from_an_actor_with_other_critics(tmp_path):
     _, first = train(tmp_path, "ball", "behaviors: {Ball: {max_steps: 20}}")

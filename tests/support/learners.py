@@ -1,10 +1,10 @@
-"""An algorithm with its policy and recorder, fed by a made-up game."""
+"""An algorithm with its policy and buffer, fed by a made-up game."""
 
 import numpy as np
 
 from brainforge.models.columns import Choices
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms import make_algorithm
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
@@ -19,9 +19,9 @@ class Harness:
         self.behavior, self.brain = behavior, make_brain(sensors, actions)
         self.model = LearningModel(self.brain.spec, behavior.network_settings, seed=0)
         self.algorithm = make_algorithm(self.model, behavior, 0, lambda path: self.demonstrations())
-        self.policy = Policy(self.model, self.algorithm.actor, 0, self.algorithm.exploration)
+        self.policy = NetworkPolicy(self.model, self.algorithm.actor, 0, self.algorithm.exploration)
         self.step = self.turn = 0
-        self.recorder = RolloutBuffer(100)
+        self.buffer = RolloutBuffer(100)
         self._random = np.random.default_rng(0)
 
     def play(self, episodes=3, length=6, agents=4, interrupted=False, reward=None):
@@ -37,8 +37,8 @@ class Harness:
                 steps = make_steps(self.brain, range(agents), seen, rewards, done, interrupted)
                 decisions = self.policy.finish(steps) if done else self.policy.act(steps).decisions
                 self.turn += not done
-                self.recorder.add(steps, decisions, self.turn + done)
-        return self.recorder.take_block()
+                self.buffer.add(steps, decisions, self.turn + done)
+        return self.buffer.take_block()
 
     def demonstrations(self, count=50):
         """One long episode of an expert who sees numbers near 3, sends 0.5 and picks choice 1."""

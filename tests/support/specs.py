@@ -7,6 +7,7 @@ from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec, Ob
 
 from brainforge.config.settings import BehaviorSettings, NetworkSettings
 from brainforge.models.learning_model import LearningModel
+from brainforge.trainers.data.episodes import EpisodeTracker
 from brainforge.unity_envs.steps import Brain, Steps
 
 CONTINUOUS, DISCRETE, HYBRID = ActionSpec(2, ()), ActionSpec(0, (3, 2)), ActionSpec(2, (3, 2))
@@ -56,6 +57,18 @@ def make_steps(brain, ids, observations=None, rewards=0.0, done=False, interrupt
         group_ids=np.zeros(len(ids), np.int64),
         group_rewards=zeros,
     )
+
+
+def in_group(steps, group, reward=0.0):
+    steps.group_ids[:], steps.group_rewards[:] = group, reward
+    return steps
+
+
+def play_episodes(rewards, interrupted=False):
+    """The `Episodes` of agents that each take one step, and end with one of these rewards."""
+    tracker, brain, ids = EpisodeTracker(), make_brain(), range(len(rewards))
+    tracker.add(make_steps(brain, ids, []))
+    return tracker.add(make_steps(brain, ids, [], rewards, True, interrupted))
 
 
 def tensors(arrays):

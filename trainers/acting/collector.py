@@ -1,98 +1,165 @@
-"""Plays each brain's policy in a pool of players, and records what happens."""
+"""Plays a game with the policies that it is given, and returns what happened.
 
+    while not collector.closed:
+        result = collector.collect(slots)
+        for turn in result.new_brains:
+            ...  # Give each of the turn's brains a slot before the next call.
+
+Training, `evaluate` and `doctor` all play through this one loop. It loads without TensorFlow.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from brainforge.trainers.acting.nan_guard import NanGuard, check_policy
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.config.settings import Sampler
+from brainforge.trainers.acting.nan_guard import NanGuard
+from brainforge.trainers.acting.policy import Policy
+from brainforge.trainers.data.episodes import BrainKey, Episodes, EpisodeTracker
 from brainforge.trainers.data.experience import take
-from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
+from brainforge.trainers.data.rollout_buffer import Decisions, RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Pool, Turn
-from brainforge.unity_envs.steps import Brain, Steps
-from brainforge.unity_envs.wire.side_channels import GameStat
+from brainforge.unity_envs.steps import Steps
 
 
-class PolicySlot(NamedTuple):
-    """Who plays a brain, and where its steps and figures go."""
+@dataclass(frozen=True, eq=False)
+class PolicySlot:
+    """Says which policy plays a brain, and where its steps and its entropy are recorded."""
 
     policy: Policy
-    recorder: RolloutBuffer
-    stats: Stats | None
+    buffer: RolloutBuffer | None = None
+    stats: Stats | None = None  # None unless the steps are learned from
 
 
-class Host(Protocol):
-    """Decides who plays each brain."""
-
-    def meet(self, first: Steps) -> None:
-        """Called with each brain's first steps, before any other call in their turn."""
-
-    def seat(self, brain: Brain) -> PolicySlot: ...
-
-    def score(self, brain: Brain, episodes: Episodes) -> None: ...
+@dataclass
+class CollectorResult:
+    turn: Turn = field(default_factory=Turn)
+    """What the players sent. A cluster gives only their statistics."""
+    episodes: list[tuple[BrainKey, Episodes]] = field(default_factory=list)
+    new_brains: list[Turn] = field(default_factory=list)
+    """Turns that hold a brain with no slot. Their players wait for the next call."""
 
 
-class Collector:
-    def __init__(self, pool: Pool, host: Host) -> None:
-        self._pool, self._host = pool, host
-        self._brains: set[Brain] = set()
-        self._seats: set[PolicySlot] = set()
-        self._quarantine = NanGuard()
-        self.turn, self.turns = Turn(), 0
-        """The latest, and how many there have been."""
-        self.game_seconds = self.acting_seconds = 0.0
-        """Spent in waiting for steps and reading them; and in answering and recording them."""
+class Collector(ABC):
+    """A source of experience: the players on this machine, or those of a cluster."""
 
-    def play_turn(self) -> list[GameStat]:
-        """Serves the players that are ready, and returns the statistics that they sent."""
+    turns = 0
+    game_seconds = 0.0
+    """The time spent waiting for steps and reading them."""
+    acting_seconds = 0.0
+    """The time spent answering and recording them."""
+
+    @property
+    @abstractmethod
+    def closed(self) -> bool:
+        """Whether the user has closed the game."""
+
+    @property
+    @abstractmethod
+    def players(self) -> int:
+        """The number of games that step apart from each other."""
+
+    @abstractmethod
+    def set_parameters(self, samplers: Mapping[str, Sampler], lesson: int = 0) -> None:
+        """Send environment parameters. Episodes that begin with them are marked as `lesson`."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Have every player abandon its episodes."""
+
+    @abstractmethod
+    def collect(self, slots: Mapping[BrainKey, PolicySlot]) -> CollectorResult:
+        """Serve the players that are ready, or return empty-handed after a moment."""
+
+
+class LocalCollector(Collector):
+    """Plays a pool in this process. Without a `guard`, policies get NaN as the game sent it."""
+
+    def __init__(
+        self, pool: Pool, guard: NanGuard | None = None, max_episode_length: int | None = None
+    ) -> None:
+        self.tracker = EpisodeTracker(max_episode_length)
+        self._pool, self._guard = pool, guard
+        self._used_slots: set[PolicySlot] = set()
+        self._waiting_turn: Turn | None = None
+
+    @property
+    def closed(self) -> bool:
+        return self._pool.closed
+
+    @property
+    def players(self) -> int:
+        return self._pool.players
+
+    def set_parameters(self, samplers: Mapping[str, Sampler], lesson: int = 0) -> None:
+        self._pool.set_parameters(samplers)
+        self.tracker.lesson = lesson
+
+    def reset(self) -> None:
+        self._pool.reset()
+
+    def collect(self, slots: Mapping[BrainKey, PolicySlot]) -> CollectorResult:
         began = perf_counter()
-        self.turn = turn = self._pool.wait()
-        heard = perf_counter()
-        self.turns += 1
-        if self._brains:  # Until then, the game was only starting.
-            self.game_seconds += heard - began
-        for steps in turn.steps:
-            if steps.brain not in self._brains:
-                self._brains.add(steps.brain)
-                self._host.meet(steps)
-                heard = perf_counter()
+        turn, self._waiting_turn = self._waiting_turn or self._pool.wait(), None
+        received = perf_counter()
+        if self._used_slots:  # Until then, the game was only starting.
+            self.game_seconds += received - began
+        if any(steps.brain.key not in slots for steps in turn.steps):
+            self._waiting_turn = turn
+            return CollectorResult(new_brains=[turn])
 
+        self.turns += 1
         actions, played = {}, []
         for steps in turn.steps:
-            seat = self._host.seat(steps.brain)
-            self._seats.add(seat)
-            steps, spoiled = self._quarantine.screen(steps)
+            slot = slots[steps.brain.key]
+            self._used_slots.add(slot)
+            steps, invalid = self._guard.screen(steps) if self._guard else (steps, None)
             if steps.done:
-                decisions, entropy = seat.policy.finish(steps), None
+                decisions, entropy = slot.policy.finish(steps), None
             else:
-                actions[steps.brain], decisions, entropy = seat.policy.act(steps)
-                check_policy(steps.brain.name, decisions.log_probs)
-            played.append((seat, steps, decisions, entropy, spoiled))
+                actions[steps.brain], decisions, entropy = slot.policy.act(steps)
+            played.append((slot, steps, invalid, decisions, entropy))
         self._pool.reply(actions)
 
         # The players are at work again, so the bookkeeping costs them no time.
-        for seat, steps, decisions, entropy, spoiled in played:
-            if spoiled is not None:
-                seat.recorder.spoil(steps.take(np.flatnonzero(spoiled)))
-                sound = np.flatnonzero(~spoiled)
-                steps, decisions = steps.take(sound), take(decisions, sound)
-                entropy = None if entropy is None else entropy[sound]
-            if seat.stats and entropy is not None:
-                seat.stats.add(ENTROPY, entropy)
-            if episodes := seat.recorder.add(steps, decisions, self.turns, seat.policy.version):
-                self._host.score(steps.brain, episodes)
-        for round_ in turn.abandoned:
-            self._quarantine.abandon(round_)
-            for seat in self._seats:
-                seat.policy.abandon(round_)
-                seat.recorder.abandon(round_)
-        if turn.vanished:
-            self._quarantine.forget(turn.vanished)
-            for seat in self._seats:
-                seat.policy.forget(np.array(turn.vanished))
-                seat.recorder.forget(np.array(turn.vanished))
-        self.acting_seconds += perf_counter() - heard
-        return turn.stats
+        result = CollectorResult(turn)
+        for slot, steps, invalid, decisions, entropy in played:
+            self._record(slot, steps, invalid, decisions, entropy)
+            if episodes := self.tracker.add(steps, invalid):
+                result.episodes.append((steps.brain.key, episodes))
+        if (lost := self.tracker.end_turn(turn)) is not None:
+            self._forget(lost)
+        self.acting_seconds += perf_counter() - received
+        return result
+
+    def _record(
+        self,
+        slot: PolicySlot,
+        steps: Steps,
+        invalid: np.ndarray | None,
+        decisions: Decisions | None,
+        entropy: np.ndarray | None,
+    ) -> None:
+        if not (slot.buffer and decisions):
+            return
+        if invalid is not None:
+            slot.buffer.invalidate(steps.take(np.flatnonzero(invalid)))
+            valid = np.flatnonzero(~invalid)
+            steps, (decisions, entropy) = steps.take(valid), take((decisions, entropy), valid)
+        assert decisions
+        slot.buffer.add(steps, decisions, self.turns, slot.policy.version)
+        if slot.stats and entropy is not None:
+            slot.stats.add(ENTROPY, entropy)
+
+    def _forget(self, ids: np.ndarray) -> None:
+        if self._guard:
+            self._guard.forget(ids)
+        for slot in self._used_slots:
+            slot.policy.forget(ids)
+            if slot.buffer:
+                slot.buffer.forget(ids)

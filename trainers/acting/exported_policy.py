@@ -1,15 +1,16 @@
-"""Those who act for a brain while it is evaluated."""
+"""The policy that `evaluate` uses: an ONNX file, played without TensorFlow."""
 
 import numpy as np
 
 from brainforge.config.errors import UserError
 from brainforge.models.onnx.policy import OnnxPolicy
+from brainforge.trainers.acting.policy import Policy, PolicyOutput
 from brainforge.trainers.data.agent_table import AgentTable
-from brainforge.unity_envs.steps import Actions, Brain, Steps, as_floats, idle_actions
+from brainforge.unity_envs.steps import Actions, Brain, Steps, as_floats
 
 
-class ModelSeat:
-    """A model, and the memory of each of its agents."""
+class ExportedPolicy(Policy):
+    """Plays an ONNX model, and keeps each agent's memory."""
 
     def __init__(self, policy: OnnxPolicy, brain: Brain) -> None:
         if misfit := policy.misfit(brain.spec):
@@ -20,29 +21,22 @@ class ModelSeat:
         self._policy = policy
         self._agents = AgentTable(memory=np.zeros(policy.memory_size, np.float32))
 
-    def act(self, steps: Steps) -> Actions:
+    def act(self, steps: Steps) -> PolicyOutput:
         _check_finite(steps, "observations or rewards", *steps.observations, *_rewards(steps))
-        slots = self._agents.slots(steps.ids)
+        indices = self._agents.indices(steps.ids)
         seen = [as_floats(column) for column in steps.observations]
-        continuous, discrete, self._agents["memory"][slots] = self._policy.act(
-            steps.brain.spec, seen, steps.allowed, self._agents["memory"][slots]
+        continuous, discrete, self._agents["memory"][indices] = self._policy.act(
+            steps.brain.spec, seen, steps.allowed, self._agents["memory"][indices]
         )
         _check_finite(steps, f"actions, from {self._policy.path}", continuous)
-        return Actions(continuous, discrete)
+        return PolicyOutput(Actions(continuous, discrete))
 
     def finish(self, steps: Steps) -> None:
         _check_finite(steps, "rewards", *_rewards(steps))
-        self._agents.release(steps.ids)
+        self.forget(steps.ids)
 
-
-class IdleSeat:
-    """For a behaviour with no model."""
-
-    def act(self, steps: Steps) -> Actions:
-        return idle_actions(steps)
-
-    def finish(self, steps: Steps) -> None:
-        """It keeps nothing of them."""
+    def forget(self, ids: np.ndarray) -> None:
+        self._agents.release(ids)
 
 
 def _rewards(steps: Steps) -> tuple[np.ndarray, np.ndarray]:

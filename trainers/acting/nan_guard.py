@@ -1,4 +1,4 @@
-"""Keeps bad numbers from passing between the game and the policies, in either direction."""
+"""Keeps NaN and infinity from passing between the game and the policies, in either direction."""
 
 import logging
 from collections import defaultdict
@@ -7,22 +7,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from brainforge.config.errors import UserError
-from brainforge.unity_envs.steps import PLAYER_SHIFT, Steps
+from brainforge.unity_envs.steps import Steps
 
 logger = logging.getLogger(__name__)
 
 LARGEST = 1e12
-"""Beyond it, as with float.MaxValue, squares and their sums overflow: it is as bad as infinity."""
+"""A larger number, such as float.MaxValue, counts as infinite, because its square overflows."""
 _BAD_NUMBERS = "NaN, infinity or a number beyond ±1e12"
 
-# One accident can spoil every agent at once, and must not look like most of the run. So the more
-# agents are spoiled at one time, the longer the stretch that is judged.
+# One accident can hit every agent at once, and must not look like most of the run. So the more
+# agents are invalid at one time, the longer the window is.
 _FEWEST_EPISODES, _EPISODES_FOR_EACH = 40, 4
-_ENTRIES_FOR_EACH = 10_000  # for games whose episodes never end
+_STEPS_FOR_EACH = 10_000  # for games whose episodes never end
 
 
 class Diverged(UserError):
-    """A behaviour's weights are past use."""
+    """A behaviour's networks give NaN or infinity."""
 
     def __init__(self, behavior: str) -> None:
         super().__init__(
@@ -33,108 +33,109 @@ class Diverged(UserError):
         self.behavior = behavior
 
     def __reduce__(self) -> tuple:
-        return Diverged, (self.behavior,)  # as it travels from a collector on a cluster
+        return Diverged, (self.behavior,)  # Ray pickles it on its way from a worker.
 
 
 @dataclass
-class _Stretch:
-    """The part of a behaviour's run that will be judged next."""
+class _Window:
+    """Counts a behaviour's invalid episodes and steps since the last check."""
 
     episodes: int = 0
-    spoiled_episodes: int = 0
-    entries: int = 0
-    spoiled_entries: int = 0
+    invalid_episodes: int = 0
+    steps: int = 0
+    invalid_steps: int = 0
     most_at_once: int = 1
 
-    def spoiled_share(self) -> float | None:
-        """None while it is too short to tell."""
+    def invalid_share(self) -> float | None:
+        """Return the share that was invalid, or None while there are too few to tell."""
         if self.episodes >= max(_FEWEST_EPISODES, _EPISODES_FOR_EACH * self.most_at_once):
-            return self.spoiled_episodes / self.episodes
-        if self.entries >= _ENTRIES_FOR_EACH * self.most_at_once:
-            return self.spoiled_entries / self.entries
+            return self.invalid_episodes / self.episodes
+        if self.steps >= _STEPS_FOR_EACH * self.most_at_once:
+            return self.invalid_steps / self.steps
         return None
 
 
 @dataclass
-class _Record:
-    culprits: set[str] = field(default_factory=set)
-    spoiled_ids: set[int] = field(default_factory=set)  # of episodes that are under way
-    stretch: _Stretch = field(default_factory=_Stretch)
+class _Incidents:
+    sources: set[str] = field(default_factory=set)
+    invalid_ids: set[int] = field(default_factory=set)  # of episodes that are under way
+    window: _Window = field(default_factory=_Window)
 
 
 class NanGuard:
+    """Marks the steps that hold bad numbers, and stops a run in which most episodes do."""
+
     def __init__(self) -> None:
-        self._records: dict[str, _Record] = defaultdict(_Record)
+        self._incidents: dict[str, _Incidents] = defaultdict(_Incidents)
 
     def screen(self, steps: Steps) -> tuple[Steps, np.ndarray | None]:
-        """The steps with zeros for bad observations, and which rows had bad numbers, if any did."""
+        """Return the steps with zeros for bad numbers, and which rows had any, or else None."""
         columns = [*steps.observations, steps.rewards, steps.group_rewards]
-        spoiled = None if all(map(_is_surely_sound, columns)) else self._find(steps, columns)
-        if steps.brain.name in self._records:
-            self._judge(steps, [] if spoiled is None else steps.ids[spoiled].tolist())
-        if spoiled is None:
+        invalid = None if all(map(_is_surely_finite, columns)) else self._find(steps, columns)
+        if steps.brain.name in self._incidents:
+            self._check_share(steps, [] if invalid is None else steps.ids[invalid].tolist())
+        if invalid is None:
             return steps, None
-        cleaned = [np.where(abs(column) <= LARGEST, column, 0) for column in steps.observations]
-        return replace(steps, observations=cleaned), spoiled
+        *seen, own, shared = [np.where(abs(column) <= LARGEST, column, 0) for column in columns]
+        return replace(steps, observations=seen, rewards=own, group_rewards=shared), invalid
 
-    def abandon(self, round_: int) -> None:
-        for record in self._records.values():
-            record.spoiled_ids = {i for i in record.spoiled_ids if i >> PLAYER_SHIFT != round_}
-
-    def forget(self, ids: list[int]) -> None:
-        for record in self._records.values():
-            record.spoiled_ids.difference_update(ids)
+    def forget(self, ids: np.ndarray) -> None:
+        for incidents in self._incidents.values():
+            incidents.invalid_ids.difference_update(ids.tolist())
 
     def _find(self, steps: Steps, columns: list[np.ndarray]) -> np.ndarray | None:
         names = [f"the sensor {sensor.name!r}" for sensor in steps.brain.spec.observation_specs]
-        spoiled = np.zeros(len(steps), bool)
+        invalid = np.zeros(len(steps), bool)
         for name, column in zip([*names, "the reward", "the group reward"], columns, strict=True):
             bad = ~(abs(column) <= LARGEST).reshape(len(steps), -1).all(axis=1)
             if bad.any():
                 self._report(steps, name, steps.ids[bad][0])
-                spoiled |= bad
-        return spoiled if spoiled.any() else None
+                invalid |= bad
+        return invalid if invalid.any() else None
 
-    def _report(self, steps: Steps, culprit: str, id_: np.int64) -> None:
-        culprits = self._records[steps.brain.name].culprits
-        if culprit not in culprits:
-            culprits.add(culprit)
+    def _report(self, steps: Steps, source: str, id_: np.int64) -> None:
+        sources = self._incidents[steps.brain.name].sources
+        if source not in sources:
+            sources.add(source)
             logger.warning(
                 "%s: agent %d has %s in %s. Such steps are not learned from, and their episodes "
                 "are not scored. Look for a division by zero in the game.",
-                *(steps.brain.name, id_.astype(np.int32), _BAD_NUMBERS, culprit),  # Unity's own id
+                steps.brain.name,
+                id_.astype(np.int32),  # Unity's own id
+                _BAD_NUMBERS,
+                source,
             )
 
-    def _judge(self, steps: Steps, spoiled_ids: list[int]) -> None:
-        record = self._records[steps.brain.name]
-        record.spoiled_ids.update(spoiled_ids)
-        stretch = record.stretch
-        stretch.most_at_once = max(stretch.most_at_once, len(record.spoiled_ids))
-        stretch.entries += len(steps)
-        stretch.spoiled_entries += len(spoiled_ids)
+    def _check_share(self, steps: Steps, invalid_ids: list[int]) -> None:
+        incidents = self._incidents[steps.brain.name]
+        incidents.invalid_ids.update(invalid_ids)
+        window = incidents.window
+        window.most_at_once = max(window.most_at_once, len(incidents.invalid_ids))
+        window.steps += len(steps)
+        window.invalid_steps += len(invalid_ids)
         if steps.done:
-            ended = record.spoiled_ids.intersection(steps.ids.tolist())
-            record.spoiled_ids -= ended
-            stretch.episodes += len(steps)
-            stretch.spoiled_episodes += len(ended)
+            ended = incidents.invalid_ids.intersection(steps.ids.tolist())
+            incidents.invalid_ids -= ended
+            window.episodes += len(steps)
+            window.invalid_episodes += len(ended)
 
-        if (share := stretch.spoiled_share()) is None:
+        if (share := window.invalid_share()) is None:
             return
-        record.stretch = _Stretch()
+        incidents.window = _Window()
         if share > 0.5:
             raise UserError(
                 f"Most episodes of {steps.brain.name!r} have {_BAD_NUMBERS} in "
-                f"{' or '.join(sorted(record.culprits))}, so little is left to learn from. "
+                f"{' or '.join(sorted(incidents.sources))}, so little is left to learn from. "
                 "Mend that in the game, then go on with --resume."
             )
 
 
 def check_policy(behavior: str, log_probs: np.ndarray) -> None:
-    """A bad number anywhere on the way to an action, discrete ones too, shows in its chance."""
-    if not (_is_surely_sound(log_probs) or np.isfinite(log_probs).all()):
+    """Raise `Diverged` for a bad number anywhere in the actor, which shows in the log_probs."""
+    if not (_is_surely_finite(log_probs) or np.isfinite(log_probs).all()):
         raise Diverged(behavior)
 
 
-def _is_surely_sound(column: np.ndarray) -> bool:
-    """The sum of squares is the quickest test there is, and this runs at every step."""
+def _is_surely_finite(column: np.ndarray) -> bool:
+    """Test the sum of squares, which is the quickest way, since this runs at every step."""
     return column.dtype == np.uint8 or np.vdot(column, column) < LARGEST**2

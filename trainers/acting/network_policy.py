@@ -1,49 +1,32 @@
-"""Acts for a behaviour's agents, and keeps the memory of each."""
+"""The policy that training uses: an actor in TensorFlow, compiled into one call."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from brainforge.config.settings import Hyperparameters
 from brainforge.models.columns import Choices, Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import Frozen
+from brainforge.trainers.acting.nan_guard import check_policy
+from brainforge.trainers.acting.policy import Exploration, Policy, PolicyOutput
 from brainforge.trainers.data.agent_table import AgentTable
+from brainforge.trainers.data.rollout_buffer import Decisions
 from brainforge.trainers.runtime.row_function import RowFunction
 from brainforge.unity_envs.steps import Actions, Steps
 
 _NUMBERS_AHEAD = 1 << 13
 
 
-class Decisions(NamedTuple):
-    inputs: Inputs
-    choices: Choices
-    log_probs: np.ndarray
+class NetworkPolicy(Policy):
+    """Plays an actor, and keeps each agent's memory and exploration noise.
 
-
-class PolicyOutput(NamedTuple):
-    """What came of one call of the policy."""
-
-    actions: Actions
-    decisions: Decisions
-    entropy: np.ndarray
-
-
-@dataclass
-class Exploration:
-    """Noise for a deterministic actor: x ← (1 - theta) x + ε for each agent, times `scale`.
-
-    That is an Ornstein-Uhlenbeck process, and with theta 1 it is independent Gaussian noise.
+    If it `has_own_weights`, it plays on unchanged while the actor learns. If it `only_plays`,
+    nothing learns from its steps, so it does not advance the critics' memories.
     """
 
-    theta: float
-    scale: float
-
-
-class Policy:
     def __init__(
         self,
         model: LearningModel,
@@ -52,19 +35,16 @@ class Policy:
         exploration: Exploration | None = None,
         has_own_weights: bool = False,
         only_plays: bool = False,
+        hyperparameters: Hyperparameters | None = None,
     ) -> None:
-        """With weights of its own it plays on unchanged while the actor learns.
-
-        If it `only_plays`, nothing learns from its steps, so critics need no memory of them.
-        """
         self.model, self.actor, self.exploration = model, actor, exploration
+        self.hyperparameters = hyperparameters
+        """Those that the actor was built from. A cluster needs them to build its copies."""
         self.bodies = [b for b in model.recurrent_bodies if b is actor.body or not only_plays]
         self._variables = list(
             {id(v): v for n in (actor, *self.bodies) for v in n.variables}.values()
         )
         self._frozen = Frozen(self._variables) if has_own_weights else None
-        self.version = 0
-        """How often its own weights have changed."""
         self._continuous, self._branches = model.spec.action_spec
         self._is_greedy = model.settings.deterministic or (
             actor.head is not None and not (actor.head.samples_in_game or exploration)
@@ -75,33 +55,33 @@ class Policy:
             drift=np.zeros(self._continuous, np.float32),
             **{body.name: np.zeros(body.memory_size, np.float32) for body in self.bodies},
         )
-        self._decide = RowFunction(self._decide_with_weights, fits_first=model.has_images)
+        self._decide = RowFunction(self._decide_in_graph, fits_first=model.has_images)
 
     def weights(self) -> list[np.ndarray]:
-        """Those that it plays with: the actor's, then those of the critics' memories."""
+        """Return the weights that it plays with: the actor's, then the critics' recurrent ones."""
         return [v.numpy() for v in (self._frozen.variables if self._frozen else self._variables)]
 
-    def adopt(self, weights: list[np.ndarray]) -> None:
+    def set_weights(self, weights: list[np.ndarray]) -> None:
         assert self._frozen
         self._frozen.set_weights(weights)
         self.version += 1
 
-    def catch_up(self) -> None:
-        """Adopts the weights that the networks have now."""
-        self.adopt([variable.numpy() for variable in self._variables])
+    def sync_weights(self) -> None:
+        """Copy the weights that the networks have now."""
+        self.set_weights([variable.numpy() for variable in self._variables])
 
     def act(self, steps: Steps) -> PolicyOutput:
         self.model.senses.check(steps.observations)
         inputs = self._inputs(steps)
         sent, choices, log_probs, entropy, memories = self._decide(inputs, self._noise(steps.ids))
+        check_policy(steps.brain.name, log_probs)
         for name, memory in memories.items():
-            self._agents[name][self._agents.slots(steps.ids)] = memory
+            self._agents[name][self._agents.indices(steps.ids)] = memory
         return PolicyOutput(
             Actions(sent, choices.discrete), Decisions(inputs, choices, log_probs), entropy
         )
 
     def finish(self, steps: Steps) -> Decisions:
-        """Forgets agents whose episodes are over, and returns their last rows, with no choice."""
         count, branches = len(steps), len(self._branches)
         inputs = self._inputs(steps)
         self._agents.release(steps.ids)
@@ -111,19 +91,16 @@ class Policy:
             np.zeros((count, self._continuous + branches), "f4"),
         )
 
-    def abandon(self, round_: int) -> None:
-        self._agents.release_round(round_)
-
     def forget(self, ids: np.ndarray) -> None:
         self._agents.release(ids)
 
     def _inputs(self, steps: Steps) -> Inputs:
-        slots = self._agents.slots(steps.ids) if self.bodies else None
-        memories = {body.name: self._agents[body.name][slots] for body in self.bodies}
+        indices = self._agents.indices(steps.ids) if self.bodies else None
+        memories = {body.name: self._agents[body.name][indices] for body in self.bodies}
         return Inputs(tuple(steps.observations), steps.allowed, memories)
 
     def _noise(self, ids: np.ndarray) -> np.ndarray:
-        """Drawn outside the graph, so that one seed decides a run on any device."""
+        """Draw noise outside the graph, so that one seed decides a run on any device."""
         if len(self._drawn) < len(ids):
             rows = len(ids) + _NUMBERS_AHEAD // self.model.action_width
             self._drawn = np.concatenate([self._drawn, self._draw(rows)])
@@ -131,9 +108,9 @@ class Policy:
         if (exploration := self.exploration) and not self._is_greedy:
             normal = noise[:, : self._continuous]
             if exploration.theta < 1:
-                slots = self._agents.slots(ids)
-                normal += (1 - exploration.theta) * self._agents["drift"][slots]
-                self._agents["drift"][slots] = normal
+                indices = self._agents.indices(ids)
+                normal += (1 - exploration.theta) * self._agents["drift"][indices]
+                self._agents["drift"][indices] = normal
             normal *= exploration.scale
         return noise
 
@@ -144,28 +121,12 @@ class Policy:
         parts = self._random.standard_normal(normal, np.float32), self._random.gumbel(size=gumbel)
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def _decide_with_weights(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
-        with self._frozen.weights_in_place() if self._frozen else nullcontext():
-            return self._decide_in_graph(inputs, noise)
-
     def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> tuple:
         actor = self.actor
-        features, state = actor.body.features_and_state(inputs)
-        distribution = actor.distribution(features, inputs.allowed)
-        choices = distribution.sample(noise)
-        memories = {
-            body.name: body.next_memory(
-                state if body is actor.body else body.features_and_state(inputs)[1],
-                actor.describe(choices),
-            )
-            for body in self.bodies
-        }
-        # Noise that is added from outside says nothing of how sure the policy is.
+        with self._frozen.weights_in_place() if self._frozen else nullcontext():
+            distribution, choices, memories = actor.act(inputs, noise, self.bodies)
+            sent = actor.for_game(choices.continuous)
         entropy = distribution.entropy()[:, tf.newaxis]
-        return (
-            actor.for_game(choices.continuous),
-            choices,
-            distribution.log_prob(choices),
-            entropy if actor.head is None or actor.head.samples_in_game else entropy[:, :0],
-            memories,
-        )
+        if actor.head and not actor.head.samples_in_game:
+            entropy = entropy[:, :0]  # Added noise says nothing of how sure the policy is.
+        return sent, choices, distribution.log_prob(choices), entropy, memories

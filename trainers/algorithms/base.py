@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from brainforge.models.networks import Actor
-from brainforge.trainers.acting.network_policy import Exploration
+from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 

@@ -13,7 +13,7 @@ from brainforge.config.text import describe_spec
 from brainforge.models.columns import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
-from brainforge.trainers.acting.network_policy import Exploration
+from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
 from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience

@@ -23,7 +23,7 @@ _UNSAFE_IN_NAMES = re.compile(
 
 
 def _file_name(behavior: str) -> str:
-    """The name comes from the game, and must not be able to point elsewhere."""
+    """Escape a behaviour's name, which comes from the game and must not point elsewhere."""
     name = _UNSAFE_IN_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", behavior or "\0")
     if len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
         return _file_name(f"{behavior[:40]}-{zlib.crc32(name.encode(errors='replace')):08x}")
@@ -31,6 +31,8 @@ def _file_name(behavior: str) -> str:
 
 
 class BehaviorFolder:
+    """The paths of one behaviour's files."""
+
     def __init__(self, run: Path, behavior: str) -> None:
         self.behavior = behavior
         self._name = _file_name(behavior)
@@ -45,13 +47,13 @@ class BehaviorFolder:
         return self.path / f"{self._name}-{step}{suffix}"
 
     def saved_steps(self) -> list[int]:
-        """In rising order."""
+        """Return the steps of the numbered checkpoints, in rising order."""
         pattern = re.compile(f"{re.escape(self._name)}-([0-9]+){re.escape(SUFFIX)}")
         names = [path.name for path in self.path.glob(f"*{SUFFIX}")]
         return sorted(int(found[1]) for name in names if (found := pattern.fullmatch(name)))
 
     def load_newest(self) -> tuple[Checkpoint, Path] | None:
-        """The newest checkpoint that is whole, or None if there never was one."""
+        """Load the newest undamaged checkpoint, or return None if there never was one."""
         candidates = [self.latest, *map(self.numbered, reversed(self.saved_steps()))]
         candidates = [path for path in candidates if path.exists()]
         for path in candidates:
@@ -69,7 +71,7 @@ class BehaviorFolder:
         return None
 
     def prune(self, keep: int, newest: int) -> None:
-        """A step above `newest` was passed over as damaged, and must not push out a whole one."""
+        """Delete all but the last `keep` checkpoints. Any after `newest` are damaged, and stay."""
         steps = [step for step in self.saved_steps() if step <= newest]
         for step in steps[:-keep] if keep > 0 else []:
             self.numbered(step, ".onnx").unlink(missing_ok=True)

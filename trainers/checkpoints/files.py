@@ -1,5 +1,6 @@
 """Writes files so that a crash or a full disk leaves the old version whole."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ PARTIAL = ".partial"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once all of it is on the disk."""
+    """Open a file that takes the place of `path` once all of it is on the disk."""
     partial = path.with_name(f"{path.name}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,6 +38,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
+
+
+def write_json(path: Path, data: Mapping[str, Any]) -> None:
+    write_atomically(path, json.dumps(data, indent=4).encode())
 
 
 def write_atomically(path: Path, data: bytes) -> None:

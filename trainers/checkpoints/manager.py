@@ -1,149 +1,173 @@
-"""Saves and exports one behaviour.
+"""Gathers one behaviour's state into checkpoints, and writes them with their ONNX models.
 
-Saving copies the weights. The run's writer thread exports and writes them while the game goes on.
+Saving only copies the weights. The run's writer thread exports and writes while the game goes on.
 """
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from brainforge.config.settings import BehaviorSettings
 from brainforge.config.versions import release
-from brainforge.models.json_policy.importer import ImportedModel
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
 from brainforge.models.onnx.exporter import Exporter
 from brainforge.trainers.acting.nan_guard import Diverged
-from brainforge.trainers.algorithms.base import variables_of
-from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.files import write_arrays, write_atomically
-from brainforge.trainers.checkpoints.run_folder import RunFolder
-from brainforge.trainers.learning.best_model import TrainingScore
-from brainforge.trainers.learning.networks import BehaviorNetworks
+from brainforge.trainers.checkpoints.writer import RunWriter
+from brainforge.trainers.data.replay_buffer import ReplayBuffer
+from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
 
+_BLANK_STATE = {"episodes": 0, "learning_team": None, "self_play": None, "fitted": None}
+
+
+class Networks(Protocol):
+    """What the manager needs of a behaviour's networks."""
+
+    brain: Brain
+    settings: BehaviorSettings
+    model: LearningModel
+    actor: Actor
+    saved_replay: ReplayBuffer | None
+
+    def state(self) -> dict[str, Any]: ...
+
 
 class CheckpointManager:
-    def __init__(self, run: RunFolder, trainee: BehaviorNetworks) -> None:
-        self._run, self._brain, self._settings = run, trainee.brain, trainee.settings
-        self._model, self._actor, self._replay = trainee.model, trainee.actor, trainee.kept_replay
-        self._algorithm, self._cloning = trainee.algorithm, trainee.cloning
-        self.folder = run.behavior(self._brain.name)
+    """Saves the networks together with the `states` of the other parts.
+
+    Each state is a dictionary. Its arrays become members of the file, and the rest its header.
+    """
+
+    def __init__(
+        self, writer: RunWriter, networks: Networks, states: Sequence[Callable[[], dict[str, Any]]]
+    ) -> None:
+        self.folder = writer.folder.behavior(networks.brain.name)
         self.saved_at = time.monotonic()
+        self._writer, self._networks, self._states = writer, networks, [networks.state, *states]
         self._writes: list[futures.Future] = []
-        self.best: Checkpoint | None = None
-        """It waits here until the run saves anyway, since a better one often follows."""
+        self._best: Checkpoint | None = None
         self._written_best: Checkpoint | None = None
 
-    def saved_best(self) -> TrainingScore | None:
-        """That of a resumed run's best model."""
-        if not (self._run.resumes and self.folder.best.exists()):
-            return None
-        try:
-            return TrainingScore(**Checkpoint.load(self.folder.best).state["verdict"])
-        except (DamagedCheckpoint, KeyError):
-            logger.warning("%s is damaged, so the best model is sought anew.", self.folder.best)
-            return None
+    def save_latest(self, step: int) -> None:
+        """Write only the checkpoint that --resume loads."""
+        self._write_later(self._gather_for_saving(step).save, self.folder.latest)
 
-    def checkpoint(
-        self, step: int, state: dict[str, Any], extra: dict[str, np.ndarray]
-    ) -> Checkpoint:
-        variables = (*self._algorithm.variables, *variables_of(self._cloning))
-        arrays = {v.path: v.numpy() for v in variables}
-        settings = self._settings.model_dump(mode="json")
-        policy = self._model.file if isinstance(self._model, ImportedModel) else None
-        return Checkpoint(self._brain, settings, step, arrays | extra, state, policy)
+    def save(self, step: int, reward: float | None) -> None:
+        """Write a numbered checkpoint and its model, which also becomes the behaviour's model."""
+        self._write_later(self._write_numbered, self._gather_for_saving(step), reward)
+        if (replay := self._networks.saved_replay) is not None and len(replay):
+            self.wait()  # The buffer is too large to copy, so it is written from this thread.
+            write_arrays(self.folder.replay, replay.state())
 
-    def _check_sound(self, checkpoint: Checkpoint) -> None:
-        """For one of the present weights."""
-        arrays = (*checkpoint.arrays.values(), self._some_log_probs())
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise Diverged(self._brain.name)
-
-    def _some_log_probs(self) -> np.ndarray:
-        """Finite weights can still overflow together."""
-        actor = self._actor
-        inputs = tf.nest.map_structure(tf.constant, self._model.example_inputs(8))
-        policy = actor.distribution(actor.body.features(inputs), inputs.allowed)
-        continuous, branches = self._brain.spec.action_spec
-        return policy.log_prob(policy.sample(tf.zeros([8, continuous + sum(branches)]))).numpy()
-
-    def save_latest(self, checkpoint: Checkpoint) -> None:
-        self._begin_saving(checkpoint)
-        self._write_later(checkpoint.save, self.folder.latest)
-
-    def save(self, checkpoint: Checkpoint, reward: float | None) -> None:
-        """A numbered checkpoint with its model, which also becomes the behaviour's model."""
-        self._begin_saving(checkpoint)
-        self._write_later(self._write_numbered, checkpoint, reward)
-        if self._replay is not None:
-            self.finish_writing()  # The buffer is too large to copy, and must not change meanwhile.
-            write_arrays(self.folder.replay, self._replay.state())
+    def keep_as_best(self, step: int, state: dict[str, Any]) -> None:
+        """Hold a checkpoint in memory until `save_best`, since a better one often follows."""
+        self._best = self._gather(step, state)
 
     def save_best(self) -> None:
-        if best := self.best:
-            self._write_later(self._write_best, best)
+        if self._best:
+            self._write_later(self._write_best, self._best)
 
-    def finish_writing(self) -> None:
-        """Waits until all that was saved is on the disk, or raises what prevented that."""
+    def wait(self) -> None:
+        """Wait until all that was saved is on the disk, or raise what prevented that."""
         writes, self._writes = self._writes, []
         futures.wait(writes)
         for write in writes:
             write.result()
 
-    def check_writing(self) -> None:
-        """The same, but without waiting."""
+    def raise_write_errors(self) -> None:
         if self._writes and self._writes[-1].done():
-            self.finish_writing()
+            self.wait()
 
-    def _begin_saving(self, checkpoint: Checkpoint) -> None:
-        self._check_sound(checkpoint)
-        futures.wait(self._writes)  # or checkpoints would pile up before a slow disk
-        self.saved_at = time.monotonic()
-
-    def _write_later(self, write: Callable[..., None], *arguments: Any) -> None:
-        self._writes.append(self._run.writer.submit(write, *arguments))
-
-    def _write_numbered(self, checkpoint: Checkpoint, reward: float | None) -> None:
-        folder, step = self.folder, checkpoint.step
-        checkpoint.save(folder.latest)  # first, so that it is never older than a numbered one
-        checkpoint.save(folder.numbered(step))
-        model = self._model_of(checkpoint)
-        write_atomically(folder.numbered(step, ".onnx"), model)
-        write_atomically(folder.model, model)
-        folder.prune(self._settings.keep_checkpoints, step)
-        self._run.status.note_checkpoint(folder, checkpoint, reward)
-
-    def _write_best(self, best: Checkpoint) -> None:
-        if best is not self._written_best:
-            write_atomically(self.folder.best_model, self._model_of(best))
-            best.save(self.folder.best)
-            self._run.status.note_best(self.folder, best)
-            self._written_best = best
-
-    def _model_of(self, checkpoint: Checkpoint) -> bytes:
-        weights = self._actor.weights
-        return self._exporter.file([checkpoint.arrays[weight.path] for weight in weights])
-
-    def try_export(self) -> None:
-        """Better to fail now than after days of training."""
-        self.export()
-        if (1,) <= release(self._brain.package_version) < (2,) and self._model.settings.memory:
+    def check_export(self) -> None:
+        """Export once before training, because it is better to fail now than after days."""
+        self._export_current()
+        brain = self._networks.brain
+        if (1,) <= release(brain.package_version) < (2,) and self._networks.model.settings.memory:
             logger.warning(
                 "%s has memory, and package %s cannot play such a model. Its file is written for "
                 "package 2.0 or later: upgrade the game's, or take 'memory' out.",
-                *(self._brain.name, self._brain.package_version),
+                brain.name,
+                brain.package_version,
             )
 
-    def export(self) -> bytes:
-        """The model of the present weights."""
-        with self._run.timers.measure("export"):
-            return self._exporter.file(self._actor.get_weights())
+    def write_model(self) -> None:
+        """Write the current weights as the behaviour's model, with no checkpoint."""
+        write_atomically(self.folder.model, self._export_current())
+
+    def _gather(self, step: int, overrides: dict[str, Any]) -> Checkpoint:
+        merged: dict[str, Any] = dict(_BLANK_STATE)
+        for state in self._states:
+            merged |= state()
+        merged |= overrides
+        arrays: dict[str, Any] = {
+            key: value
+            for key, value in merged.items()
+            if isinstance(value, np.ndarray | np.generic)
+        }
+        return Checkpoint(
+            brain=self._networks.brain,
+            settings=self._networks.settings.model_dump(mode="json"),
+            step=step,
+            arrays=arrays,
+            state={key: value for key, value in merged.items() if key not in arrays},
+            policy=self._networks.model.file,
+        )
+
+    def _gather_for_saving(self, step: int) -> Checkpoint:
+        checkpoint = self._gather(step, {})
+        # Finite weights can still overflow together, so the actor is tried too.
+        arrays = (*checkpoint.arrays.values(), self._example_log_probs())
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise Diverged(checkpoint.brain.name)
+        futures.wait(self._writes)  # Otherwise checkpoints would pile up before a slow disk.
+        self.saved_at = time.monotonic()
+        return checkpoint
+
+    def _example_log_probs(self) -> np.ndarray:
+        model = self._networks.model
+        inputs = tf.nest.map_structure(tf.constant, model.example_inputs(8))
+        policy = self._networks.actor.forward(inputs).distribution
+        return policy.log_prob(policy.sample(tf.zeros([8, model.action_width]))).numpy()
+
+    def _write_later(self, write: Callable[..., None], *arguments: Any) -> None:
+        self._writes.append(self._writer.submit(write, *arguments))
+
+    def _write_numbered(self, checkpoint: Checkpoint, reward: float | None) -> None:
+        folder, step = self.folder, checkpoint.step
+        checkpoint.save(folder.latest)  # It goes first, so it is never older than a numbered one.
+        checkpoint.save(folder.numbered(step))
+        model = self._export(checkpoint)
+        write_atomically(folder.numbered(step, ".onnx"), model)
+        write_atomically(folder.model, model)
+        folder.prune(self._networks.settings.keep_checkpoints, step)
+        self._writer.status.add_checkpoint(folder, checkpoint, reward)
+
+    def _write_best(self, best: Checkpoint) -> None:
+        if best is not self._written_best:
+            write_atomically(self.folder.best_model, self._export(best))
+            best.save(self.folder.best)
+            self._writer.status.set_best(self.folder, best)
+            self._written_best = best
+
+    def _export(self, checkpoint: Checkpoint) -> bytes:
+        weights = self._networks.actor.weights
+        return self._exporter.file([checkpoint.arrays[weight.path] for weight in weights])
+
+    def _export_current(self) -> bytes:
+        with self._writer.timers.measure("export"):
+            return self._exporter.file(self._networks.actor.get_weights())
 
     @cached_property
     def _exporter(self) -> Exporter:
-        return Exporter(self._model, self._actor, self._brain.package_version)
+        networks = self._networks
+        return Exporter(networks.model, networks.actor, networks.brain.package_version)

@@ -3,5 +3,3 @@
 CONFIGURATION = "configuration.yaml"
 LOGS = "run_logs"
 STATUS, TIMERS = "training_status.json", "timers.json"  # in LOGS
-EVENTS = "events.out.tfevents."
-"""How the name of a TensorBoard file begins, in a behaviour's folder."""

@@ -9,7 +9,7 @@ from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
 
 
 def locate(target: Path) -> Path:
-    """A path as it is, or a run id as its folder in ./results."""
+    """Return a path as it is, and a run id as its folder in ./results."""
     target = target.expanduser()
     return "results" / target if not target.exists() and ("results" / target).is_dir() else target
 
@@ -17,7 +17,7 @@ def locate(target: Path) -> Path:
 def find_checkpoint(
     target: Path, behavior: str | None = None, step: int | None = None
 ) -> tuple[Checkpoint, Path]:
-    """`target` is a checkpoint, the folder of a run or a behaviour, or a run id in ./results."""
+    """Load the checkpoint of a file, a run's or a behaviour's folder, or a run id."""
     target = locate(target)
     if target.is_dir():
         checkpoint, path = _load_from(_behavior_folder(target, behavior), step)

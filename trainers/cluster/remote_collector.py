@@ -1,128 +1,160 @@
-"""Stands in for the `Collector` on the learner: takes in what the nodes' collectors have played."""
+"""The learner's collector on a cluster: it takes in what the rollout workers have played."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings
+from brainforge.config.settings import Sampler
 from brainforge.config.text import describe_spec
-from brainforge.models.json_policy.importer import ImportedModel
-from brainforge.trainers.acting.collector import Host, PolicySlot
-from brainforge.trainers.acting.network_policy import Policy
-from brainforge.trainers.cluster.messages import BrainKey, PolicyCopy, Role, WorkerResult
+from brainforge.trainers.acting.collector import Collector, CollectorResult, PolicySlot
+from brainforge.trainers.cluster.messages import (
+    PolicyCopy,
+    SlotAssignment,
+    WorkerRequest,
+    WorkerResult,
+)
+from brainforge.trainers.cluster.worker_group import WorkerGroup, WorkerHandle
+from brainforge.trainers.data.episodes import BrainKey
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Brain
-from brainforge.unity_envs.wire.side_channels import Aggregation, GameStat
+from brainforge.unity_envs.wire.side_channels import Aggregation
 
-if TYPE_CHECKING:  # Ray is an extra.
-    from brainforge.trainers.cluster.worker_group import Link, WorkerGroup
+if TYPE_CHECKING:  # The players start before TensorFlow loads.
+    from brainforge.trainers.acting.network_policy import NetworkPolicy
 
-_BLOCKS_AHEAD = 0.5  # that all collectors together may play while the learner takes nothing in
+_BLOCKS_AHEAD = 0.5  # All workers together may play this much while the learner takes nothing in.
 
 
 @dataclass
-class _Known:
-    """What one collector has told and been told."""
+class _WorkerState:
+    """What one worker has told the learner, and what it has been told."""
 
-    brains: dict[BrainKey, Brain] = field(default_factory=dict)
-    versions: dict[int, int] = field(default_factory=dict)  # by seat
-    agents: dict[int, np.ndarray] = field(default_factory=dict)  # in an episode, by seat
+    brains: set[BrainKey] = field(default_factory=set)
+    agents: dict[RolloutBuffer, np.ndarray] = field(default_factory=dict)  # those in an episode
+    versions: dict[int, int] = field(default_factory=dict)  # by slot
+    parameters: Mapping[str, Sampler] | None = None
 
 
-class RemoteCollector:
-    def __init__(self, fleet: "WorkerGroup", host: Host, settings: RunSettings) -> None:
-        self._fleet, self._host, self._settings = fleet, host, settings
+class RemoteCollector(Collector):
+    """Joins the workers' fragments in the slots' own buffers, so trainers see no difference."""
+
+    def __init__(self, workers: WorkerGroup) -> None:
+        self._workers = workers
+        self._states: dict[int, _WorkerState] = {}  # by the worker's serial number
         self._brains: dict[BrainKey, Brain] = {}
-        self._seats: list[PolicySlot] = []
-        self._known: dict[int, _Known] = {}  # by serial
-        self._copies: dict[int, PolicyCopy] = {}  # the latest, by seat
-        self.turn, self.turns = Turn(), 0
-        self.game_seconds = self.acting_seconds = 0.0
-        """Spent in waiting for shipments, and in taking them in."""
+        self._slots: list[PolicySlot] = []
+        self._copies: dict[int, PolicyCopy] = {}  # the latest of each slot
+        self._parameters: dict[str, Sampler] = {}
+        self._lesson = self._resets = 0
 
-    def play_turn(self) -> list[GameStat]:
-        """Orders go out first, so that they hold all that the last turn has brought about."""
+    @property
+    def closed(self) -> bool:
+        return self._workers.closed
+
+    @property
+    def players(self) -> int:
+        return self._workers.players
+
+    def set_parameters(self, samplers: Mapping[str, Sampler], lesson: int = 0) -> None:
+        self._parameters, self._lesson = {**self._parameters, **samplers}, lesson
+
+    def reset(self) -> None:
+        self._resets += 1
+
+    def collect(self, slots: Mapping[BrainKey, PolicySlot]) -> CollectorResult:
         began = perf_counter()
-        for link in self._fleet.links:
-            if not link.answer:
-                self._fleet.send(link, self._roles(link))
-        shipments = self._fleet.receive()
-        heard = perf_counter()
+        # Requests go out first, so that they hold all that the last turn has brought about.
+        for worker in self._workers.handles:
+            if not worker.answer:
+                self._workers.send(worker, self._request(worker, slots))
+        answers = self._workers.receive()
+        received = perf_counter()
         self.turns += 1
         if self._brains:
-            self.game_seconds += heard - began
+            self.game_seconds += received - began
 
-        stats = []
-        serials = [link.serial for link in self._fleet.links]
-        for link, shipment in shipments:
-            self._take_in(self._known.setdefault(link.serial, _Known()), shipment)
+        result, serials = CollectorResult(), [worker.serial for worker in self._workers.handles]
+        for worker, answer in answers:
+            state = self._states.setdefault(worker.serial, _WorkerState())
+            self._add_fragments(state, answer)
+            if answer.resets == self._resets:  # On one machine, a reset would have cut the others.
+                result.episodes += answer.episodes.items()
             # A latest value is ambiguous between players, so only the first one's counts.
-            is_first = [link.serial] == serials[:1]
-            stats += [s for s in shipment.stats if is_first or s[2] != Aggregation.MOST_RECENT]
-        for serial in self._known.keys() - serials:
-            for seat, ids in self._known.pop(serial).agents.items():
-                self._seats[seat].recorder.forget(ids)
-        self.acting_seconds += perf_counter() - heard
-        for link, shipment in shipments:
-            if shipment.introduction and link.serial in self._known:
-                self._introduce(link, shipment.introduction)
-        return stats
+            is_first = [worker.serial] == serials[:1]
+            result.turn.stats += [
+                s for s in answer.stats if is_first or s[2] != Aggregation.MOST_RECENT
+            ]
+            if answer.new_brains and worker.serial in serials:
+                self._add_brains(worker, answer.new_brains)
+                result.new_brains.append(answer.new_brains)
+        for serial in self._states.keys() - serials:
+            for buffer, ids in self._states.pop(serial).agents.items():
+                buffer.forget(ids)
+        self.acting_seconds += perf_counter() - received
+        return result
 
-    def _take_in(self, known: _Known, shipment: WorkerResult) -> None:
-        for number, (block, going_on, entropy) in shipment.parcels.items():
-            seat = self._seats[number]
-            seat.recorder.extend(block, going_on)
-            known.agents[number] = block.agents[going_on]
-            if seat.stats and entropy is not None:
-                seat.stats.add(ENTROPY, np.broadcast_to(entropy, len(block.steps)))
-        if shipment.resets == self._fleet.resets:  # On one machine a reset would have cut them.
-            for key, episodes in shipment.episodes.items():
-                self._host.score(known.brains[key], episodes)
+    def _add_fragments(self, state: _WorkerState, answer: WorkerResult) -> None:
+        for number, (block, going_on, entropy) in answer.fragments.items():
+            slot = self._slots[number]
+            assert slot.buffer
+            slot.buffer.extend(block, going_on)
+            state.agents[slot.buffer] = block.agents[going_on]
+            if slot.stats and entropy is not None:
+                slot.stats.add(ENTROPY, np.broadcast_to(entropy, len(block.steps)))
 
-    def _introduce(self, link: "Link", turn: Turn) -> None:
-        self.turn = turn
+    def _add_brains(self, worker: WorkerHandle, turn: Turn) -> None:
         for steps in turn.steps:
             brain = self._brains.setdefault(steps.brain.key, steps.brain)
             if not brain.is_shaped_like(steps.brain):
                 raise UserError(
-                    f"{link.node.name}: agents of {brain.name!r} have "
+                    f"{worker.node.name}: agents of {brain.name!r} have "
                     f"{describe_spec(steps.brain.spec)} there, and {describe_spec(brain.spec)} "
                     "elsewhere. Put the same build on every node."
                 )
-            brains = self._known[link.serial].brains
-            if brain is steps.brain and brain.key not in brains:
-                self._host.meet(steps)
-            brains[brain.key] = brain
+            self._states[worker.serial].brains.add(brain.key)
 
-    def _roles(self, link: "Link") -> dict[BrainKey, Role]:
-        known, roles = self._known.setdefault(link.serial, _Known()), {}
-        for key, brain in known.brains.items():
-            if (seat := self._host.seat(brain)) not in self._seats:
-                self._seats.append(seat)
-            number, copy = self._seats.index(seat), None
-            if known.versions.get(number) != seat.policy.version:
-                known.versions[number] = seat.policy.version
-                copy = self._copy(number, seat.policy, brain)
-            share = _BLOCKS_AHEAD * link.players / self._fleet.size
-            allowance = int(share * seat.recorder.expected_steps) if seat.stats else None
-            roles[key] = Role(number, allowance, copy)
-        return roles
+    def _request(self, worker: WorkerHandle, slots: Mapping[BrainKey, PolicySlot]) -> WorkerRequest:
+        state = self._states.setdefault(worker.serial, _WorkerState())
+        changed = None if state.parameters is self._parameters else self._parameters
+        state.parameters = self._parameters
+        return WorkerRequest(
+            number=self.turns,
+            players=worker.players,
+            parameters=changed,
+            lesson=self._lesson,
+            resets=self._resets,
+            assignments={key: self._assign(worker, slots[key]) for key in sorted(state.brains)},
+        )
 
-    def _copy(self, number: int, policy: Policy, brain: Brain) -> PolicyCopy:
+    def _assign(self, worker: WorkerHandle, slot: PolicySlot) -> SlotAssignment:
+        if slot not in self._slots:
+            self._slots.append(slot)
+        number, copy, versions = self._slots.index(slot), None, self._states[worker.serial].versions
+        if versions.get(number) != slot.policy.version:
+            versions[number] = slot.policy.version
+            copy = self._copy(number, cast("NetworkPolicy", slot.policy))
+        if not (slot.stats and slot.buffer):
+            return SlotAssignment(number, None, copy)
+        share = _BLOCKS_AHEAD * worker.players / self._workers.size
+        return SlotAssignment(number, int(share * slot.buffer.expected_steps), copy)
+
+    def _copy(self, number: int, policy: "NetworkPolicy") -> PolicyCopy:
         if number not in self._copies or self._copies[number].version != policy.version:
-            model = policy.model
+            assert policy.hyperparameters
             self._copies[number] = PolicyCopy(
-                model.spec,
-                model.settings,
-                self._settings.for_behavior(brain.name).hyperparameters,
-                model.file if isinstance(model, ImportedModel) else None,
-                [body.name for body in policy.bodies],
-                policy.exploration,
-                policy.weights(),
-                policy.version,
+                spec=policy.model.spec,
+                network=policy.model.settings,
+                hyperparameters=policy.hyperparameters,
+                json_policy=policy.model.file,
+                recurrent_bodies=[body.name for body in policy.bodies],
+                exploration=policy.exploration,
+                weights=policy.weights(),
+                version=policy.version,
             )
         return self._copies[number]

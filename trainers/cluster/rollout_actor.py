@@ -1,4 +1,4 @@
-"""The Ray actor on a node: it trades orders for shipments, while a thread plays the game."""
+"""The Ray actor on a node. It answers the learner's requests, while a thread plays the game."""
 
 import logging
 import tempfile
@@ -19,31 +19,31 @@ from brainforge.unity_envs.rounds import ROUNDS_PER_POOL
 
 
 class GameClosed(UserError):
-    """A collector's players have quit by themselves."""
+    """A worker's players have quit by themselves."""
 
 
-class Dismissed(Exception):
-    """The run has no more use for this collector."""
+class WorkerStopped(Exception):
+    """The run has no more use for this worker."""
 
 
-class Mailbox:
-    """The playing thread's end of the line."""
+class WorkerQueues:
+    """Carries requests to the thread that plays, and its results back."""
 
     def __init__(self) -> None:
-        self.orders: SimpleQueue[WorkerRequest | None] = SimpleQueue()
-        self.shipments: SimpleQueue[WorkerResult | None] = SimpleQueue()
+        self.requests: SimpleQueue[WorkerRequest | None] = SimpleQueue()
+        self.results: SimpleQueue[WorkerResult | None] = SimpleQueue()
 
-    def take_orders(self, wait: bool) -> WorkerRequest | None:
+    def take_request(self, wait: bool) -> WorkerRequest | None:
         with suppress(Empty):
-            if orders := self.orders.get(wait):
-                return orders
-            raise Dismissed
+            if request := self.requests.get(wait):
+                return request
+            raise WorkerStopped
         return None
 
 
 class RolloutActor:
     def __init__(self) -> None:
-        self._mailbox = Mailbox()
+        self._queues = WorkerQueues()
         self._game: Future[None] | None = None
         self._answered: tuple[int, WorkerResult] | None = None
         self._log: SimpleQueue[logging.LogRecord] = SimpleQueue()
@@ -53,7 +53,7 @@ class RolloutActor:
     def begin(
         self, settings: RunSettings, scene: str | None, logs: Path, serial: int, release: str
     ) -> WorkerResult:
-        """Starts the players. `serial` is one that no other collector of the run has had."""
+        """Start the players. No other worker of the run has had this `serial` number."""
         check_release(release)
         if not self._game:  # Ray repeats a call whose answer was lost.
             open_game = find_game(settings, scene, first_round=serial * ROUNDS_PER_POOL)
@@ -64,34 +64,34 @@ class RolloutActor:
             self._game = ThreadPoolExecutor(1).submit(self._play, open_game(logs), seeds)
         return WorkerResult()
 
-    def exchange(self, orders: WorkerRequest) -> WorkerResult | None:
-        """None if Ray has restarted this actor, which must then `begin` again."""
+    def exchange(self, request: WorkerRequest) -> WorkerResult | None:
+        """Return the next result, or None if Ray has restarted this actor, which must `begin`."""
         if not self._game:
             return None
-        if self._answered and self._answered[0] == orders.number:
+        if self._answered and self._answered[0] == request.number:
             return self._answered[1]
-        self._mailbox.orders.put(orders)
-        if not (shipment := self._mailbox.shipments.get()):
+        self._queues.requests.put(request)
+        if not (result := self._queues.results.get()):
             raise self._game.exception() or GameClosed("Its game was closed.")
         while not self._log.empty():
             record = self._log.get()
-            shipment.log.append((record.levelno, record.message))
-        self._answered = orders.number, shipment
-        return shipment
+            result.log.append((record.levelno, record.message))
+        self._answered = request.number, result
+        return result
 
     def close(self) -> None:
-        """Returns once the players have quit."""
-        self._mailbox.orders.put(None)
+        """Stop playing, and return once the players have quit."""
+        self._queues.requests.put(None)
         if self._game:
             self._game.exception()
 
     def _play(self, pool: Pool, seeds: list[int]) -> None:
         try:
-            with pool, suppress(Dismissed):
+            with pool, suppress(WorkerStopped):
                 # One thread and no GPU: batches are small, and the players need the cores.
                 load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
                 from brainforge.trainers.cluster.rollout_worker import RolloutWorker
 
-                RolloutWorker(pool, self._mailbox, seeds).play()
+                RolloutWorker(pool, self._queues, seeds).play()
         finally:
-            self._mailbox.shipments.put(None)
+            self._queues.results.put(None)

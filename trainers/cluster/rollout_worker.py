@@ -1,4 +1,4 @@
-"""Hosts a `Collector` on a node: with copies of the learner's seats, whose blocks it ships."""
+"""Collects on a node with copies of the learner's policies, and sends it what they played."""
 
 import time
 from collections import defaultdict
@@ -6,134 +6,127 @@ from collections import defaultdict
 import numpy as np
 
 from brainforge.config.plugins import trusting
-from brainforge.trainers.acting.collector import Collector, PolicySlot
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
+from brainforge.trainers.acting.nan_guard import NanGuard
+from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.checkpoints.rebuild import make_model
 from brainforge.trainers.cluster.messages import (
-    BrainKey,
     PolicyCopy,
-    Role,
     RolloutFragment,
+    SlotAssignment,
     WorkerResult,
 )
-from brainforge.trainers.cluster.rollout_actor import Mailbox
-from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
+from brainforge.trainers.cluster.rollout_actor import WorkerQueues
+from brainforge.trainers.data.episodes import BrainKey, Episodes, join_rows
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Pool, Turn
-from brainforge.unity_envs.steps import Brain, Steps
 from brainforge.unity_envs.wire.side_channels import GameStat
 
-SHIP_SECONDS = 0.1
-_SHIP_AT_SHARE = 0.25  # of the allowance, so that the rest covers the way there and back
+SEND_SECONDS = 0.1
+_SEND_AT_SHARE = 0.25  # The rest of the steps that it may play ahead cover the round trip.
 _FEWEST_STEPS_AHEAD = 16  # for each agent, however small the learner's blocks are
 
 
 class RolloutWorker:
-    def __init__(self, pool: Pool, mailbox: Mailbox, seeds: list[int]) -> None:
-        self._pool, self._mailbox, self._random = pool, mailbox, np.random.default_rng(seeds)
-        self._collector = Collector(pool, self)
-        self._seats: dict[int, PolicySlot] = {}
-        self._roles: dict[BrainKey, Role] = {}
+    def __init__(self, pool: Pool, queues: WorkerQueues, seeds: list[int]) -> None:
+        self._pool, self._queues, self._random = pool, queues, np.random.default_rng(seeds)
+        self._collector = LocalCollector(pool, NanGuard())
+        self._policies: dict[int, NetworkPolicy] = {}  # by the number of their slot
+        self._slots: dict[int, PolicySlot] = {}
+        self._assignments: dict[BrainKey, SlotAssignment] = {}
         self._episodes: dict[BrainKey, list[Episodes]] = defaultdict(list)
         self._stats: list[GameStat] = []
         self._players = self._resets = 0
-        self._owes_shipment, self._shipped_at = False, time.monotonic()
+        self._owes_result, self._sent_at = False, time.monotonic()
 
     def play(self) -> None:
-        """Waits for the learner only to be given a new brain's role, or when far ahead of it."""
-        self._obey(wait=True)
-        while not self._pool.closed:
-            self._stats += self._collector.play_turn()
-            ahead = self._share_of_allowance()
-            if not self._owes_shipment:
-                self._obey(wait=ahead >= 1)
-            is_due = ahead >= _SHIP_AT_SHARE or time.monotonic() - self._shipped_at > SHIP_SECONDS
-            if self._owes_shipment and is_due:
-                self._ship()
+        """Play on, and wait for the learner only for a new brain's slot or when far ahead of it."""
+        self._take_request(wait=True)
+        while not self._collector.closed:
+            slots = {brain: self._slots[given.slot] for brain, given in self._assignments.items()}
+            result = self._collector.collect(slots)
+            self._stats += result.turn.stats
+            for brain, episodes in result.episodes:
+                self._episodes[brain].append(episodes)
+            ahead = self._share_ahead()
+            if not self._owes_result:
+                self._take_request(wait=ahead >= 1 or bool(result.new_brains))
+            is_due = ahead >= _SEND_AT_SHARE or time.monotonic() - self._sent_at > SEND_SECONDS
+            if result.new_brains:
+                self._send_result(*result.new_brains)
+                self._take_request(wait=True)
+            elif self._owes_result and is_due:
+                self._send_result()
 
-    def meet(self, first: Steps) -> None:
-        if first.brain.key not in self._roles:
-            if not self._owes_shipment:
-                self._obey(wait=True)
-            self._ship(introduction=self._collector.turn)
-            self._obey(wait=True)
-
-    def seat(self, brain: Brain) -> PolicySlot:
-        return self._seats[self._roles[brain.key].seat]
-
-    def score(self, brain: Brain, episodes: Episodes) -> None:
-        self._episodes[brain.key].append(episodes)
-
-    def _share_of_allowance(self) -> float:
+    def _share_ahead(self) -> float:
+        """Return how much of the steps that it may play ahead of the learner it has played."""
         shares = [0.0]
-        for seat, allowance, _ in self._roles.values():
-            if allowance is not None:
-                recorder = self._seats[seat].recorder
-                fewest = _FEWEST_STEPS_AHEAD * max(1, recorder.agents)
-                shares.append(recorder.pending_steps / max(allowance, fewest))
+        for slot, steps_ahead, _ in self._assignments.values():
+            if steps_ahead is not None and (buffer := self._slots[slot].buffer):
+                fewest = _FEWEST_STEPS_AHEAD * max(1, buffer.agents)
+                shares.append(buffer.pending_steps / max(steps_ahead, fewest))
         return max(shares)
 
-    def _obey(self, wait: bool) -> None:
-        if not (orders := self._mailbox.take_orders(wait)):
+    def _take_request(self, wait: bool) -> None:
+        if not (request := self._queues.take_request(wait)):
             return
-        self._owes_shipment, self._roles = True, orders.roles
-        if orders.players != self._players:
-            self._players = orders.players
-            self._pool.resize(orders.players)
-        if orders.parameters is not None:
-            self._pool.set_parameters(orders.parameters)
-        if orders.resets != self._resets:
-            self._resets = orders.resets
+        self._owes_result, self._assignments = True, request.assignments
+        if request.players != self._players:
+            self._players = request.players
+            self._pool.resize(request.players)
+        if request.parameters is not None:
+            self._collector.set_parameters(request.parameters, request.lesson)
+        if request.resets != self._resets:
+            self._resets = request.resets
             self._episodes.clear()
-            self._pool.reset()
-        for seat, allowance, copy in orders.roles.values():
+            self._collector.reset()
+        for slot, steps_ahead, copy in request.assignments.values():
             if copy:
-                if seat not in self._seats:
-                    self._seats[seat] = self._build(copy, allowance)
-                policy = self._seats[seat].policy
-                policy.adopt(copy.weights)
+                if slot not in self._slots:
+                    self._add_slot(slot, copy, steps_ahead)
+                policy = self._policies[slot]
+                policy.set_weights(copy.weights)
                 policy.version, policy.exploration = copy.version, copy.exploration
 
-    def _build(self, copy: PolicyCopy, allowance: int | None) -> PolicySlot:
+    def _add_slot(self, number: int, copy: PolicyCopy, steps_ahead: int | None) -> None:
         with trusting():  # The learner runs this code too.
-            model = make_model(copy.spec, copy.network, 0, copy.imported)
+            model = make_model(copy.spec, copy.network, 0, copy.json_policy)
             actor = actor_for(model, copy.hyperparameters)
-            for name in copy.bodies:
+            for name in copy.recurrent_bodies:
                 if name != actor.body.name:
                     model.body(name.removesuffix(".body"))
         seed = int(self._random.integers(2**31))
-        policy = Policy(model, actor, seed, copy.exploration, has_own_weights=True)
-        return PolicySlot(
-            policy, RolloutBuffer(allowance or 0), None if allowance is None else Stats()
-        )
+        policy = NetworkPolicy(model, actor, seed, copy.exploration, has_own_weights=True)
+        stats = None if steps_ahead is None else Stats()
+        self._policies[number] = policy
+        self._slots[number] = PolicySlot(policy, RolloutBuffer(steps_ahead or 0), stats)
 
-    def _ship(self, introduction: Turn | None = None) -> None:
-        parcels = {
-            number: _pack(seat)
-            for number, seat in self._seats.items()
-            if seat.recorder.pending_steps
-            or seat.recorder.agents
-            or len(seat.recorder.carried_from)
-        }
-        episodes = {
-            key: Episodes(*map(np.concatenate, zip(*ended, strict=True)))
-            for key, ended in self._episodes.items()
-        }
-        self._mailbox.shipments.put(
-            WorkerResult(self._resets, parcels, episodes, self._stats, introduction=introduction)
+    def _send_result(self, new_brains: Turn | None = None) -> None:
+        fragments = {number: _take_fragment(slot) for number, slot in self._slots.items()}
+        self._queues.results.put(
+            WorkerResult(
+                resets=self._resets,
+                fragments={number: one for number, one in fragments.items() if one},
+                episodes={brain: join_rows(ended) for brain, ended in self._episodes.items()},
+                stats=self._stats,
+                new_brains=new_brains,
+            )
         )
         self._episodes.clear()
-        self._stats, self._owes_shipment, self._shipped_at = [], False, time.monotonic()
+        self._stats, self._owes_result, self._sent_at = [], False, time.monotonic()
 
 
-def _pack(seat: PolicySlot) -> RolloutFragment:
-    block = seat.recorder.take_block()
-    if seat.stats:
-        return RolloutFragment(
-            block, seat.recorder.carried_from, seat.stats.summarize()[0].get(ENTROPY)
-        )
-    # An opponent's steps are only counted.
-    blind = block.inputs._replace(observations=(), memories={})
-    return RolloutFragment(block._replace(inputs=blind), seat.recorder.carried_from, None)
+def _take_fragment(slot: PolicySlot) -> RolloutFragment | None:
+    buffer = slot.buffer
+    if not (buffer and (buffer.pending_steps or buffer.agents or len(buffer.carried_from))):
+        return None
+    block = buffer.take_block()
+    if slot.stats:
+        entropy = slot.stats.take_summary()[0].get(ENTROPY)
+        return RolloutFragment(block, buffer.carried_from, entropy)
+    # An opponent's steps are only counted, so its observations need not travel.
+    inputs = block.inputs._replace(observations=(), memories={})
+    return RolloutFragment(block._replace(inputs=inputs), buffer.carried_from, None)

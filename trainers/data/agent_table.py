@@ -1,59 +1,59 @@
-"""State for each agent that is in an episode, as columns."""
+"""Keeps a few columns of state for each agent that is in an episode."""
 
 import numpy as np
 
-from brainforge.unity_envs.steps import PLAYER_SHIFT
-
 
 class AgentTable:
-    """Gives each live agent a slot in every column, and takes it back when its episode ends.
+    """Gives each agent an index into every column, and takes it back when the agent is released.
 
     table = AgentTable(score=np.float32(0))
-    slots = table.slots(ids)
-    table["score"][slots] += rewards
+    indices = table.indices(ids)
+    table["score"][indices] += rewards
     """
 
-    def __init__(self, **blanks: np.ndarray | np.generic) -> None:
-        self._blanks = blanks
-        self._columns = {name: np.array([blank]) for name, blank in blanks.items()}
-        self._slots: dict[int, int] = {}
+    def __init__(self, **defaults: np.ndarray | np.generic) -> None:
+        self._defaults = defaults
+        self._columns = {name: np.array([default]) for name, default in defaults.items()}
+        self._indices: dict[int, int] = {}
         self._free: list[int] = []
-        self._recent = (b"", np.zeros(0, np.intp))  # Most turns bring the same agents again.
+        self._cached = (b"", np.zeros(0, np.intp))  # Most turns bring the same agents again.
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return len(self._indices)
 
-    def slots(self, ids: np.ndarray) -> np.ndarray:
-        """Newcomers start blank. That may move the columns, so look them up afterwards."""
+    def indices(self, ids: np.ndarray) -> np.ndarray:
+        """Return the agents' indices, adding new agents with the default values.
+
+        Adding may reallocate the columns, so look them up afterwards.
+        """
         key = ids.tobytes()
-        if key != self._recent[0]:
-            known = self._slots
-            slots = [known[id_] if id_ in known else self._admit(id_) for id_ in ids.tolist()]
-            self._recent = key, np.array(slots, np.intp)
-        return self._recent[1]
+        if key != self._cached[0]:
+            known = self._indices
+            indices = [known[id_] if id_ in known else self._add(id_) for id_ in ids.tolist()]
+            self._cached = key, np.array(indices, np.intp)
+        return self._cached[1]
 
-    def release(self, ids: np.ndarray) -> None:
-        self._free += [self._slots.pop(id_) for id_ in ids.tolist() if id_ in self._slots]
-        self._recent = (b"", np.zeros(0, np.intp))
-
-    def release_round(self, round_: int) -> None:
-        """Forgets all agents of a player that was reset or lost."""
-        ids = self.ids()
-        self.release(ids[ids >> PLAYER_SHIFT == round_])
+    def all_indices(self) -> np.ndarray:
+        """Return the index of every agent, in the order of `ids`."""
+        return np.fromiter(self._indices.values(), np.intp, len(self._indices))
 
     def ids(self) -> np.ndarray:
-        return np.fromiter(self._slots, np.int64, len(self._slots))
+        return np.fromiter(self._indices, np.int64, len(self._indices))
 
-    def _admit(self, id_: int) -> int:
+    def release(self, ids: np.ndarray) -> None:
+        self._free += [self._indices.pop(id_) for id_ in ids.tolist() if id_ in self._indices]
+        self._cached = (b"", np.zeros(0, np.intp))
+
+    def _add(self, id_: int) -> int:
         if not self._free:
-            used = len(self._slots)
+            used = len(self._indices)
             self._free = list(reversed(range(used, 2 * used + 16)))
             for name, column in self._columns.items():
                 self._columns[name] = np.resize(column, (2 * used + 16, *column.shape[1:]))
-        slot = self._slots[id_] = self._free.pop()
-        for name, blank in self._blanks.items():
-            self._columns[name][slot] = blank
-        return slot
+        index = self._indices[id_] = self._free.pop()
+        for name, default in self._defaults.items():
+            self._columns[name][index] = default
+        return index

@@ -15,11 +15,13 @@ _BOOKKEEPING_BYTES = 24  # a row's reward, link, age and flags
 
 
 class BufferBudget:
+    """Adds up the memory that the behaviours' buffers will take."""
+
     def __init__(self) -> None:
         self._claimed = 0
 
     def claim(self, first: Steps, settings: BehaviorSettings) -> None:
-        """A behaviour's `first` steps show whether its pictures are kept as bytes or as floats."""
+        """Add one behaviour. Its `first` steps show whether images are kept as bytes or floats."""
         continuous, branches = first.brain.spec.action_spec
         memory = settings.network_settings.memory
         row = sum(column[0].nbytes for column in (*first.observations, first.allowed))
@@ -40,5 +42,6 @@ class BufferBudget:
         if self._claimed > system.available:
             logger.warning(
                 "%s, and %.1f GiB are free. Close other programs, or lower buffer_size.",
-                *(need, system.available / _GIB),
+                need,
+                system.available / _GIB,
             )

@@ -1,4 +1,4 @@
-"""Fits actors to recordings for as long as their held-out loss falls, and saves them as a run."""
+"""Fits an actor to recordings alone, for as long as its held-out loss falls."""
 
 import logging
 import math
@@ -7,57 +7,40 @@ from threading import Event
 import numpy as np
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings
 from brainforge.models.inputs import Normalizer, ObservationPreprocessor
 from brainforge.models.layers.heads import ClippedHead
-from brainforge.trainers.algorithms import begin_warmup
-from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.imitation.cloning import Cloning
-from brainforge.trainers.learning.curriculum import Curriculum
-from brainforge.trainers.learning.networks import BehaviorNetworks
-from brainforge.trainers.learning.teams import Teams
-from brainforge.trainers.metrics.console import Console
-from brainforge.trainers.trainer import Run, Trainer
-from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
 
 DEVIATION = 0.1
-"""What is left for exploration, in the game's scale."""
+"""The deviation that is left for exploration, in the game's scale."""
 NORMALIZER_SAMPLES = 1e6
-"""What the recordings count for, so that training on hardly shifts the actor's inputs."""
+"""The recordings count for this many samples, so that later training hardly shifts the inputs."""
 
-_ROUND_MINIBATCHES = 100  # at the least; a round is an epoch, if that is longer
+_ROUND_MINIBATCHES = 100  # A round is an epoch, but at least this long.
 _PATIENT_ROUNDS = 10
 
 
-def fit_all(brains: list[Brain], settings: RunSettings, folder: RunFolder, stop: Event) -> None:
-    run = Run(settings, folder, Console(), Curriculum(settings, folder.lessons), Teams(None))
-    for trainer in [Trainer(brain, run) for brain in brains]:
-        if stop.is_set():
-            return
-        trainee = trainer.trainee
-        assert trainee.cloning
-        _fit_normalizers(trainee.model.senses, trainee.cloning.demonstrations)
-        _fit(trainee, trainee.cloning, stop)
-        _narrow(trainee.actor.head)
-        begin_warmup(trainee.algorithm)
-        folder.begin()
-        trainer.begin()
-        trainer.stop_learning()
+def pretrain(name: str, model: LearningModel, actor: Actor, cloning: Cloning, stop: Event) -> None:
+    """Fit the normalisers and the actor to the recordings, and leave little exploration noise."""
+    _fit_normalizers(model.senses, cloning.demonstrations)
+    _fit_actor(name, actor, cloning, stop)
+    _narrow_deviation(actor.head)
 
 
-def _fit(trainee: BehaviorNetworks, cloning: Cloning, stop: Event) -> None:
-    """Leaves the actor with the weights of the round that did best on the held-out tenth."""
-    name, actor = trainee.brain.name, trainee.actor
+def _fit_actor(name: str, actor: Actor, cloning: Cloning, stop: Event) -> None:
+    """Leave the actor with the weights of the round that did best on the held-out tenth."""
     training, held_out = split(cloning.sequences)
     if not len(training):
         raise UserError(
             f"The recordings of {name!r} are too short to hold a part out. Record more."
         )
     logger.info("%s: cloning %d recorded steps.", name, len(cloning.demonstrations.steps))
-    best = mark = untrained = cloning.evaluate(held_out)
+    best = last_gain = untrained = cloning.evaluate(held_out)
     weights, updates, idle_rounds = actor.get_weights(), 0, 0
     while idle_rounds < _PATIENT_ROUNDS and not stop.is_set():
         minibatches = cloning.draw(training, epochs=1, fewest=_ROUND_MINIBATCHES)
@@ -70,8 +53,8 @@ def _fit(trainee: BehaviorNetworks, cloning: Cloning, stop: Event) -> None:
         if held_out_loss < best:
             best, weights = held_out_loss, actor.get_weights()
         # A cross-entropy can fall for ever, so a gain must be 1% and also matter in itself.
-        if held_out_loss < 0.99 * mark - 1e-4:
-            mark, idle_rounds = held_out_loss, 0
+        if held_out_loss < 0.99 * last_gain - 1e-4:
+            last_gain, idle_rounds = held_out_loss, 0
     actor.set_weights(weights)
     logger.info("%s: the held-out loss went from %.5f to %.5f at best.", name, untrained, best)
     if best == untrained:
@@ -83,24 +66,24 @@ def _fit(trainee: BehaviorNetworks, cloning: Cloning, stop: Event) -> None:
 
 
 def split(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Holds out three unbroken stretches, since a step's neighbours give its action away."""
+    """Hold out three unbroken stretches, since a step's neighbours give its action away."""
     held_out = np.concatenate(np.array_split(sequences, 30)[::10])
     return np.setdiff1d(sequences, held_out), held_out
 
 
 def _fit_normalizers(senses: ObservationPreprocessor, demonstrations: Demonstrations) -> None:
-    """One that has seen samples, in the run that this one starts from, stays as it is."""
+    """Fit the normalisers, except those that were loaded from another run."""
     for scaler, column in zip(senses.scalers, demonstrations.inputs.observations, strict=True):
         if isinstance(scaler, Normalizer) and not scaler.moments.numpy().any():
             samples = column[demonstrations.steps]
             mean, variance = samples.mean(axis=0, dtype="f8"), samples.var(axis=0, dtype="f8")
-            variance[variance < 1e-12] = 1.0  # or its first change in the game would be vast
+            variance[variance < 1e-12] = 1.0  # Otherwise its first change would look huge.
             scaler.assume(mean, np.sqrt(variance), NORMALIZER_SAMPLES)
-            scaler.update(mean[np.newaxis])  # which puts its own floor under the deviation
+            scaler.update(mean[np.newaxis])  # This puts its own floor under the deviation.
 
 
-def _narrow(head: object) -> None:
-    """The fit has no noise, and so has left the deviation as wide as a new policy's."""
+def _narrow_deviation(head: object) -> None:
+    """Lower the deviation, which a fit without noise has left as wide as a new policy's."""
     if not isinstance(head, ClippedHead):
         return
     narrow = np.float32(math.log(DEVIATION / head.scale))

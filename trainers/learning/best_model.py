@@ -1,119 +1,110 @@
-"""Tells from training's own episodes which weights are the best so far, and when to stop."""
+"""Scores the weights by training's own episodes, and remembers which did best."""
 
-import time
+import logging
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from brainforge.config.settings import BehaviorSettings
-from brainforge.trainers.data.rollout_buffer import Episodes, RolloutBuffer
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
+from brainforge.trainers.data.episodes import Episodes
+from brainforge.trainers.data.returns import Position, ReturnWindow
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.learning.curriculum import Curriculum
 
-_SPACING = 0.01  # of the steps so far, between two verdicts: each may copy all weights
+logger = logging.getLogger(__name__)
+
+_SPACING = 0.01  # The run grows by this share between two scores, since each may copy all weights.
 _IMBALANCE = 0.2
 
 
 class TrainingScore(NamedTuple):
+    """The best checkpoint holds these fields, under the key "verdict"."""
+
     step: int
-    reward: float  # an episode's mean, with its group's
+    reward: float  # the mean of an episode, with its group's
     elo: float | None
     episodes: int
     lessons: dict[str, int]
-    is_sound: bool = True  # A run may end before it has had enough episodes.
+    is_sound: bool = True  # False if the run ended before it had enough episodes
 
     @property
-    def score(self) -> float:
+    def value(self) -> float:
         return self.reward if self.elo is None else self.elo
 
 
-class _Mark(NamedTuple):
-    """The running totals at one moment."""
-
+class _WindowStart(NamedTuple):
     step: int
     unfinished_steps: int
-    totals: np.ndarray  # episodes, their reward, groups' episodes, their group reward
+    position: Position
 
 
 class BestModelTracker:
+    """Scores a window of at least `min_episodes` recent episodes. Each lesson starts anew."""
+
     def __init__(
-        self,
-        settings: BehaviorSettings,
-        recorder: RolloutBuffer,
-        curriculum: Curriculum,
-        step: int,
-        best: TrainingScore | None,
+        self, min_episodes: int, buffer: RolloutBuffer, curriculum: Curriculum, step: int
     ) -> None:
-        """`best` is a resumed run's."""
-        self.best = best
-        self._reason: str | None = None
-        self._settings, self._recorder, self._curriculum = settings, recorder, curriculum
-        self._deadline = time.monotonic() + 60 * (settings.max_minutes or np.inf)
-        self._totals = np.zeros(4)
+        self.best: TrainingScore | None = None
+        self._min_episodes, self._buffer, self._curriculum = min_episodes, buffer, curriculum
+        self._returns = ReturnWindow()
         self._begin_lesson(step)
 
-    @property
-    def reason_to_stop(self) -> str | None:
-        return "it has had its max_minutes" if time.monotonic() > self._deadline else self._reason
+    def restore(self, path: Path) -> None:
+        """Take the score to beat from a resumed run's best checkpoint."""
+        try:
+            self.best = TrainingScore(**Checkpoint.load(path).state["verdict"])
+        except (DamagedCheckpoint, KeyError):
+            logger.warning("%s is damaged, so the best model is sought anew.", path)
 
-    def note(self, episodes: Episodes) -> None:
-        whole = episodes.group_returns
-        self._totals += len(episodes.rewards), episodes.rewards.sum(), len(whole), whole.sum()
+    def add_episodes(self, episodes: Episodes) -> None:
+        self._returns.add(episodes.agents.rewards, episodes.groups.returns)
 
-    def new_best(self, step: int, elo: float | None, is_last: bool = False) -> TrainingScore | None:
-        """The verdict on the present weights, if one is due and they are the best yet."""
-        if self._curriculum.lessons != self._judged_lessons:
+    def update(self, step: int, elo: float | None, is_last: bool = False) -> TrainingScore | None:
+        """Score the current weights if that is due. A score that wins becomes `best`."""
+        if self._curriculum.lessons != self._lessons:
             self._begin_lesson(step)
-        latest = self._marks[-1]
+        latest = self._starts[-1]
         is_due = is_last or step >= (1 + _SPACING) * latest.step
-        if not (is_due and self._totals[0] > latest.totals[0]):
+        if not is_due or self._returns.position == latest.position:
             return None
-        self._marks.append(self._mark(step))
-        start = self._start_of_window()
+        self._starts.append(self._window_start(step))
+        start = self._find_window()
         if start is None and (not is_last or (self.best and self.best.is_sound)):
             return None
-        del self._marks[: start or 0]
-        episodes, reward, groups, group_reward = (self._totals - self._marks[0].totals).tolist()
-        mean = reward / episodes + group_reward / max(groups, 1)
-        verdict = TrainingScore(
-            step, mean, elo, int(episodes), self._judged_lessons, start is not None
+        del self._starts[: start or 0]
+        self._returns.drop_before(self._starts[0].position)
+        score = TrainingScore(
+            step=step,
+            reward=self._returns.score or 0.0,
+            elo=elo,
+            episodes=len(self._returns),
+            lessons=self._lessons,
+            is_sound=start is not None,
         )
-        self._consider_stopping(verdict)
-        if self.best and _are_comparable(self.best, verdict) and verdict.score < self.best.score:
-            return None
-        self.best = verdict
-        return verdict
+        if not (self.best and _are_comparable(self.best, score) and score.value < self.best.value):
+            self.best = score
+        return score
 
     def _begin_lesson(self, step: int) -> None:
-        self._judged_lessons = dict(self._curriculum.lessons)
-        self._marks = [self._mark(step)]
-        self._plateau = TrainingScore(step, -np.inf, None, 0, self._judged_lessons)
+        self._lessons = dict(self._curriculum.lessons)
+        self._returns.clear()
+        self._starts = [self._window_start(step)]
 
-    def _start_of_window(self) -> int | None:
-        """The latest mark since which enough episodes have ended, and a fair choice of them.
+    def _find_window(self) -> int | None:
+        """Return the index of the latest start that gives enough episodes, fairly chosen.
 
-        While steps pile up in unfinished episodes, only short ones end; as they drain, long ones.
+        Short episodes finish first, which would bias the mean. So the window is extended until
+        unfinished episodes hold about as many steps at its start as they do now.
         """
-        now = self._marks[-1]
-        for index, then in reversed(list(enumerate(self._marks))):
+        now = self._starts[-1]
+        for index, then in reversed(list(enumerate(self._starts))):
             imbalance = abs(now.unfinished_steps - then.unfinished_steps)
-            is_enough = now.totals[0] - then.totals[0] >= self._settings.judged_episodes
+            is_enough = now.position[0] - then.position[0] >= self._min_episodes
             if is_enough and imbalance <= _IMBALANCE * (now.step - then.step):
                 return index
         return None
 
-    def _consider_stopping(self, verdict: TrainingScore) -> None:
-        settings = self._settings
-        if not self._curriculum.is_in_last_lessons:
-            return
-        if verdict.score > self._plateau.score + settings.plateau_gain:
-            self._plateau = verdict
-        if settings.stop_at_reward is not None and verdict.reward >= settings.stop_at_reward:
-            self._reason = f"its reward of {verdict.reward:.4g} reaches stop_at_reward"
-        elif (flat := verdict.step - self._plateau.step) >= (settings.stop_on_plateau or np.inf):
-            self._reason = f"it has not improved in {flat} steps (stop_on_plateau)"
-
-    def _mark(self, step: int) -> _Mark:
-        return _Mark(step, self._recorder.unfinished_steps, self._totals.copy())
+    def _window_start(self, step: int) -> _WindowStart:
+        return _WindowStart(step, self._buffer.unfinished_steps, self._returns.position)
 
 
 def _are_comparable(old: TrainingScore, new: TrainingScore) -> bool:

@@ -1,45 +1,46 @@
-"""Which lesson each environment parameter is in, and when the next one starts."""
+"""Keeps the lesson of each environment parameter, and decides when the next one starts."""
 
 import logging
-from collections import deque
 from collections.abc import Mapping
-from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brainforge.config.settings import CompletionCriteria, RunSettings, Sampler
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.data.episodes import Episodes
+from brainforge.trainers.data.returns import ReturnWindow
 
 logger = logging.getLogger(__name__)
 
 
-class Standing(NamedTuple):
-    """How far a behaviour has come."""
+class Measures(NamedTuple):
+    """A behaviour's values for the measures that do not come from its episodes."""
 
     progress: float
     elo: float | None
 
 
-class Change(NamedTuple):
+class LessonChange(NamedTuple):
     needs_reset: bool
 
 
 class Curriculum:
-    def __init__(self, settings: RunSettings, lessons: dict[str, int]) -> None:
-        """`lessons` holds each parameter's lesson number, and is kept up to date."""
+    def __init__(self, settings: RunSettings) -> None:
         self._parameters, self._seed = settings.environment_parameters, settings.env_settings.seed
+        self.lessons = dict.fromkeys(self._parameters, 0)
+        """The number of the lesson that each parameter is in."""
         self._smoothed: dict[str, float] = {}
-        self.lessons = lessons
-        lengths: dict[str, int] = {}
+        sizes: dict[str, int] = {}
         for parameter in self._parameters.values():
-            for criteria in filter(
-                None, (x.completion_criteria for x in parameter.curriculum[:-1])
-            ):
-                longest = lengths.get(criteria.behavior, 1)
-                lengths[criteria.behavior] = max(longest, criteria.min_lesson_length)
-        self._returns = {
-            (behavior, measure): deque[float](maxlen=length)
-            for behavior, length in lengths.items()
-            for measure in ("reward", "group_reward")
-        }
+            for lesson in parameter.curriculum[:-1]:
+                if criteria := lesson.completion_criteria:
+                    size = sizes.get(criteria.behavior, 1)
+                    sizes[criteria.behavior] = max(size, criteria.min_lesson_length)
+        self._returns = {behavior: ReturnWindow(size) for behavior, size in sizes.items()}
+
+    @property
+    def lesson(self) -> int:
+        """One number for the lessons of all parameters, which grows with every change."""
+        return sum(self.lessons.values())
 
     @property
     def has_criteria(self) -> bool:
@@ -50,7 +51,7 @@ class Curriculum:
         return all(self.lessons[n] == len(p.curriculum) - 1 for n, p in self._parameters.items())
 
     def samplers(self) -> dict[str, Sampler]:
-        """The present values. Those without a seed get the run's plus their place among all."""
+        """Return the current values. A sampler without a seed gets one made from the run's."""
         samplers, place = {}, 0
         for name, parameter in self._parameters.items():
             sampler = parameter.curriculum[self.lessons[name]].value
@@ -60,29 +61,30 @@ class Curriculum:
             samplers[name], place = sampler, place + len(parameter.curriculum)
         return samplers
 
-    def note_episodes(
-        self, behavior: str, rewards: list[float], group_returns: list[float]
-    ) -> None:
-        if (behavior, "reward") in self._returns:
-            self._returns[behavior, "reward"].extend(rewards)
-            self._returns[behavior, "group_reward"].extend(group_returns)
+    def add_episodes(self, behavior: str, episodes: Episodes) -> None:
+        if behavior in self._returns:
+            self._returns[behavior].add(episodes.agents.rewards, episodes.groups.returns)
 
-    def advance(self, standings: Mapping[str, Standing]) -> Change | None:
-        """Moves on each parameter whose lesson is complete, and tells whether any was."""
+    def advance(self, measures: Mapping[str, Measures]) -> LessonChange | None:
+        """Start the next lesson of each parameter whose criteria are met, if there is any."""
         resets = []
         for name, parameter in self._parameters.items():
             lesson, *later = parameter.curriculum[self.lessons[name] :]
             criteria = lesson.completion_criteria
-            if not (later and criteria and criteria.behavior in standings):
+            if not (later and criteria and criteria.behavior in measures):
                 continue
-            value = self._measure(name, criteria, standings[criteria.behavior])
+            value = self._measure(name, criteria, measures[criteria.behavior])
             if value is not None and value > criteria.threshold:
                 self.lessons[name] += 1
                 resets.append(criteria.require_reset)
                 logger.info(
                     "%s starts the lesson %r, because the %s of %s is %.4g, above %g.",
-                    *(name, later[0].name, criteria.measure, criteria.behavior),
-                    *(value, criteria.threshold),
+                    name,
+                    later[0].name,
+                    criteria.measure,
+                    criteria.behavior,
+                    value,
+                    criteria.threshold,
                 )
         if not resets:
             return None
@@ -90,18 +92,29 @@ class Curriculum:
         self._smoothed.clear()
         for returns in self._returns.values():
             returns.clear()
-        return Change(any(resets))
+        return LessonChange(any(resets))
 
-    def _measure(self, name: str, criteria: CompletionCriteria, standing: Standing) -> float | None:
-        if len(self._returns[criteria.behavior, "reward"]) < criteria.min_lesson_length:
+    def skip_to(self, lessons: Mapping[str, int]) -> None:
+        """Move parameters forward to these lessons, or to their last if they have fewer."""
+        for name, parameter in self._parameters.items():
+            lesson = min(lessons.get(name, 0), len(parameter.curriculum) - 1)
+            self.lessons[name] = max(self.lessons[name], lesson)
+
+    def state(self) -> dict[str, Any]:
+        return {"lessons": dict(self.lessons)}
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.skip_to(checkpoint.state.get("lessons", {}))
+
+    def _measure(self, name: str, criteria: CompletionCriteria, measures: Measures) -> float | None:
+        returns = self._returns[criteria.behavior]
+        if len(returns) < criteria.min_lesson_length:
             return None
-        if criteria.measure in Standing._fields:
-            return getattr(standing, criteria.measure)
-        if not (returns := self._returns[criteria.behavior, criteria.measure]):
-            return None
-        if not criteria.signal_smoothing:
-            return fmean(returns)
+        if criteria.measure in Measures._fields:
+            return getattr(measures, criteria.measure)
+        mean = returns.mean_reward if criteria.measure == "reward" else returns.mean_group_return
+        if mean is None or not criteria.signal_smoothing:
+            return mean
         # ML-Agents starts from 0, which for negative rewards would end a lesson unearned.
-        mean = fmean(returns)
         self._smoothed[name] = 0.25 * self._smoothed.get(name, min(mean, 0.0)) + 0.75 * mean
         return self._smoothed[name]

@@ -1,16 +1,17 @@
-"""Builds what a trainer trains: one behaviour's networks, and all that learns with them."""
+"""Builds one behaviour's networks, with the algorithm and the cloning that train them."""
 
 import logging
 import zlib
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from brainforge.config.settings import RewardSignalSettings, RunSettings
 from brainforge.trainers.algorithms import make_algorithm
+from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoints.rebuild import make_model
-from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.data.demonstrations import load_demonstrations
 from brainforge.trainers.imitation.cloning import Cloning
 from brainforge.unity_envs.steps import Brain
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class Seeds(NamedTuple):
+    """A seed for each part of a behaviour, so that no part's draws shift another's."""
+
     model: int
     algorithm: int
     self_play: int
@@ -32,9 +35,9 @@ class Seeds(NamedTuple):
 
 
 class BehaviorNetworks:
-    """Its weights are new ones, until `restore_weights` gives it others."""
+    """Its weights are random until `initialize` loads others."""
 
-    def __init__(self, brain: Brain, run: RunSettings, folder: RunFolder) -> None:
+    def __init__(self, brain: Brain, run: RunSettings, starting_points: StartingPoints) -> None:
         settings = run.for_behavior(brain.name)
         if run.behaviors and brain.name not in run.behaviors:
             logger.info("%s is not listed, so it gets the default settings.", brain.name)
@@ -45,7 +48,7 @@ class BehaviorNetworks:
         self.brain, self.settings = brain, settings
         self.seeds = seeds = Seeds.of(brain.name, run.env_settings.seed)
 
-        imported = folder.starting_policy(brain.name, settings.init_path)
+        imported = starting_points.json_policy_for(brain.name, settings.init_path)
         self.model = make_model(brain.spec, settings.network_settings, seeds.model, imported)
         load_demos = partial(
             load_demonstrations,
@@ -60,5 +63,8 @@ class BehaviorNetworks:
             recorded = load_demos(settings.behavioral_cloning.demo_path)
             self.cloning = Cloning(self.model, self.actor, settings, recorded, seeds.cloning)
         saves_replay = getattr(settings.hyperparameters, "save_replay_buffer", False)
-        self.kept_replay = self.algorithm.replay if saves_replay else None
+        self.saved_replay = self.algorithm.replay if saves_replay else None
         """The replay buffer, if it is saved beside the checkpoints."""
+
+    def state(self) -> dict[str, Any]:
+        return {v.path: v.numpy() for v in variables_of(self.algorithm, self.cloning)}

@@ -1,4 +1,4 @@
-"""What a run shows: progress bars on a terminal, plain lines anywhere else."""
+"""Shows a run's progress: as bars on a terminal, and as plain lines anywhere else."""
 
 import logging
 import sys
@@ -52,7 +52,7 @@ class Console:
         with suppress(OSError):  # A closed terminal must not cost the run.
             self._bars.refresh()
 
-    def summarize(
+    def print_summary(
         self,
         name: str,
         step: int,
@@ -60,19 +60,17 @@ class Console:
         learning: bool,
         elo: float | None,
     ) -> None:
-        """The line that ML-Agents prints, which users' scripts read."""
+        """Print the line of ML-Agents, word for word, because users' scripts read it."""
         if (rewards := samples.get(REWARD)) is None:
             score = "No episode was completed since last summary."
         elif (shared := samples.get(GROUP_REWARD)) is None:
             score = f"Mean Reward: {rewards.mean():.3f}. Std of Reward: {rewards.std():.3f}."
         else:
             score = f"Mean Reward: {rewards.mean():.3f}. Mean Group Reward: {shared.mean():.3f}."
-        logger.info(
-            "%s. Step: %d. Time Elapsed: %.3f s. %s %s.%s",
-            *(name, step, time.monotonic() - self._started, score),
-            "Training" if learning else "Not Training",
-            "" if elo is None else f" ELO: {elo:.3f}.",
-        )
+        elapsed = f"Time Elapsed: {time.monotonic() - self._started:.3f} s"
+        status = "Training" if learning else "Not Training"
+        rating = "" if elo is None else f" ELO: {elo:.3f}."
+        logger.info("%s. Step: %d. %s. %s %s.%s", name, step, elapsed, score, status, rating)
 
     def __enter__(self) -> Self:
         if not self._bars.disable:

@@ -1,11 +1,11 @@
-"""Where a run's time went, from its timers.json or that of `mlagents-learn`."""
+"""Tells where a run's time went, from its timers.json or that of `mlagents-learn`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def time_split(timers: Mapping[str, Any]) -> dict[str, float]:
-    """Seconds of the game, acting and learning. Starting and saving are in none of them."""
+    """Return the seconds of the game, acting and learning. Start-up and saving are left out."""
     if stepping := _total(timers, "env_step"):  # mlagents-learn, which acts inside that step
         acting = _total(timers, "SubprocessEnvManager._take_step")
         learning = _total(timers, "trainer_advance") or (

@@ -3,11 +3,14 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.config.versions import check_package_flag
 from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.starting_points import StartingPoints
+from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.demos.demo_file import DemoFile, demo_paths
@@ -18,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def clone(settings: RunSettings, package: str = "") -> None:
-    """Clones each behaviour that has a `behavioral_cloning` section, for the game's `package`."""
+    """Clone each behaviour that has a `behavioral_cloning` section, for the game's `package`."""
     options = settings.checkpoint_settings
     if options.resume or options.inference:
         raise UserError(
@@ -28,11 +31,44 @@ def clone(settings: RunSettings, package: str = "") -> None:
     check_package_flag(package)
     settings = settings.with_seed()
     brains = _recorded_brains(settings, package)
-    with stop_on_signals() as stop, RunFolder(settings) as folder:
+    folder = RunFolder(options)
+    starting_points = StartingPoints(settings, folder)
+    with stop_on_signals() as stop, folder, RunWriter(folder, starting_points) as writer:
         load_tensorflow(settings)
-        from brainforge.trainers.imitation.pretraining import fit_all
+        _fit_and_save(brains, settings, starting_points, writer, stop)
 
-        fit_all(brains, settings, folder, stop)
+
+def _fit_and_save(
+    brains: list[Brain],
+    settings: RunSettings,
+    starting_points: StartingPoints,
+    writer: RunWriter,
+    stop: Event,
+) -> None:
+    from brainforge.trainers.algorithms import begin_warmup
+    from brainforge.trainers.checkpoints.manager import CheckpointManager
+    from brainforge.trainers.imitation.pretraining import pretrain
+    from brainforge.trainers.learning.initialization import initialize
+    from brainforge.trainers.learning.networks import BehaviorNetworks
+
+    lessons = dict.fromkeys(settings.environment_parameters, 0)
+    ready = []
+    for brain in brains:  # All are checked before the first takes its time.
+        networks = BehaviorNetworks(brain, settings, starting_points)
+        initialize(networks, starting_points)
+        checkpoints = CheckpointManager(writer, networks, [lambda: {"lessons": lessons}])
+        checkpoints.check_export()
+        ready.append((brain.name, networks, checkpoints))
+    for name, networks, checkpoints in ready:
+        if stop.is_set():
+            return
+        assert networks.cloning
+        pretrain(name, networks.model, networks.actor, networks.cloning, stop)
+        begin_warmup(networks.algorithm)
+        writer.begin(settings, lessons)
+        checkpoints.save(step=0, reward=None)
+        checkpoints.wait()
+        logger.info("%s: the model is %s", name, checkpoints.folder.model)
 
 
 def _recorded_brains(settings: RunSettings, package: str) -> list[Brain]:
@@ -57,7 +93,7 @@ def _recorded_brains(settings: RunSettings, package: str) -> list[Brain]:
 
 
 def _recorded_brain(path: str, package: str, image_order: str) -> Brain:
-    """The behaviour as its first recording shows it."""
+    """Return the behaviour as its first recording shows it."""
     files = (file for file in map(DemoFile, demo_paths(Path(path))) if any(file.records()))
     if not (file := next(files, None)):
         raise no_steps_in(path)
@@ -73,7 +109,8 @@ def _recorded_brain(path: str, package: str, image_order: str) -> Brain:
         logger.warning(
             "%s does not give the branches of actuator components, so all are taken to be %s. If "
             "the game's differ, use `brainforge train`, which clones too.",
-            *(file.path, list(spec.action_spec.discrete_branches)),
+            file.path,
+            list(spec.action_spec.discrete_branches),
         )
     # Early releases recorded a vector sensor even if it was empty.
     sensors = [sensor for sensor in spec.observation_specs if 0 not in sensor.shape]

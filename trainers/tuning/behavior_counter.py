@@ -11,7 +11,7 @@ from brainforge.unity_envs.steps import PLAYER_SHIFT
 
 
 class BehaviorInfo(NamedTuple):
-    """All that the fitter may know of a behaviour."""
+    """What the fitter knows of a behaviour. Its name is left out on purpose."""
 
     spec: BehaviorSpec
     agents: int  # in all players together
@@ -30,12 +30,14 @@ class _Count:
 
 
 class BehaviorCounter:
+    """Builds a `BehaviorInfo` for each behaviour from the turns that it is shown."""
+
     def __init__(self, players: int) -> None:
         self._players = players
         self._specs: dict[str, BehaviorSpec] = {}
         self._counts: dict[str, _Count] = defaultdict(_Count)
 
-    def note(self, turn: Turn) -> None:
+    def add(self, turn: Turn) -> None:
         for steps in turn.steps:
             self._specs[steps.brain.name] = steps.brain.spec
             count = self._counts[steps.brain.name]
@@ -45,11 +47,11 @@ class BehaviorCounter:
             change(steps.ids.tolist())
         for count in self._counts.values():
             count.live.difference_update(turn.vanished)
-            # By player, so that it does not matter which of them were ready first.
+            # Agents are counted by player, so it does not matter which players were ready first.
             by_player = Counter(id_ >> PLAYER_SHIFT for id_ in count.live)
             count.most_in_a_player = max([count.most_in_a_player, *by_player.values()])
 
-    def sighting(self, name: str) -> BehaviorInfo:
+    def info(self, name: str) -> BehaviorInfo:
         count, counts = self._counts[name], self._counts.values()
         teams = [frozenset(other.teams) for other in counts]
         has_uneven_sides = all(len(own) == 1 for own in teams) and len(set(teams)) > 1

@@ -14,11 +14,11 @@ from brainforge.trainers.tuning.behavior_counter import BehaviorInfo
 _STEPS_PER_AGENT = 128  # in a buffer, so that advantages look well ahead
 _FEWEST_UPDATES = 80
 _SMALL_BUDGET = 100_000
-_AMPLE_BUDGET = 500_000
+_LARGE_BUDGET = 500_000
 
 
 def fit(seen: BehaviorInfo, max_steps: int | None = None, replays: bool = False) -> dict[str, Any]:
-    """A behaviour's section of a configuration. `max_steps` is the user's budget, if any.
+    """Return a behaviour's section of a configuration. `max_steps` is the user's budget, if any.
 
     `replays` says that the user has chosen an algorithm that learns from replay.
     """
@@ -55,15 +55,15 @@ def _hyperparameters(seen: BehaviorInfo, max_steps: int) -> dict[str, Any]:
     wanted = min(max(learners * _STEPS_PER_AGENT, 4096 if is_large else 2048), 32_768)
     buffer = _power_of_two(max(128, min(wanted, max_steps / _FEWEST_UPDATES)))
     # Few steps call for bold updates, and for advantages with less noise, even if more bias.
-    haste = min(max(math.sqrt(_AMPLE_BUDGET / max_steps), 1), 5)
+    boldness = min(max(math.sqrt(_LARGE_BUDGET / max_steps), 1), 5)
     chosen = {
         "batch_size": max(64, buffer // (8 if is_heavy else 32)),
         "buffer_size": buffer,
         "num_epoch": 4 if is_heavy else 8,
-        "learning_rate": round((2.5e-4 if is_heavy else 4e-4) * haste, 5),
+        "learning_rate": round((2.5e-4 if is_heavy else 4e-4) * boldness, 5),
         "learning_rate_schedule": "linear",
-        "beta": round(0.005 / haste, 4) if branches else 0.001,
-        "lambd": round(1 - 0.06 * haste, 2),
+        "beta": round(0.005 / boldness, 4) if branches else 0.001,
+        "lambd": round(1 - 0.06 * boldness, 2),
         "max_grad_norm": 0.5,
         "normalize_rewards": True,
         "age_baseline": True,

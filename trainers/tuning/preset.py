@@ -1,12 +1,14 @@
 """The preset `tuned`: fits each behaviour when it appears, and keeps that fit on resuming."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import OffPolicySettings, RunSettings
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
-from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.run_files import CONFIGURATION
+from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.tuning.behavior_counter import BehaviorCounter
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.unity_envs.pool import Turn
@@ -15,47 +17,62 @@ logger = logging.getLogger(__name__)
 
 
 class TunedPreset:
-    """Writes into `settings.behaviors`, which is what trainers and configuration.yaml read."""
+    """Holds the run's `settings`. Each fit replaces them with a copy that lists its behaviour."""
 
-    def __init__(self, settings: RunSettings, folder: RunFolder, players: int) -> None:
-        self._settings, self._folder, self._players = settings, folder, players
-        for name, fitted in folder.fits.items():
-            if fitted:
-                logger.info("%s keeps the settings that the preset 'tuned' fitted to it.", name)
-                self._adopt(name, fitted)
-            elif _trains_on_preset_alone(settings):
-                raise UserError(
-                    f"{name!r} was not trained with the preset 'tuned', so it would lose its "
-                    f"settings. Give its YAML again, or {folder.path / 'configuration.yaml'}."
-                )
+    def __init__(
+        self, settings: RunSettings, starting_points: StartingPoints, run: Path, players: int
+    ) -> None:
+        self.settings, self._starting_points, self._players = settings, starting_points, players
+        self._saved_settings = run / CONFIGURATION
+        self._fits: dict[str, dict[str, Any] | None] = {}  # None if it was saved without the preset
 
-    def meet(self, name: str, turn: Turn) -> None:
-        # Once only: a second fit could differ from the network that was saved.
-        if not self._settings.preset or name in self._folder.fits:
+    def state(self, name: str) -> dict[str, Any]:
+        return {"fitted": self._fits.get(name)}
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        name = checkpoint.brain.name
+        self._fits[name] = None
+        if fitted := checkpoint.state.get("fitted"):
+            logger.info("%s keeps the settings that the preset 'tuned' fitted to it.", name)
+            self._apply(name, fitted)
+        elif _trains_on_preset_alone(self.settings):
+            raise UserError(
+                f"{name!r} was not trained with the preset 'tuned', so it would lose its "
+                f"settings. Give its YAML again, or {self._saved_settings}."
+            )
+
+    def fit(self, name: str, turn: Turn) -> None:
+        """Fit a behaviour to its first turn, if the run uses the preset."""
+        # A second fit could differ from the network that was saved.
+        if not self.settings.preset or name in self._fits:
             return
-        census = BehaviorCounter(self._players)
-        census.note(turn)
-        seen = census.sighting(name)
-        first = self._settings.written.lay_over(name, fit(seen))
+        counter = BehaviorCounter(self._players)
+        counter.add(turn)
+        seen = counter.info(name)
+        first = self.settings.written.lay_over(name, fit(seen))
         fitted = fit(seen, first.max_steps, isinstance(first.hyperparameters, OffPolicySettings))
-        start = self._folder.starting_point(name, first.init_path)
+        start = self._starting_points.file_for(name, first.init_path)
         if start:  # A skilled actor needs no wide noise.
             fitted["hyperparameters"].pop("initial_deviation", None)
         if start and start.suffix == SUFFIX:
             network = Checkpoint.load(start).settings["network_settings"]
             fitted["network_settings"] = network | {"encoder": None}  # Only the user names code.
-        self._adopt(name, fitted)
-        chosen = self._settings.behaviors[name]
+        self._apply(name, fitted)
+        chosen = self.settings.behaviors[name]
+        method = chosen.trainer_type + (" with self-play" if chosen.self_play else "")
         logger.info(
-            "%s: using the preset 'tuned', fitted to the game: %s%s for %s steps. Every setting "
+            "%s: using the preset 'tuned', fitted to the game: %s for %s steps. Every setting "
             "is in %s",
-            *(name, chosen.trainer_type, " with self-play" if chosen.self_play else ""),
-            *(f"{chosen.max_steps:,}", self._folder.path / "configuration.yaml"),
+            name,
+            method,
+            f"{chosen.max_steps:,}",
+            self._saved_settings,
         )
 
-    def _adopt(self, name: str, fitted: dict[str, Any]) -> None:
-        self._folder.fits[name] = fitted
-        self._settings.behaviors[name] = self._settings.written.lay_over(name, fitted)
+    def _apply(self, name: str, fitted: dict[str, Any]) -> None:
+        self._fits[name] = fitted
+        behaviors = self.settings.behaviors | {name: self.settings.written.lay_over(name, fitted)}
+        self.settings = self.settings.model_copy(update={"behaviors": behaviors})
 
 
 def _trains_on_preset_alone(settings: RunSettings) -> bool:

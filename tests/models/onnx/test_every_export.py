@@ -9,7 +9,7 @@ import pytest
 from mlagents_envs.base_env import ActionSpec
 
 from brainforge.models.onnx.graph import Dialect, Ports, convert
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.trainers.acting.network_policy import NetworkPolicy
 from support.specs import (
     CONTINUOUS,
     DISCRETE,
@@ -82,7 +82,7 @@ def test_the_file_plays_as_the_trainer_does(encoder, actions, memory, operators)
     options.intra_op_num_threads = 1
     engine = onnxruntime.InferenceSession(exported.SerializeToString(), options)
     names = [output.name for output in engine.get_outputs()]
-    policy, feeder = Policy(model, actor, seed=0), Ports(model, actor, SENTIS)
+    policy, feeder = NetworkPolicy(model, actor, seed=0), Ports(model, actor, SENTIS)
     carried = {"recurrent_in": np.zeros((3, 1, actor.body.memory_size), "f4")} if memory else {}
     for step in range(100):
         inputs = model.example_inputs(3, seed=step)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.trainers.acting.network_policy import NetworkPolicy
 from support.specs import make_brain, make_model, make_steps, shake, tensors
 
 BRAIN = make_brain()
@@ -11,7 +11,7 @@ def make_policy(seed=0, **settings):
     actor = model.actor()
     critic = model.critic(["extrinsic"])
     shake(actor)
-    return Policy(model, actor, seed), actor, critic
+    return NetworkPolicy(model, actor, seed), actor, critic
 
 
 def test_the_compiled_policy_agrees_with_the_eager_networks():

@@ -8,7 +8,7 @@ from mlagents_envs.base_env import ActionSpec
 from brainforge.config.errors import UserError
 from brainforge.models.distributions import Gaussian
 from brainforge.models.target import Target
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms.ddpg import smoothed
 from brainforge.trainers.algorithms.naf import quadratic_advantage
 from brainforge.trainers.algorithms.off_policy import Batch
@@ -221,7 +221,9 @@ def test_each_agent_explores_by_its_own_noise_which_starts_anew_with_its_episode
     slopes = [np.sum(first * later) / np.sum(first**2) for later in (second, anew)]
     assert slopes == pytest.approx([correlation, 0], abs=0.07)
     assert (
-        not Policy(learner.model, learner.algorithm.actor, 0).act(forward).actions.continuous.any()
+        not NetworkPolicy(learner.model, learner.algorithm.actor, 0)
+        .act(forward)
+        .actions.continuous.any()
     )
 
 

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from brainforge.models.columns import Choices, Inputs
-from brainforge.trainers.acting.network_policy import Decisions
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
-from brainforge.trainers.data.rollout_buffer import RolloutBuffer
+from brainforge.trainers.data.rollout_buffer import Decisions, RolloutBuffer
 from support.specs import make_brain, make_steps, sensor
 
 BRAIN = make_brain([sensor(1)])

@@ -9,7 +9,7 @@ from brainforge.models.columns import Choices, Inputs
 from brainforge.models.distributions import ActionDistribution, Categorical, Gaussian
 from brainforge.models.layers.heads import ClippedHead, DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.acting.network_policy import Policy
+from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms.actors import actor_for
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import NO_ROW
@@ -104,7 +104,7 @@ def test_the_game_receives_the_recorded_actions(trainer, actions):
     pupil.cloning.update(step=1, new_steps=1)
     steps, recorded = pupil.recorded.steps, pupil.recorded.choices
     seen = make_steps(pupil.brain, steps, [pupil.recorded.inputs.observations[0][steps]])
-    sent = Policy(pupil.model, pupil.actor, 0).act(seen).actions
+    sent = NetworkPolicy(pupil.model, pupil.actor, 0).act(seen).actions
     assert np.abs(sent.continuous - recorded.continuous[steps]).mean() < 0.04
     assert (sent.discrete != recorded.discrete[steps]).sum() < 5
     if trainer == "ppo":  # The loss is on a sample, so the deviation falls too.
@@ -116,7 +116,7 @@ def test_sequences_get_the_memory_and_previous_action_that_play_would_give():
     player = Pupil(network=MEMORY | {"deterministic": True})
     shake(player.actor, scale=1.0)
     act, log_probs = partial(make_steps, player.brain), []
-    policy = Policy(player.model, player.actor, 0)
+    policy = NetworkPolicy(player.model, player.actor, 0)
     for row in recorded.steps:
         turnout = policy.act(act([row // 11], [recorded.inputs.observations[0][[row]]]))
         recorded.choices.continuous[row], recorded.choices.discrete[row] = turnout.actions

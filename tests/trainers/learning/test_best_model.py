@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from support import scripted
 from support.cli import call, scene
+from support.puppet import agent, vector
 
 BALL = """
 behaviors:
@@ -60,6 +62,24 @@ def test_the_best_model_outlives_a_collapse_after_a_resume(stopped, tmp_path):
 def test_the_best_model_starts_a_new_run_which_stops_on_time(stopped, tmp_path):
     folder = shutil.copytree(stopped[0], tmp_path / "project")
     outcome = train(folder, f"init_path: {BEST}", "--run-id", "next", "--max-minutes", 1e-9)
-    assert "has had its max_minutes" in outcome.out
+    assert "minutes (max_minutes)" in outcome.out
     started = checkpoint(folder, "checkpoint", run="next")
     np.testing.assert_equal(started.arrays, checkpoint(folder).arrays)
+
+
+@pytest.mark.parametrize(("threshold", "stops"), [(0.5, True), (2, False)])
+def test_a_reward_stops_a_run_only_in_the_last_lesson(tmp_path, threshold, stops):
+    def script(game):
+        for _ in range(150):
+            game.ask({"Ball": [agent(i, vector(i, 1)) for i in range(4)]})
+            game.ask({"Ball": [agent(i, vector(i, 1), reward=1.0, done=True) for i in range(4)]})
+
+    criteria = {"behavior": "Ball", "threshold": threshold}
+    lessons = [
+        {"name": "A", "value": 1, "completion_criteria": criteria},
+        {"name": "B", "value": 2},
+    ]
+    played = scripted.train(
+        tmp_path, script, parameters={"size": {"curriculum": lessons}}, stop_at_reward=1
+    )
+    assert (played.code, "reaches stop_at_reward" in played.out) == (0, stops)

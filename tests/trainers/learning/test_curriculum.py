@@ -2,9 +2,11 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import load_settings
-from brainforge.trainers.learning.curriculum import Curriculum, Standing
+from brainforge.trainers.data.episodes import Episodes
+from brainforge.trainers.learning.curriculum import Curriculum, Measures
+from support.specs import play_episodes
 
-START = {"A": Standing(progress=0.0, elo=1200.0)}
+START = {"A": Measures(progress=0.0, elo=1200.0)}
 
 
 def settings_with(**criteria):
@@ -22,8 +24,14 @@ def settings_with(**criteria):
     )
 
 
+def add(curriculum, behavior, rewards, group_returns=()):
+    agents, groups = play_episodes(rewards)
+    groups = groups._replace(returns=groups.returns + (group_returns or 0))
+    curriculum.add_episodes(behavior, Episodes(agents, groups))
+
+
 def make_curriculum(**criteria):
-    return Curriculum(settings_with(**criteria), {"gravity": 0, "wall": 0})
+    return Curriculum(settings_with(**criteria))
 
 
 def test_a_lesson_needs_its_episodes_and_the_mean_of_only_the_latest():
@@ -32,8 +40,8 @@ def test_a_lesson_needs_its_episodes_and_the_mean_of_only_the_latest():
     )
     changes = []
     for reward in (9, -9, 2, 2, 3, 9, 9):
-        curriculum.note_episodes("B", [99], [])
-        curriculum.note_episodes("A", [reward], [])
+        add(curriculum, "B", [99])
+        add(curriculum, "A", [reward])
         changes.append(curriculum.advance(START))
     assert changes == [None, None, None, None, (True,), None, None]
     sampler = curriculum.samplers()["wall"]
@@ -42,13 +50,13 @@ def test_a_lesson_needs_its_episodes_and_the_mean_of_only_the_latest():
 
 def test_smoothing_takes_three_quarters_of_each_new_mean():
     curriculum = make_curriculum(threshold=7)
-    curriculum.note_episodes("A", [8], [])
+    add(curriculum, "A", [8])
     assert [curriculum.advance(START) for _ in range(2)] == [None, (False,)]  # 6, then 7.5
 
 
 @pytest.mark.parametrize(
     ("measure", "threshold", "reached"),
-    [("progress", 0.5, Standing(0.6, 1200)), ("elo", 1300, Standing(0, 1301))],
+    [("progress", 0.5, Measures(0.6, 1200)), ("elo", 1300, Measures(0, 1301))],
 )
 def test_progress_and_rating_are_measures(measure, threshold, reached):
     curriculum = make_curriculum(measure=measure, threshold=threshold)
@@ -61,15 +69,15 @@ def test_progress_and_rating_are_measures(measure, threshold, reached):
 
 def test_smoothing_does_not_flatter_negative_rewards():
     curriculum = make_curriculum(threshold=-100)
-    curriculum.note_episodes("A", [-130], [])
+    add(curriculum, "A", [-130])
     assert curriculum.advance(START) is None
 
 
 def test_group_reward_is_a_measure_apart_from_the_agents_own():
     curriculum = make_curriculum(measure="group_reward", threshold=1)
-    curriculum.note_episodes("A", [50], [0])
+    add(curriculum, "A", [50], [0])
     assert curriculum.advance(START) is None
-    curriculum.note_episodes("A", [0], [2])
+    add(curriculum, "A", [0], [2])
     assert curriculum.advance(START)
 
 

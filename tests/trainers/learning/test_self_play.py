@@ -1,14 +1,15 @@
-import numpy as np
+from types import SimpleNamespace
+
 import pytest
 
 from brainforge.config.settings import SelfPlaySettings
-from brainforge.trainers.acting.network_policy import Policy
-from brainforge.trainers.data.rollout_buffer import Episodes
+from brainforge.trainers.acting.network_policy import NetworkPolicy
+from brainforge.trainers.data.episodes import EpisodeTracker
 from brainforge.trainers.learning import teams as teams_module
 from brainforge.trainers.learning.self_play import LATEST, SelfPlay, rating_change
 from brainforge.trainers.learning.teams import Teams
 from brainforge.trainers.metrics.stats import Stats
-from support.specs import CONTINUOUS, make_brain, make_model, make_steps
+from support.specs import CONTINUOUS, in_group, make_brain, make_model, make_steps, play_episodes
 
 BRAIN = make_brain(actions=CONTINUOUS)
 
@@ -16,7 +17,7 @@ BRAIN = make_brain(actions=CONTINUOUS)
 def make_self_play(**settings):
     model = make_model(actions=CONTINUOUS, deterministic=True, normalize=True)
     actor = model.actor()
-    return SelfPlay(SelfPlaySettings(**settings), Policy(model, actor, 0), seed=0), actor
+    return SelfPlay(SelfPlaySettings(**settings), NetworkPolicy(model, actor, 0), seed=0), actor
 
 
 def mark(actor, number):
@@ -25,14 +26,16 @@ def mark(actor, number):
 
 
 def mark_of(opponent):
-    sent = opponent.seat.policy.act(make_steps(BRAIN, [0])).actions.continuous
+    sent = opponent.policy.act(make_steps(BRAIN, [0])).actions.continuous
     return round(30 * sent[0, 0].item())
 
 
-def ended(*last_rewards, interrupted=False, group_is_over=True):
-    rewards = np.array(last_rewards, float)
-    flags = (np.full(len(rewards), flag) for flag in (interrupted, True, group_is_over, False))
-    return Episodes(rewards, rewards, rewards, rewards, *flags)
+def ended(*last_rewards, interrupted=False):
+    return play_episodes(last_rewards, interrupted).groups
+
+
+def saved(state):
+    return SimpleNamespace(state=state, arrays=state)
 
 
 def test_elo_on_paper():
@@ -69,7 +72,7 @@ def test_an_opponent_keeps_its_weights_and_normalizer_until_its_own_steps_bring_
     actor.body.encoder.senses.scalers[0].mean.assign([0.0] * 3)
     for turn in range(4):
         steps = make_steps(BRAIN, [1, 2])
-        opponent.seat.recorder.add(steps, opponent.seat.policy.act(steps).decisions, turn)
+        opponent.buffer.add(steps, opponent.policy.act(steps).decisions, turn)
         self_play.advance(0)
         marks.append(mark_of(opponent))
     assert marks == [0, 0, 0, 7]
@@ -79,16 +82,13 @@ def test_the_pool_and_its_ratings_survive_a_checkpoint():
     self_play, actor = make_self_play(save_steps=1)
     self_play.join(1)
     mark(actor, 3)
-    self_play.record.elo = 1300
+    self_play.change_rating(LATEST, 100)
     self_play.advance(5)
     resumed, _ = make_self_play(window=1, initial_elo=7, play_against_latest_model_ratio=0)
-    resumed.restore(*self_play.state())
+    resumed.restore(saved(self_play.state()))
     resumed.join(1)
-    assert (resumed.record.elo, resumed.record.ratings, resumed.record.saved_at) == (
-        1300,
-        [1300],
-        5,
-    )
+    kept = {"elo": 1300, "ratings": [1300], "saved_at": 5, "team_changed_at": 0}
+    assert resumed.state()["self_play"] == kept
     assert mark_of(resumed.opponents[1]) == 3
 
 
@@ -97,11 +97,11 @@ def test_only_whole_games_are_rated_and_the_opponent_loses_what_the_learner_gain
     teams, stats = Teams(), Stats()
     teams.join(1, striker)
     teams.join(0, goalie)
-    for episodes in (ended(5), ended(-1, interrupted=True), ended(-1, group_is_over=False)):
-        teams.score(striker, episodes, stats)
-    assert (striker.record.elo, goalie.record.ratings) == (1200.5, [1199.5])
-    teams.score(striker, ended(0, -2, -2), stats)
-    figures, _ = stats.summarize()
+    for episodes in (ended(5), ended(-1, interrupted=True)):
+        teams.add_matches(striker, episodes, stats)
+    assert (striker.elo, goalie.rating(0)) == (1200.5, 1199.5)
+    teams.add_matches(striker, ended(0, -2, -2), stats)
+    figures, _ = stats.take_summary()
     assert [figures[f"Self-play/{tag}"] for tag in ("Wins", "Draws", "Losses")] == [1, 1, 2]
 
 
@@ -109,18 +109,20 @@ def test_a_game_against_the_latest_self_changes_no_rating():
     self_play, teams = make_self_play(play_against_latest_model_ratio=1)[0], Teams()
     for team in (0, 1):
         teams.join(team, self_play)
-    teams.score(self_play, ended(1, 1), Stats())
-    assert (self_play.opponents[1].snapshot, self_play.record.elo) == (LATEST, 1200)
+    teams.add_matches(self_play, ended(1, 1), Stats())
+    assert (self_play.opponents[1].snapshot, self_play.elo) == (LATEST, 1200)
 
 
 @pytest.mark.parametrize(("resumed", "order"), [(None, [2, 5, 2]), (5, [5, 2, 5]), (9, [2, 5, 2])])
 def test_teams_learn_in_turn_from_the_first_seen_or_the_one_resumed(resumed, order):
-    self_play, teams = make_self_play(team_change=10)[0], Teams(resumed)
+    self_play, teams = make_self_play(team_change=10)[0], Teams()
+    teams.restore(saved({"learning_team": resumed}))
     for team in (2, 5):
         teams.join(team, self_play)
     learning = [teams.learning]
     for step in (10, 11, 21, 22):
-        if self_play.is_done_learning(step) and teams.change():
+        if self_play.is_team_change_due(step) and teams.change():
+            self_play.restart_team_count(step)
             learning.append(teams.learning)
     assert learning == order
 
@@ -130,6 +132,18 @@ def test_rewards_of_one_sign_for_both_teams_are_reported_once(theirs, warnings, 
     teams, said = Teams(), []
     monkeypatch.setattr(teams_module.logger, "warning", said.append)
     for _ in range(100):
-        teams.note(ended(1), learning=True)
-        teams.note(ended(theirs), learning=False)
+        teams.add_matches(None, ended(1), Stats())
+        teams.add_opponent_matches(ended(theirs))
     assert len(said) == warnings
+
+
+def test_a_match_is_rated_once_however_many_members_are_left():
+    self_play, teams, stats = make_self_play()[0], Teams(), Stats()
+    tracker = EpisodeTracker()
+    for survivors, reward in (([1, 2, 3], 1), ([3], -1)):
+        tracker.add(in_group(make_steps(BRAIN, [1, 2, 3]), 7))
+        for ids, shared in ((sorted({1, 2, 3} - {*survivors}), 0), (survivors, reward)):
+            ended = tracker.add(in_group(make_steps(BRAIN, ids, [], done=True), 7, shared))
+            teams.add_matches(self_play, ended.groups, stats)
+    figures, _ = stats.take_summary()
+    assert [figures[f"Self-play/{tag}"] for tag in ("Wins", "Draws", "Losses")] == [1, 0, 1]

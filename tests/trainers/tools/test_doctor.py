@@ -52,7 +52,7 @@ def test_a_healthy_game_is_measured_exactly_and_its_masks_are_obeyed():
     assert seen["findings"] == []
     assert (seen["agents"], seen["steps"], seen["episodes"]) == (1, 20, 4)
     assert seen["episode_length"] == {"mean": 4, "std": 0, "min": 4, "max": 4}
-    assert seen["episode_reward"]["mean"] == 2  # 4 steps of 0.5
+    assert seen["episode_reward"]["mean"] == 2.5  # 0.5 with the first decision, and 4 steps of 0.5
     assert (seen["sensors"][0]["min"], seen["sensors"][0]["max"]) == (0, 2)
     assert {tuple(actions.discrete[0]) for actions in pool.actions} == {(1, 1), (2, 1)}
 

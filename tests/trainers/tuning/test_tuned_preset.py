@@ -64,10 +64,10 @@ def test_an_algorithm_that_replays_gets_layer_norm():
 )
 def test_only_behaviours_that_face_another_team_have_rivals(cast, rivals):
     brains = [replace(make_brain(), name=name, team=team) for name, team in cast]
-    census = BehaviorCounter(players=3)
-    census.note(Turn([make_steps(brain, [id_]) for id_, brain in enumerate(brains)]))
-    assert [census.sighting(name).has_rivals for name in "AB"] == rivals
-    assert census.sighting("B").agents == 3
+    counter = BehaviorCounter(players=3)
+    counter.add(Turn([make_steps(brain, [id_]) for id_, brain in enumerate(brains)]))
+    assert [counter.info(name).has_rivals for name in "AB"] == rivals
+    assert counter.info("B").agents == 3
 
 
 def test_it_is_the_default_only_with_no_file_and_no_scene():

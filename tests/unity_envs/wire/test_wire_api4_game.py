@@ -4,13 +4,12 @@ import json
 import logging
 import sys
 from collections import defaultdict
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from brainforge.cli import main
-from brainforge.trainers.acting.collector import Collector, PolicySlot
+from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
 from brainforge.unity_envs.steps import Actions
 from support.api4_player import entry, step
 from support.learners import Harness
@@ -58,23 +57,23 @@ def test_right_answers_earn_every_prize_with_each_kind_of_brain(stage):
 
 def test_the_collector_keeps_nothing_of_agents_that_vanish(stage, monkeypatch):
     monkeypatch.setattr("brainforge.unity_envs.wire.api4.roster.PATIENCE", 5)
-    learners = []
 
-    def meet(first):
-        brain = first.brain
-        behavior = make_behavior(network={"memory": {"memory_size": 4, "sequence_length": 4}})
-        learners.append(Harness(behavior, brain.spec.action_spec, brain.spec.observation_specs))
+    slots, collector = {}, LocalCollector(stage.open())
 
-    def seat(brain):
-        return PolicySlot(learners[0].policy, learners[0].recorder, None)
+    def collect():
+        for turn in collector.collect(slots).new_brains:
+            brain = turn.steps[0].brain
+            behavior = make_behavior(network={"memory": {"memory_size": 4, "sequence_length": 4}})
+            harness = Harness(behavior, brain.spec.action_spec, brain.spec.observation_specs)
+            slots[brain.key] = PolicySlot(harness.policy, harness.buffer)
 
-    collector = Collector(stage.open(), SimpleNamespace(meet=meet, seat=seat))
     puppet = stage.next_puppet(kind=Api4Puppet).shake_hands()
     for visitor in range(100, 130):
         puppet.send(step({"Ball": [entry(1), entry(visitor)]}))
-        wait_until(lambda: collector.play_turn() or puppet.is_answered())
+        wait_until(lambda: collect() or puppet.is_answered())
 
-    for keeper in (learners[0].policy, learners[0].recorder):
+    [slot] = slots.values()
+    for keeper in (slot.policy, slot.buffer):
         assert sorted(keeper._agents.ids()) == [1, *range(125, 130)]
 
 

@@ -13,7 +13,10 @@ import yaml
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
+from brainforge.trainers.acting.policy import RandomPolicy
 from brainforge.trainers.checkpoints.files import write_atomically
+from brainforge.trainers.data.episodes import BrainKey
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.tools.doctor.observer import Observer
 from brainforge.trainers.tools.doctor.symptoms import symptoms
@@ -21,7 +24,7 @@ from brainforge.trainers.tuning.behavior_counter import BehaviorCounter
 from brainforge.trainers.tuning.fitter import fit
 from brainforge.unity_envs.games import find_game, with_steady_players
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Steps, top_choices
+from brainforge.unity_envs.steps import PLAYER_SHIFT
 
 _PATIENCE = 5
 """Play lasts up to this many times longer while a reward or an episode's end is missing."""
@@ -31,7 +34,7 @@ _HEADER = "# Fitted by brainforge doctor to what it saw in random play. Change w
 def diagnose(
     settings: RunSettings, scene: str | None, steps: int, output: Path | None, force: bool = False
 ) -> dict[str, Any]:
-    """The figures and findings of each behaviour, and the path of the YAML that was written."""
+    """Return each behaviour's figures and findings, and the path of the YAML that is written."""
     if steps < 2:
         raise UserError(f"--steps is {steps}, which shows nothing. Give a few hundred.")
     _choose_output(output, force)  # A refusal should not cost a game.
@@ -50,9 +53,10 @@ def diagnose(
 
 
 def examine(pool: Pool, settings: RunSettings, steps: int, stop: Event) -> dict[str, Any]:
-    """Answers each player `steps` times, with random actions."""
-    random = np.random.default_rng(settings.env_settings.seed)
-    census = BehaviorCounter(pool.players)
+    """Answer each player `steps` times with random actions, and describe what was seen."""
+    collector, counter = LocalCollector(pool), BehaviorCounter(pool.players)
+    slot = PolicySlot(RandomPolicy(settings.env_settings.seed))
+    slots: dict[BrainKey, PolicySlot] = {}
     observers: dict[str, Observer] = {}
     answers, began = 0, 0.0
 
@@ -60,25 +64,29 @@ def examine(pool: Pool, settings: RunSettings, steps: int, stop: Event) -> dict[
         is_missing = not all(o.has_reward and o.has_episode for o in observers.values())
         return answers >= steps * pool.players * (_PATIENCE if is_missing else 1)
 
-    while not (pool.closed or stop.is_set() or has_seen_enough()):
-        turn = pool.wait()
+    while not (collector.closed or stop.is_set() or has_seen_enough()):
+        with np.errstate(invalid="ignore"):  # A game's NaN is a finding, and needs no warning.
+            result = collector.collect(slots)
         if not observers:  # Until now, the game was only starting.
             began = time.perf_counter()
-        asking = [entry for entry in turn.steps if not entry.done]
-        pool.reply({entry.brain: _random_actions(entry, random) for entry in asking})
+        for turn in result.new_brains:
+            for brain in [entry.brain for entry in turn.steps]:
+                slots[brain.key] = slot
+                observers.setdefault(brain.name, Observer(brain))
+        asking = [entry for entry in result.turn.steps if not entry.done]
         answers += len({player for e in asking for player in (e.ids >> PLAYER_SHIFT).tolist()})
-        census.note(turn)
-        for entry in turn.steps:
-            if entry.brain.name not in observers:
-                observers[entry.brain.name] = Observer(entry.brain)
-            observers[entry.brain.name].note(entry)
-    if not observers:
+        counter.add(result.turn)
+        for entry in result.turn.steps:
+            observers[entry.brain.name].add_steps(entry)
+        for (name, _), episodes in result.episodes:
+            observers[name].add_episodes(episodes.agents)
+    if not answers:
         raise UserError("No agent had asked for a decision yet. Let the game play for a moment.")
 
     seconds = time.perf_counter() - began
     behaviors = {}
     for name, observer in observers.items():
-        seen = census.sighting(name)._replace(lacks_rewards=not observer.has_reward)
+        seen = counter.info(name)._replace(lacks_rewards=not observer.has_reward)
         figures = observer.summary(seconds)
         behaviors[name] = {
             "agents": seen.agents,
@@ -89,13 +97,6 @@ def examine(pool: Pool, settings: RunSettings, steps: int, stop: Event) -> dict[
             "settings": fit(seen),
         }
     return {"seconds": round(seconds, 3), "behaviors": behaviors}
-
-
-def _random_actions(steps: Steps, random: np.random.Generator) -> Actions:
-    size, branches = steps.brain.spec.action_spec
-    continuous = random.uniform(-1, 1, (len(steps), size)).astype(np.float32)
-    draws = random.random(steps.allowed.shape) + steps.allowed  # so an allowed choice wins
-    return Actions(continuous, top_choices(draws, branches))
 
 
 def _choose_output(output: Path | None, force: bool) -> Path:

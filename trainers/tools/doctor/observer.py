@@ -6,6 +6,7 @@ import numpy as np
 from mlagents_envs.base_env import ObservationSpec, ObservationType
 
 from brainforge.trainers.data.agent_table import AgentTable
+from brainforge.trainers.data.episodes import AgentEpisodes
 from brainforge.unity_envs.steps import Brain, Steps, as_floats
 
 _SENSOR_KINDS = {1: "vector", 2: "entities", 3: "picture"}
@@ -14,8 +15,8 @@ _SENSOR_KINDS = {1: "vector", 2: "entities", 3: "picture"}
 class Observer:
     def __init__(self, brain: Brain) -> None:
         self._spec = brain.spec
-        self._sensors = [_Sensor(spec) for spec in brain.spec.observation_specs]
-        self._agents = AgentTable(reward=np.float64(0), group=np.float64(0), length=np.int64(0))
+        self._sensors = [_SensorRange(spec) for spec in brain.spec.observation_specs]
+        self._agents = AgentTable(has_acted=np.False_)
         self._rewards: list[float] = []  # of each step, with the group's
         self._episodes: dict[str, list[float]] = {"reward": [], "group": [], "length": []}
         self._decisions = self._interrupted = 0
@@ -25,27 +26,27 @@ class Observer:
     def has_episode(self) -> bool:
         return bool(self._episodes["length"])
 
-    def note(self, steps: Steps) -> None:
+    def add_steps(self, steps: Steps) -> None:
         for sensor, column in zip(self._sensors, steps.observations, strict=True):
-            sensor.note(column)
-        agents, slots = self._agents, self._agents.slots(steps.ids)
-        # The reward that comes with an episode's first decision was earned by no action.
-        acted = agents["length"][slots] > 0
+            sensor.add(column)
+        # A step's reward is what followed an action, so an episode's first decision has none.
+        indices = self._agents.indices(steps.ids)
+        acted = self._agents["has_acted"][indices]
+        self._agents["has_acted"][indices] = not steps.done
         own, shared = steps.rewards[acted], steps.group_rewards[acted]
         with np.errstate(invalid="ignore"):
-            agents["reward"][slots[acted]] += own
-            agents["group"][slots[acted]] += shared
             self._rewards += (own.astype(float) + shared).tolist()
         self.has_reward |= bool(own.any() or shared.any())
         if steps.done:
-            for name, values in self._episodes.items():
-                values += agents[name][slots[acted]].tolist()
             self._interrupted += int(steps.interrupted[acted].sum())
-            agents.release(steps.ids)
         else:
-            agents["length"][slots] += 1
             self._decisions += len(steps)
             self._has_masks |= not steps.allowed.all()
+
+    def add_episodes(self, episodes: AgentEpisodes) -> None:
+        self._episodes["reward"] += episodes.rewards.tolist()
+        self._episodes["group"] += episodes.group_rewards.tolist()
+        self._episodes["length"] += episodes.lengths.tolist()
 
     def summary(self, seconds: float) -> dict[str, Any]:
         continuous, branches = self._spec.action_spec
@@ -70,19 +71,19 @@ class Observer:
         }
 
 
-class _Sensor:
-    """The range of each of its numbers."""
+class _SensorRange:
+    """Keeps the lowest and highest value of each of a sensor's numbers."""
 
     def __init__(self, spec: ObservationSpec) -> None:
         self._spec = spec
         self._low, self._high = (np.full(spec.shape, np.nan, np.float32) for _ in range(2))
         self._non_finite = np.zeros(spec.shape, bool)
 
-    def note(self, column: np.ndarray) -> None:
+    def add(self, column: np.ndarray) -> None:
         if column.dtype != np.uint8 and not (finite := np.isfinite(column)).all():
             self._non_finite |= ~finite.all(axis=0)
             column = np.where(finite, column, np.nan)
-        self._low = np.fmin(self._low, as_floats(np.fmin.reduce(column)))  # fmin passes NaN over
+        self._low = np.fmin(self._low, as_floats(np.fmin.reduce(column)))  # fmin ignores NaN.
         self._high = np.fmax(self._high, as_floats(np.fmax.reduce(column)))
 
     def summary(self) -> dict[str, Any]:

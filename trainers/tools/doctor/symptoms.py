@@ -1,4 +1,4 @@
-"""What the figures of random play say is wrong with a game."""
+"""Tells from the figures of random play what is wrong with a game."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ class Finding(NamedTuple):
 
 
 def symptoms(figures: Mapping[str, Any]) -> Iterator[Finding]:
-    """`figures` is the summary of an `Observer`."""
+    """Yield a finding for each fault that the summary of an `Observer` shows."""
     for sensor in figures["sensors"]:
         yield from _sensor_symptoms(sensor)
     if figures["non_finite_rewards"]:

@@ -10,7 +10,7 @@ from brainforge.config.text import printable
 def describe_diagnosis(result: Mapping[str, Any]) -> str:
     lines = []
     for name, behavior in result["behaviors"].items():
-        lines += [f"{name}: {_cast(behavior)}"]
+        lines += [f"{name}: {_describe_agents(behavior)}"]
         lines += [f"  {label:<9} {text}" for label, text in _rows(behavior)]
         for finding in behavior["findings"]:
             lines += textwrap.wrap(
@@ -21,7 +21,7 @@ def describe_diagnosis(result: Mapping[str, Any]) -> str:
     return printable("\n".join(lines))
 
 
-def _cast(behavior: Mapping[str, Any]) -> str:
+def _describe_agents(behavior: Mapping[str, Any]) -> str:
     agents, teams = behavior["agents"], len(behavior["teams"])
     parts = [f"{agents} agent{'s' * (agents != 1)}"]
     return ", ".join(parts + [f"{teams} teams"] * (teams > 1) + ["in groups"] * behavior["groups"])

@@ -11,10 +11,11 @@ from typing import Any
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.models.onnx.policy import OnnxPolicy
-from brainforge.trainers.tools.evaluation.candidates import contenders_in, parameters_for
-from brainforge.trainers.tools.evaluation.run import EvaluationRun, Rules
+from brainforge.trainers.acting.collector import LocalCollector
+from brainforge.trainers.data.episodes import GroupEpisodes, join_rows
+from brainforge.trainers.tools.evaluation.candidates import candidates_in, parameters_for
+from brainforge.trainers.tools.evaluation.run import EvaluationOptions, EvaluationRun
 from brainforge.trainers.tools.evaluation.scores import Score, score
-from brainforge.trainers.tools.evaluation.tally import Outcome
 from brainforge.unity_envs.games import find_game, with_steady_players
 from brainforge.unity_envs.wire.custom_channels import CustomChannels
 
@@ -54,38 +55,38 @@ def evaluate(
     behavior: str | None = None,
     max_episode_steps: int = MAX_EPISODE_STEPS,
 ) -> Evaluation:
-    """Plays each run or ONNX file in the built-in `scene`, the game of `settings`, or the Editor.
+    """Play each run or ONNX file in the built-in `scene`, the game of `settings`, or the Editor.
 
     The other arguments are the flags of `brainforge evaluate`.
     """
     if not targets or min(episodes, max_episode_steps) < 1:
         raise UserError("Give a model, and 1 or more for --episodes and --max-episode-steps.")
     settings = with_steady_players(settings.with_seed())
-    seed, patience = settings.env_settings.seed, settings.env_settings.timeout_wait
-    contenders = [one for target in targets for one in contenders_in(target, behavior, checkpoints)]
-    opponents = contenders_in(against) if against else []
-    for file in {file for contender in contenders + opponents for file in contender.files}:
+    seed, timeout = settings.env_settings.seed, settings.env_settings.timeout_wait
+    candidates = [one for target in targets for one in candidates_in(target, behavior, checkpoints)]
+    opponents = candidates_in(against) if against else []
+    for file in {file for candidate in candidates + opponents for file in candidate.files}:
         OnnxPolicy(file, seed)  # A bad file is refused before the others have taken their time.
-    parameters = parameters_for(contenders + opponents, settings)
+    parameters = parameters_for(candidates + opponents, settings)
     open_game = find_game(settings, scene, side_channels)
 
     shares = [episodes - episodes // 2, episodes // 2] if against else [episodes]
-    # By side, since a model that is named twice, as a run and as a file, plays the same episodes.
-    outcomes: dict[tuple[str, Path], dict[int, list[Outcome]]] = defaultdict(dict)
-    for contender in dict.fromkeys(contenders):
-        logger.info("Playing %s", contender.source)
+    # These are kept by side, since a model that is named twice plays the same episodes.
+    played: dict[tuple[str, Path], dict[int, GroupEpisodes]] = defaultdict(dict)
+    for candidate in dict.fromkeys(candidates):
+        logger.info("Playing %s", candidate.source)
         for side, share in enumerate(filter(None, shares)):
-            rules = Rules(share, max_episode_steps, deterministic, seed, patience, bool(behavior))
-            sitting = EvaluationRun(rules, contender, *opponents, plays_first_team=side == 0)
+            options = EvaluationOptions(share, deterministic, seed, timeout, bool(behavior))
+            run = EvaluationRun(options, candidate, *opponents, plays_first_team=side == 0)
             # A new game each time, so that no model inherits another's luck or half-played match.
             with TemporaryDirectory() as logs, open_game(Path(logs)) as pool:
-                pool.set_parameters(parameters)
-                for key, played in sitting.play(pool).items():
-                    outcomes[key][side] = played
+                collector = LocalCollector(pool, max_episode_length=max_episode_steps)
+                collector.set_parameters(parameters)
+                for key, counted in run.play(collector).items():
+                    played[key][side] = counted
 
-    rankings: dict[str, list[Score]] = {name: [] for name, _ in sorted(outcomes)}
-    for (name, model), by_side in outcomes.items():
-        played = [outcome for of_side in by_side.values() for outcome in of_side]
-        rankings[name].append(score(model, played, is_match=bool(against)))
+    rankings: dict[str, list[Score]] = {name: [] for name, _ in sorted(played)}
+    for (name, model), by_side in played.items():
+        rankings[name].append(score(model, join_rows([*by_side.values()]), is_match=bool(against)))
         rankings[name].sort(key=lambda score: -score.total_reward)
     return Evaluation(seed, rankings)

@@ -1,7 +1,8 @@
-"""Finds the models that a command line means, and the world that they were trained in."""
+"""Finds the models that a command line means, and the parameters they were trained with."""
 
 import json
 import logging
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from brainforge.trainers.learning.curriculum import Curriculum
 
 logger = logging.getLogger(__name__)
 
+_LAST = sys.maxsize  # It stands for a parameter's last lesson.
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -27,15 +30,15 @@ class Candidate:
     source: Path
     run: Path | None = None
     scored: dict[str, Path] = field(default_factory=dict, compare=False)
-    company: dict[str, Path] = field(default_factory=dict, compare=False)
-    """Its run's models, which play the other behaviours."""
+    run_models: dict[str, Path] = field(default_factory=dict, compare=False)
+    """All models of its run. They play the behaviours that are not scored."""
 
     @property
     def files(self) -> list[Path]:
-        return list((self.company | self.scored).values()) if self.scored else [self.source]
+        return list((self.run_models | self.scored).values()) if self.scored else [self.source]
 
 
-def contenders_in(
+def candidates_in(
     target: Path, behavior: str | None = None, checkpoints: bool = False
 ) -> list[Candidate]:
     target = locate(target)
@@ -78,24 +81,24 @@ def _models_of(run: Path) -> dict[str, Path]:
     return {unquote(file.stem): file for file in files if file.with_suffix("").is_dir()}
 
 
-def parameters_for(contenders: Sequence[Candidate], settings: RunSettings) -> dict[str, Sampler]:
-    """The first run's, for all, so that scores compare. Those in `settings` take their places."""
-    given = settings.environment_parameters
-    last = {name: len(parameter.curriculum) - 1 for name, parameter in given.items()}
-    chosen = Curriculum(settings, last).samplers()
-    runs = list(dict.fromkeys(one.run for one in contenders if one.run))
-    worlds = [_parameters_of(run, settings) | chosen for run in runs]
-    if any(_unseeded(world) != _unseeded(worlds[0]) for world in worlds):
+def parameters_for(candidates: Sequence[Candidate], settings: RunSettings) -> dict[str, Sampler]:
+    """Return the first run's parameters, so that scores compare. Those in `settings` win."""
+    given = Curriculum(settings)
+    given.skip_to(dict.fromkeys(given.lessons, _LAST))
+    chosen = given.samplers()
+    runs = list(dict.fromkeys(one.run for one in candidates if one.run))
+    of_runs = [_parameters_of(run, settings) | chosen for run in runs]
+    if any(_unseeded(one) != _unseeded(of_runs[0]) for one in of_runs):
         logger.warning(
             "The runs ended with different environment parameters. All play with those of %s; "
             "to choose others, give --config.",
             runs[0],
         )
-    return worlds[0] if worlds else chosen
+    return of_runs[0] if of_runs else chosen
 
 
 def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
-    """In the lessons that it had reached. Nothing else is read: its game's path is code to run."""
+    """Read a run's parameters in its final lessons, and nothing else, which could name code."""
     path, status = run / CONFIGURATION, {}
     written = read_yaml(path).get("environment_parameters") if path.is_file() else None
     try:
@@ -107,12 +110,9 @@ def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
         ) from error
     with suppress(FileNotFoundError, ValueError):
         status = json.loads((run / LOGS / STATUS).read_bytes())
-    lessons = {}
-    for name, parameter in parameters.items():
-        last = len(parameter.curriculum) - 1
-        lessons[name] = min(last, status.get(name, {}).get("lesson_num", last))
-    own = settings.model_copy(update={"environment_parameters": parameters})
-    return Curriculum(own, lessons).samplers()
+    curriculum = Curriculum(settings.model_copy(update={"environment_parameters": parameters}))
+    curriculum.skip_to({name: status.get(name, {}).get("lesson_num", _LAST) for name in parameters})
+    return curriculum.samplers()
 
 
 def _unseeded(samplers: dict[str, Sampler]) -> dict[str, Sampler]:

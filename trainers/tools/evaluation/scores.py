@@ -1,18 +1,18 @@
-"""What a model's episodes say of it."""
+"""Turns a model's episodes into means with confidence intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
-from brainforge.trainers.tools.evaluation.tally import Outcome
+from brainforge.trainers.data.episodes import GroupEpisodes
 
 Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Score:
-    """An interval holds the true mean 95 times in 100. One episode gives none."""
+    """One model's result. Its intervals are at 95%, and are None after a single episode."""
 
     model: str
     episodes: int
@@ -31,20 +31,18 @@ class Score:
         return self.mean_reward + (self.mean_group_reward or 0.0)
 
 
-def score(model: Path, outcomes: Sequence[Outcome], is_match: bool) -> Score:
-    rewards = [outcome.reward for outcome in outcomes]
-    shared = [outcome.group_reward for outcome in outcomes]
-    has_groups = any(outcome.in_group for outcome in outcomes)
-    results = [outcome.result for outcome in outcomes]
+def score(model: Path, episodes: GroupEpisodes, is_match: bool) -> Score:
+    rewards, shared = episodes.mean_rewards.tolist(), episodes.returns.tolist()
+    has_groups, results = (episodes.ids > 0).any(), episodes.results.tolist()
     return Score(
         model=str(model),
-        episodes=len(outcomes),
+        episodes=len(rewards),
         mean_reward=fmean(rewards),
         interval=interval(rewards),
         mean_group_reward=fmean(shared) if has_groups else None,
         group_interval=interval(shared) if has_groups else None,
-        mean_length=fmean(outcome.length for outcome in outcomes),
-        cut_episodes=sum(outcome.was_cut for outcome in outcomes),
+        mean_length=float(episodes.lengths.mean()),
+        cut_episodes=int(episodes.was_cut.sum()),
         wins=results.count(1) if is_match else None,
         draws=results.count(0) if is_match else None,
         losses=results.count(-1) if is_match else None,
@@ -52,7 +50,7 @@ def score(model: Path, outcomes: Sequence[Outcome], is_match: bool) -> Score:
 
 
 def interval(samples: Sequence[float]) -> Interval | None:
-    """Student's 95% interval for the mean: mean ± t s / √n."""
+    """Return Student's 95% interval for the mean: mean ± t s / √n."""
     if len(samples) < 2:
         return None
     margin = _student_t(len(samples) - 1) * stdev(samples) / len(samples) ** 0.5
@@ -60,7 +58,7 @@ def interval(samples: Sequence[float]) -> Interval | None:
 
 
 def _student_t(freedom: int) -> float:
-    """The 97.5% quantile, as a series in 1 / freedom wherever that is within 0.2%."""
+    """Return the 97.5% quantile to within 0.2%, by a series. SciPy would slow the start down."""
     series = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)
     estimate = sum(term / freedom**power for power, term in enumerate(series))
     return {1: 12.706, 2: 4.303}.get(freedom, estimate)

@@ -1,4 +1,4 @@
-"""An evaluation as text: one table for each behaviour."""
+"""Shows an evaluation as text, with one table for each behaviour."""
 
 from brainforge.config.text import aligned, printable
 from brainforge.trainers.tools.evaluation import Evaluation

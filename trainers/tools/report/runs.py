@@ -11,8 +11,9 @@ from urllib.parse import unquote
 import yaml
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.checkpoints.run_files import CONFIGURATION, EVENTS, LOGS, TIMERS
+from brainforge.trainers.checkpoints.run_files import CONFIGURATION, LOGS, TIMERS
 from brainforge.trainers.checkpoints.saved_runs import locate
+from brainforge.trainers.metrics.tensorboard import EVENTS
 from brainforge.trainers.metrics.time_split import time_split
 from brainforge.trainers.tools.report.curves import Curve, read_curves
 
