@@ -56,7 +56,8 @@ class BestModelTracker:
             logger.warning("%s is damaged, so the best model is sought anew.", path)
 
     def add_episodes(self, episodes: Episodes) -> None:
-        self._returns.add(episodes.agents.rewards, episodes.groups.returns)
+        agents, groups = episodes.of_lesson(self._curriculum.lesson)
+        self._returns.add(agents.rewards, groups.returns)
 
     def update(self, step: int, elo: float | None, is_last: bool = False) -> TrainingScore | None:
         """Score the current weights if that is due. A score that wins becomes `best`."""

@@ -62,8 +62,10 @@ class Curriculum:
         return samplers
 
     def add_episodes(self, behavior: str, episodes: Episodes) -> None:
+        """Count the episodes that began in the current lesson."""
         if behavior in self._returns:
-            self._returns[behavior].add(episodes.agents.rewards, episodes.groups.returns)
+            agents, groups = episodes.of_lesson(self.lesson)
+            self._returns[behavior].add(agents.rewards, groups.returns)
 
     def advance(self, measures: Mapping[str, Measures]) -> LessonChange | None:
         """Start the next lesson of each parameter whose criteria are met, if there is any."""

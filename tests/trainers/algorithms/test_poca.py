@@ -22,7 +22,7 @@ class Match:
 
     def play(self, decide=(), end=(), interrupted=False, rewards=0.0, group_reward=0.0, group=7):
         self.turn += 1
-        learner, episodes = self.learner, None
+        learner = self.learner
         for ids, done in ((end, True), (decide, False)):
             if ids:
                 seen = [np.float32([[10 * self.turn + id_] for id_ in ids])]
@@ -30,11 +30,10 @@ class Match:
                 steps.group_ids[:], steps.group_rewards[:] = group, group_reward
                 policy = learner.policy
                 decisions = policy.finish(steps) if done else policy.act(steps).decisions
-                episodes = learner.recorder.add(steps, decisions, self.turn) or episodes
-        return episodes
+                learner.buffer.add(steps, decisions, self.turn)
 
     def members(self):
-        block = self.learner.recorder.take_block()
+        block = self.learner.buffer.take_block()
         names = block.inputs.observations[0][:, 0].astype(int)
         return {
             (names[row], bool(block.done[row])): {
@@ -82,7 +81,7 @@ def test_each_member_gets_the_group_reward_once_and_everyones_own():
     match.play(decide=[1, 2])
     match.play(decide=[1, 2], rewards=[1, 2], group_reward=10)
     match.play(end=[1], rewards=4)
-    block = match.learner.recorder.take_block()
+    block = match.learner.buffer.take_block()
     assert Groups(block).rewards()[block.steps].tolist() == [13, 13, 4]
 
 
@@ -91,7 +90,7 @@ def scripted(network=None):
     for _ in range(4):
         match.play(decide=[1, 2, 3], rewards=[1, 0, 2])
     match.play(end=[1], decide=[2, 3], group_reward=1)
-    poca, block = match.learner.algorithm, match.learner.recorder.take_block()
+    poca, block = match.learner.algorithm, match.learner.buffer.take_block()
     block.inputs.observations[0][:] /= 30
     rows = Groups(block).members(4)
     shake(poca.critic)
@@ -123,7 +122,7 @@ def test_the_critics_memory_follows_each_episode_across_blocks():
 
     left = poca._memories[0][13]
     match.play(decide=[2, 3])
-    block = match.learner.recorder.take_block()
+    block = match.learner.buffer.take_block()
     poca._estimate_block(block, Groups(block).members(4))
     assert left.any()
     assert np.array_equal(poca._memories[0][0], left)
@@ -147,7 +146,7 @@ def test_the_advantage_is_the_return_less_the_baseline(monkeypatch):
     match.play(decide=[1, 2])
     match.play(end=[1], decide=[2])
     match.play(end=[2], group_reward=4)
-    poca, block, seen = match.learner.algorithm, match.learner.recorder.take_block(), []
+    poca, block, seen = match.learner.algorithm, match.learner.buffer.take_block(), []
     baselines = np.float32([0, 1, 0, 4, 0])[:, np.newaxis]
     monkeypatch.setattr(poca, "_estimate_block", lambda *_: (np.full_like(baselines, 8), baselines))
     monkeypatch.setattr(poca.rollouts, "learn", lambda *arguments: seen.append(arguments[2]) or {})
@@ -178,5 +177,5 @@ def test_an_endless_signal_values_the_last_view_of_a_group_that_has_ended(monkey
         poca, "_estimate_block", lambda _, rows: seen.append(rows) or np.ones((2, 4, 1))
     )
     monkeypatch.setattr(poca.rollouts, "learn", lambda *arguments: {})
-    match.learner.learn(match.learner.recorder.take_block())
+    match.learner.learn(match.learner.buffer.take_block())
     assert seen[0][2:].tolist() == [[2, NO_ROW], [3, NO_ROW]]

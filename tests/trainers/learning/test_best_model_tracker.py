@@ -6,6 +6,7 @@ import numpy as np
 
 from brainforge.config.settings import BehaviorSettings
 from brainforge.trainers.data.episodes import Episodes
+from brainforge.trainers.data.experience import take
 from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.early_stopping import EarlyStopping
 from support.specs import play_episodes
@@ -14,14 +15,18 @@ from support.specs import play_episodes
 class Training:
     def __init__(self, **settings):
         self.step, self.buffer = 0, SimpleNamespace(unfinished_steps=0)
-        self.curriculum = SimpleNamespace(lessons={"size": 0})
+        self.curriculum = SimpleNamespace(lessons={"size": 0}, lesson=0)
         self.tracker = BestModelTracker(100, self.buffer, self.curriculum, 0)
         self.stopping = EarlyStopping(BehaviorSettings(**settings))
 
     def play(self, reward, count=100, returns=(), elo=None, is_last=False):
         """1,000 steps. Returns the best step so far."""
         agents, groups = play_episodes([reward] * count)
-        self.tracker.add_episodes(Episodes(agents, groups._replace(returns=np.array(returns))))
+        self.tracker.add_episodes(
+            Episodes(
+                agents, take(groups, np.arange(len(returns)))._replace(returns=np.array(returns))
+            )
+        )
         self.step += 1000
         if score := self.tracker.update(self.step, elo, is_last):
             self.stopping.add_score(score)

@@ -4,6 +4,8 @@ from brainforge.config.errors import UserError
 from brainforge.config.loading import load_settings
 from brainforge.trainers.data.episodes import Episodes
 from brainforge.trainers.learning.curriculum import Curriculum, Measures
+from support.puppet import agent
+from support.scripted import latest, train
 from support.specs import play_episodes
 
 START = {"A": Measures(progress=0.0, elo=1200.0)}
@@ -91,3 +93,17 @@ def test_group_reward_is_a_measure_apart_from_the_agents_own():
 def test_a_lesson_that_could_never_end_is_refused(criteria, message):
     with pytest.raises(UserError, match=message):
         settings_with(**criteria)
+
+
+def test_episodes_that_began_in_an_easy_lesson_do_not_pass_the_next(tmp_path):
+    def script(game):
+        """Eight agents begin in the first lesson, which pays 1, and end one after another."""
+        game.ask({"Ball": [agent(i) for i in range(8)]})
+        for i in range(8):
+            game.ask({"Ball": [agent(i, reward=1.0, done=True)]})
+
+    criteria = {"behavior": "Ball", "threshold": 0.5, "min_lesson_length": 2}
+    lessons = [{"name": name, "value": 1, "completion_criteria": criteria} for name in "AB"]
+    curriculum = {"curriculum": [*lessons, {"name": "C", "value": 1}]}
+    assert train(tmp_path, script, parameters={"wall": curriculum}).code == 0
+    assert latest(tmp_path).state["lessons"] == {"wall": 1}
