@@ -23,6 +23,7 @@ from brainforge.config.text import describe_spec
 from brainforge.models.columns import Inputs
 from brainforge.models.critics.discriminator import Discriminator, Evidence
 from brainforge.models.critics.group_critic import GroupCritic, Members
+from brainforge.models.critics.values import ActionCritic, Critic, Curvature
 from brainforge.models.inputs import ObservationPreprocessor
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
 from brainforge.models.layers.custom import build_encoder, chosen_sensors, repeatable
@@ -31,7 +32,7 @@ from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import ClippedHead
 from brainforge.models.layers.hypernetwork import HyperDense
 from brainforge.models.layers.memory import Memory
-from brainforge.models.networks import ActionCritic, Actor, Body, Critic, Curvature, Encoder
+from brainforge.models.networks import Actor, Body, Encoder
 
 
 class LearningModel:

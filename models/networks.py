@@ -137,51 +137,6 @@ class Actor(Network):
         return tf.concat(parts, axis=1)
 
 
-class Critic(Network):
-    """V(s): a body, its own or the actor's, with a head for each reward signal."""
-
-    def __init__(self, layers: Layers, body: Body, signals: Sequence[str]) -> None:
-        super().__init__()
-        self.body = body
-        self.heads = [layers.dense(signal, 1, gain=2**0.5) for signal in signals]
-
-    def values(self, features: tf.Tensor) -> tf.Tensor:
-        """[B, signals]"""
-        return tf.concat([head(features) for head in self.heads], axis=1)
-
-
-class ActionCritic(Network):
-    """Q(s, a). Continuous actions go in after the body; each discrete choice has an output."""
-
-    def __init__(
-        self, layers: Layers, body: Body, tower: keras.Layer, signals: Sequence[str], choices: int
-    ) -> None:
-        super().__init__()
-        self.body, self.tower = body, tower
-        self.heads = [layers.dense(signal, max(1, choices)) for signal in signals]
-
-    def values(self, features: tf.Tensor, continuous: tf.Tensor) -> tf.Tensor:
-        """[B, signals, choices], where a behaviour without branches has one choice."""
-        hidden = self.tower(tf.concat([features, continuous], axis=1))
-        return tf.stack([head(hidden) for head in self.heads], axis=1)
-
-
-class Curvature(Network):
-    """The lower triangular L of a quadratic advantage, with a positive diagonal."""
-
-    def __init__(self, layers: Layers, size: int) -> None:
-        super().__init__()
-        self.size = size
-        self.entries = layers.dense("entries", size * size, gain=0.1)
-
-    def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        """[B, size, size]"""
-        square = tf.reshape(self.entries(features), [-1, self.size, self.size])
-        diagonal = tf.eye(self.size)
-        below = tf.linalg.band_part(tf.ones_like(diagonal), -1, 0) - diagonal
-        return square * below + tf.exp(tf.clip_by_value(square, -10.0, 5.0)) * diagonal
-
-
 def split_branches(columns: Any, sizes: Sequence[int]) -> list[tf.Tensor]:
     """[B, sum of sizes] to [B, size] for each branch."""
     return tf.split(columns, list(sizes), axis=1) if len(sizes) > 1 else [columns] * len(sizes)

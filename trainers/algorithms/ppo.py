@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from brainforge.config.settings import PPOSettings
 from brainforge.models.columns import Choices, Inputs
+from brainforge.models.critics.values import Critic
 from brainforge.models.distributions import ActionDistribution
-from brainforge.models.networks import Critic
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import (
     Figures,

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.models.columns import Inputs
-from brainforge.models.networks import ActionCritic, Critic
+from brainforge.models.critics.values import ActionCritic, Critic
 from brainforge.trainers.algorithms.on_policy import SMALLEST_REWARD_SCALE
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.rebuild import rebuild_actor
