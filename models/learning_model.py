@@ -26,11 +26,12 @@ from brainforge.models.critics.group_critic import GroupCritic, Members
 from brainforge.models.critics.values import ActionCritic, Critic, Curvature
 from brainforge.models.inputs import ObservationPreprocessor
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
-from brainforge.models.layers.custom import build_encoder, chosen_sensors, repeatable
+from brainforge.models.layers.custom import build_encoder, chosen_sensors
 from brainforge.models.layers.encoders import convolutions, image_encoder, leaky_relu
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import ClippedHead
 from brainforge.models.layers.hypernetwork import HyperDense
+from brainforge.models.layers.keras_private import repeatable
 from brainforge.models.layers.memory import Memory
 from brainforge.models.networks import Actor, Body, Encoder
 

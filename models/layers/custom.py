@@ -1,22 +1,18 @@
 """Builds a user's own Keras layers so that they can be saved, resumed and repeated."""
 
-import random
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import global_state
 from mlagents_envs.base_env import ObservationSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import Kind, plugin_class
 from brainforge.config.settings import EncoderSettings
 from brainforge.models.layers.factory import Layers
-
-_NAME_COUNTS = "object_name_uids"  # Keras' only public way to reset it clears the whole session.
+from brainforge.models.layers.keras_private import repeatable
 
 
 class SensorEncoder(keras.Layer):
@@ -76,23 +72,6 @@ def check_names(variables: Sequence[keras.Variable], plugin: str) -> None:
                 f"{plugin} has two weights called {variable.path}, so a checkpoint would lose "
                 "one. Give their layers different names."
             )
-
-
-@contextmanager
-def repeatable(seed: int, scope: str = "") -> Iterator[None]:
-    """Layers made inside get the same names and weights, whatever the process has made before.
-
-    Keras numbers nameless layers as they come, and seeds initialisers from `random`.
-    """
-    counts, state = global_state.get_global_attribute(_NAME_COUNTS), random.getstate()
-    global_state.set_global_attribute(_NAME_COUNTS, defaultdict(int))
-    random.seed(seed)
-    try:
-        with keras.name_scope(scope) if scope else nullcontext():
-            yield
-    finally:
-        global_state.set_global_attribute(_NAME_COUNTS, counts)
-        random.setstate(state)
 
 
 @contextmanager

@@ -60,6 +60,20 @@ def test_weights_follow_the_seed():
     assert not all(map(np.array_equal, first, other))
 
 
+def test_a_plugins_unnamed_layers_get_the_same_keys_and_weights_whatever_came_before():
+    def build():
+        with make_model().building("mine"):
+            layers = [keras.layers.Dense(2), keras.layers.Dense(2)]
+            for layer in layers:
+                layer(tf.zeros([1, 3]))
+        return {layer.kernel.path: layer.kernel.numpy().tolist() for layer in layers}
+
+    first, outside = build(), keras.layers.Dense(2)
+    assert list(first) == ["mine/dense/kernel", "mine/dense_1/kernel"]
+    assert build() == first
+    assert keras.layers.Dense(2).name != outside.name
+
+
 def test_memory_agrees_with_the_lstm_of_keras():
     memory = make_model(memory={"memory_size": 6}).actor().body.lstm
     shake(memory)
