@@ -14,7 +14,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationType
+from mlagents_envs.base_env import BehaviorSpec, ObservationType
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
@@ -26,8 +26,8 @@ from brainforge.models.critics.group_critic import GroupCritic, Members
 from brainforge.models.critics.values import ActionCritic, Critic, Curvature
 from brainforge.models.inputs import ObservationPreprocessor
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
-from brainforge.models.layers.custom import build_encoder, chosen_sensors
-from brainforge.models.layers.encoders import convolutions, image_encoder, leaky_relu
+from brainforge.models.layers.custom import chosen_sensors, plugin_encoder
+from brainforge.models.layers.encoders import built_in_encoder, leaky_relu
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import ClippedHead
 from brainforge.models.layers.hypernetwork import HyperDense
@@ -193,41 +193,19 @@ class LearningModel:
         return body
 
     def _encoder(self, layers: Layers) -> Encoder:
-        sensors = self.spec.observation_specs
-        make = self._classic_encoder if self._is_classic else self._standard_encoder
-        own = chosen_sensors(sensors, self.settings.encoder)
-        encoders = {
-            index: (self._own_encoder if index in own else make)(
-                sensor, layers.within(f"obs_{index}")
-            )
-            for index, sensor in enumerate(sensors)
-            if len(sensor.shape) != 2
-        }
+        settings, sensors = self.settings, self.spec.observation_specs
+        for_plugin = chosen_sensors(sensors, settings.encoder)
+        encoders = {}
+        for index, sensor in enumerate(sensors):
+            own_layers = layers.within(f"obs_{index}")
+            if index in for_plugin:
+                encoders[index] = plugin_encoder(sensor, settings, own_layers)
+            elif len(sensor.shape) != 2:  # Buffer sensors share one encoder, below.
+                encoders[index] = built_in_encoder(sensor, settings, self._activation, own_layers)
         entities = None
         if buffers := len(sensors) - len(encoders):
             entities = EntityEncoder(layers.within("entities"), buffers, bool(encoders))
         return Encoder(self.senses, encoders, entities, self._goals)
-
-    def _own_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
-        assert self.settings.encoder
-        values = self.settings.discrete_observations.get(sensor.name, 1)  # It sees them one-hot.
-        sensor = sensor._replace(shape=(*sensor.shape[:-1], sensor.shape[-1] * values))
-        return build_encoder(self.settings.encoder, sensor, layers)
-
-    def _standard_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
-        if len(sensor.shape) == 1:
-            return Chain([])
-        settings = self.settings
-        return image_encoder(sensor, settings.vis_encode_type, settings.layer_sizes[0], layers)
-
-    def _classic_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
-        """Each sensor has dense layers of its own, and only continuous vectors have a bias."""
-        is_image = len(sensor.shape) == 3
-        trunk = convolutions(sensor, "simple", "elu", layers) if is_image else Chain([])
-        use_bias = not (is_image or sensor.name in self.settings.discrete_observations)
-        return Chain(
-            [trunk, layers.stack(self.settings.layer_sizes, self._activation, use_bias=use_bias)]
-        )
 
     def example_inputs(self, count: int, seed: int = 0) -> Inputs:
         """Plausible random inputs, as arrays. Each branch allows at least its first choice."""

@@ -9,6 +9,9 @@ from brainforge.config.json_policy.output_heads import Head
 from brainforge.config.plugins import settings_class
 from brainforge.config.section import Count, Integer, Section
 
+# Each name has a row in VISUAL_ENCODERS, in models/layers/encoders.py, which loads TensorFlow.
+VisEncodeType = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+
 
 class MemorySettings(Section):
     place = "under network_settings.memory"
@@ -54,7 +57,7 @@ class NetworkSettings(Section):
     architecture: Literal["standard", "classic"] = Field(
         default="standard", description="'classic' is the network of ML-Agents' first releases."
     )
-    vis_encode_type: Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"] = Field(
+    vis_encode_type: VisEncodeType = Field(
         default="simple", description="The encoder of each camera or grid."
     )
     encoder: SerializeAsAny[EncoderSettings] | None = Field(

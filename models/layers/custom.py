@@ -10,7 +10,7 @@ from mlagents_envs.base_env import ObservationSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import Kind, plugin_class
-from brainforge.config.settings import EncoderSettings
+from brainforge.config.settings import EncoderSettings, NetworkSettings
 from brainforge.models.layers.factory import Layers
 from brainforge.models.layers.keras_private import repeatable
 
@@ -41,9 +41,14 @@ def chosen_sensors(
     return [index for index, name in names.items() if name in (settings.sensors or [name])]
 
 
-def build_encoder(
-    settings: EncoderSettings, sensor: ObservationSpec, layers: Layers
+def plugin_encoder(
+    sensor: ObservationSpec, network: NetworkSettings, layers: Layers
 ) -> keras.Layer:
+    """Build the user's encoder for one sensor, and check the shape of its output."""
+    settings = network.encoder
+    assert settings
+    values = network.discrete_observations.get(sensor.name, 1)  # The encoder gets them one-hot.
+    sensor = sensor._replace(shape=(*sensor.shape[:-1], sensor.shape[-1] * values))
     kind = subclass_named("encoders", settings.type, SensorEncoder)
     with repeatable(layers.seeds.randrange(2**31), layers.prefix), blaming(settings.type):
         encoder = kind(settings, sensor)

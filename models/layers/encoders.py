@@ -1,26 +1,28 @@
-"""The encoders of cameras and grids, with the shapes of ML-Agents' `vis_encode_type`."""
+"""The built-in encoders of vector and image sensors. Buffer sensors are in attention.py."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 from mlagents_envs.base_env import ObservationSpec
 
 from brainforge.config.errors import UserError
+from brainforge.config.sections.network import NetworkSettings, VisEncodeType
 from brainforge.models.layers.factory import Chain, Layers
 
-# Filters, kernel size and stride of each convolution.
-CONVOLUTIONS = {
-    "simple": [(16, 8, 4), (32, 4, 2)],
-    "nature_cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
-    "match3": [(35, 3, 1), (144, 3, 1)],
-    "fully_connected": [],
-}
-SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "resnet": 15, "match3": 5, "fully_connected": 1}
-
 leaky_relu = partial(keras.activations.leaky_relu, negative_slope=0.01)  # ML-Agents' slope
+
+
+class VisualEncoder(NamedTuple):
+    """A `vis_encode_type`: the layers that an image passes through before one dense layer."""
+
+    smallest_side: int  # in pixels
+    convolutions: Sequence[tuple[int, int, int]] = ()  # filters, kernel size and stride of each
+    build: Callable[[Layers], list[keras.Layer]] | None = None  # for any other kind of layers
+    activation: Any = leaky_relu  # of `convolutions` and of the dense layer
 
 
 class FlattenImage(keras.Layer):
@@ -33,38 +35,6 @@ class FlattenImage(keras.Layer):
 class Residual(Chain):
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return features + super().__call__(features)
-
-
-def image_encoder(sensor: ObservationSpec, kind: str, units: int, layers: Layers) -> keras.Layer:
-    """[B, height, width, channels] -> [B, units]"""
-    if kind == "resnet":
-        _check_image_fits(sensor, kind)
-        trunk, activation = Chain([*_resnet(layers), FlattenImage()]), keras.activations.relu
-    else:
-        trunk, activation = convolutions(sensor, kind, leaky_relu, layers), leaky_relu
-    return Chain([trunk, layers.dense("dense", units, activation, gain=2**0.5)])
-
-
-def convolutions(
-    sensor: ObservationSpec, kind: str, activation: Any, layers: Layers
-) -> keras.Layer:
-    """[B, height, width, channels] -> [B, n]"""
-    _check_image_fits(sensor, kind)
-    links = [
-        layers.convolution(f"conv_{index}", *shape, activation)
-        for index, shape in enumerate(CONVOLUTIONS[kind])
-    ]
-    return Chain([*links, FlattenImage()])
-
-
-def _check_image_fits(sensor: ObservationSpec, kind: str) -> None:
-    height, width, _ = sensor.shape
-    if min(height, width) < SMALLEST_SIDE[kind]:
-        fitting = [name for name, side in SMALLEST_SIDE.items() if side <= min(height, width)]
-        raise UserError(
-            f"The sensor {sensor.name!r} is {height} by {width}, and vis_encode_type {kind} needs "
-            f"{SMALLEST_SIDE[kind]} or more each way. Enlarge it, or use {' or '.join(fitting)}."
-        )
 
 
 def _resnet(layers: Layers) -> list[keras.Layer]:
@@ -86,3 +56,48 @@ def _resnet(layers: Layers) -> list[keras.Layer]:
             for n in range(2)
         ]
     return [*links, swish()]
+
+
+# To add an encoder, give it a row here and add its name to VisEncodeType.
+VISUAL_ENCODERS: dict[VisEncodeType, VisualEncoder] = {
+    "simple": VisualEncoder(20, [(16, 8, 4), (32, 4, 2)]),
+    "nature_cnn": VisualEncoder(36, [(32, 8, 4), (64, 4, 2), (64, 3, 1)]),
+    "resnet": VisualEncoder(15, build=_resnet, activation=keras.activations.relu),
+    "match3": VisualEncoder(5, [(35, 3, 1), (144, 3, 1)]),
+    "fully_connected": VisualEncoder(1),
+}
+
+
+def built_in_encoder(
+    sensor: ObservationSpec, settings: NetworkSettings, activation: Any, layers: Layers
+) -> keras.Layer:
+    """Choose and build the encoder of one sensor. It maps [B, *sensor.shape] to [B, n]."""
+    is_image = len(sensor.shape) == 3
+    if settings.architecture == "classic":
+        # Each sensor has dense layers of its own, and only continuous vectors have a bias.
+        trunk = _image_trunk(sensor, "simple", "elu", layers) if is_image else Chain([])
+        use_bias = not (is_image or sensor.name in settings.discrete_observations)
+        return Chain([trunk, layers.stack(settings.layer_sizes, activation, use_bias=use_bias)])
+    if is_image:
+        kind, units = settings.vis_encode_type, settings.layer_sizes[0]
+        activation = VISUAL_ENCODERS[kind].activation
+        trunk = _image_trunk(sensor, kind, activation, layers)
+        return Chain([trunk, layers.dense("dense", units, activation, gain=2**0.5)])
+    return Chain([])  # Vectors go to the body's dense layers as they are.
+
+
+def _image_trunk(
+    sensor: ObservationSpec, kind: VisEncodeType, activation: Any, layers: Layers
+) -> keras.Layer:
+    """Build the layers that map [B, height, width, channels] to [B, n]."""
+    encoder, (height, width, _) = VISUAL_ENCODERS[kind], sensor.shape
+    if (side := min(height, width)) < encoder.smallest_side:
+        fitting = [name for name, other in VISUAL_ENCODERS.items() if other.smallest_side <= side]
+        raise UserError(
+            f"The sensor {sensor.name!r} is {height} by {width}, and vis_encode_type {kind} needs "
+            f"{encoder.smallest_side} or more each way. Enlarge it, or use {' or '.join(fitting)}."
+        )
+    links = encoder.build(layers) if encoder.build else []
+    for index, shape in enumerate(encoder.convolutions):
+        links.append(layers.convolution(f"conv_{index}", *shape, activation))
+    return Chain([*links, FlattenImage()])

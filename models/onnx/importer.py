@@ -11,7 +11,7 @@ from mlagents_envs.base_env import BehaviorSpec, ObservationType
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 from brainforge.models.inputs import Normalizer
-from brainforge.models.layers.encoders import CONVOLUTIONS
+from brainforge.models.layers.encoders import VISUAL_ENCODERS
 from brainforge.models.layers.factory import Chain
 from brainforge.models.layers.heads import ClippedHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
@@ -103,8 +103,11 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         settings["normalize"] = bool(policy.normalizers)
     if 3 in ranks:
         first = policy.convolutions[: len(policy.convolutions) // ranks.count(3)]
-        kinds = {tuple(x[0] for x in layers): kind for kind, layers in CONVOLUTIONS.items()}
-        settings["vis_encode_type"] = kinds.get(tuple(len(x.bias) for x in first), "resnet")
+        filters = [len(convolution.bias) for convolution in first]
+        settings["vis_encode_type"] = "resnet"  # ML-Agents' only encoder with other layers
+        for kind, encoder in VISUAL_ENCODERS.items():
+            if not encoder.build and filters == [shape[0] for shape in encoder.convolutions]:
+                settings["vis_encode_type"] = kind
     if any(s.observation_type == ObservationType.GOAL_SIGNAL for s in spec.observation_specs):
         settings["goal_conditioning_type"] = "none"
     return settings

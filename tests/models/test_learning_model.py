@@ -1,3 +1,5 @@
+from typing import get_args
+
 import keras
 import numpy as np
 import pytest
@@ -5,7 +7,8 @@ import tensorflow as tf
 from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.layers.encoders import SMALLEST_SIDE
+from brainforge.config.sections.network import VisEncodeType
+from brainforge.models.layers.encoders import VISUAL_ENCODERS
 from support.learners import Harness
 from support.specs import CONTINUOUS, DISCRETE, make_behavior, make_model, sensor, shake, tensors
 
@@ -39,9 +42,13 @@ def test_image_encoders_have_the_official_shapes(kind, expected):
     assert kernels(actor.body.encoder.encoders[0]) == expected
 
 
-@pytest.mark.parametrize("kind", ["simple", "nature_cnn", "resnet", "match3"])
+def test_every_vis_encode_type_has_an_encoder():
+    assert set(get_args(VisEncodeType)) == set(VISUAL_ENCODERS)
+
+
+@pytest.mark.parametrize("kind", [k for k, e in VISUAL_ENCODERS.items() if e.smallest_side > 1])
 def test_the_smallest_image_works_and_a_smaller_one_is_explained(kind):
-    side = SMALLEST_SIDE[kind]
+    side = VISUAL_ENCODERS[kind].smallest_side
     assert kernels(make_model([sensor(side, side, 1)], vis_encode_type=kind).actor())
     with pytest.raises(UserError, match=f"{kind} needs {side} or more.*fully_connected"):
         make_model([sensor(side - 1, 50, 1)], vis_encode_type=kind).actor()

@@ -9,7 +9,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
 from brainforge.config.plugins import trusting
 from brainforge.config.settings import BehaviorSettings, RunSettings
-from brainforge.models.layers.encoders import SMALLEST_SIDE
+from brainforge.models.layers.encoders import VISUAL_ENCODERS
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.tuning.behavior_counter import BehaviorCounter, BehaviorInfo
 from brainforge.trainers.tuning.fitter import fit
@@ -29,7 +29,7 @@ def laid_over(data, **flags):
 def test_the_encoder_fits_the_smallest_picture(side):
     spec = make_brain([sensor(84, 84, 3), sensor(side, 90, 1)]).spec
     network = BehaviorSettings(**fit(BehaviorInfo(spec, 1))).network_settings
-    assert SMALLEST_SIDE[network.vis_encode_type] <= side
+    assert VISUAL_ENCODERS[network.vis_encode_type].smallest_side <= side
 
 
 def test_the_buffer_grows_with_the_agents_and_shrinks_for_a_small_budget():
