@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 import tensorflow as tf
-from mlagents_envs.base_env import BehaviorSpec, ObservationSpec
+from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationType
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
@@ -17,8 +17,9 @@ _PIECE = 1 << 16  # numbers
 class Normalizer(keras.Layer):
     """(x - mean) / deviation over all samples so far, clipped to ±5."""
 
-    def __init__(self, size: int, name: str) -> None:
+    def __init__(self, size: int, name: str, clip: float | None = CLIP) -> None:
         super().__init__(name=name)
+        self.clip = clip
         fixed = {"trainable": False, "initializer": "zeros"}
         self.mean = self.add_weight(name="mean", shape=(size,), **fixed)
         self.deviation = self.add_weight(name="deviation", shape=(size,), **fixed)
@@ -27,7 +28,7 @@ class Normalizer(keras.Layer):
         self.moments = self.add_weight(name="moments", shape=(3, size), dtype="float64", **fixed)
 
     def call(self, vectors: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value((vectors - self.mean) / self.deviation, -CLIP, CLIP)
+        return clipped((vectors - self.mean) / self.deviation, self.clip)
 
     def assume(self, mean: np.ndarray, deviation: np.ndarray, count: float) -> None:
         """As if it had seen `count` samples with these moments."""
@@ -116,6 +117,14 @@ class ObservationPreprocessor(keras.Layer):
                 column[np.arange(sensor.shape[0]) >= filled] = 0
             columns.append(column.astype(np.float32))
         return tuple(columns)
+
+
+def clipped(values: tf.Tensor, limit: float | None) -> tf.Tensor:
+    return tf.clip_by_value(values, -limit, limit) if limit else values
+
+
+def is_goal(sensor: ObservationSpec) -> bool:
+    return sensor.observation_type == ObservationType.GOAL_SIGNAL
 
 
 def in_floats(column: tf.Tensor) -> tf.Tensor:

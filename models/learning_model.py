@@ -14,7 +14,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from mlagents_envs.base_env import BehaviorSpec, ObservationType
+from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
@@ -24,7 +24,7 @@ from brainforge.models.columns import Inputs
 from brainforge.models.critics.discriminator import Discriminator, Evidence
 from brainforge.models.critics.group_critic import GroupCritic, Members
 from brainforge.models.critics.values import ActionCritic, Critic, Curvature
-from brainforge.models.inputs import ObservationPreprocessor
+from brainforge.models.inputs import ObservationPreprocessor, is_goal
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
 from brainforge.models.layers.custom import chosen_sensors, plugin_encoder
 from brainforge.models.layers.encoders import built_in_encoder, leaky_relu
@@ -48,33 +48,28 @@ class LearningModel:
         _check_spec(spec)
         self.spec, self.settings = spec, settings
         self.senses = ObservationPreprocessor(spec, settings, f"{prefix}senses")
-        self.action_width = spec.action_spec.continuous_size + sum(
-            spec.action_spec.discrete_branches
-        )
+        continuous, branches = spec.action_spec
+        self.action_width = continuous + sum(branches)
         self._prefix = prefix
         self.recurrent_bodies: list[Body] = []
         """Their memories move on at every decision, so that training can start from any row."""
         self._seeds = random.Random(seed)
 
         self._is_classic = settings.architecture == "classic"
-        self.has_one_stream = self._is_classic and not spec.action_spec.continuous_size
+        self.has_one_stream = self._is_classic and not continuous
         """Whether the architecture has the actor and the critic share a body."""
-        self._activation: Any = (
-            leaky_relu if settings.activation == "leaky_relu" else settings.activation
-        )
+        activation: Any = leaky_relu if settings.activation == "leaky_relu" else settings.activation
         if self._is_classic:
-            self._activation = "swish" if self.has_one_stream else "tanh"
-        if settings.layer_norm:
-            activate = keras.activations.get(self._activation)
-            self._activation = lambda sums: activate(layer_norm(sums))
+            activation = "swish" if self.has_one_stream else "tanh"
+        activate = keras.activations.get(activation)
+        self._activation = (lambda x: activate(layer_norm(x))) if settings.layer_norm else activate
 
+        is_hyper = settings.goal_conditioning_type == "hyper" and not self._is_classic
         self._goals = [
             index
             for index, sensor in enumerate(spec.observation_specs)
-            if sensor.observation_type == ObservationType.GOAL_SIGNAL and len(sensor.shape) != 2
+            if is_hyper and is_goal(sensor) and len(sensor.shape) != 2
         ]
-        if settings.goal_conditioning_type == "none" or self._is_classic:
-            self._goals = []
 
     def beside(self, name: str, settings: NetworkSettings) -> "LearningModel":
         """A builder for the networks of a reward signal, which have no memory."""
@@ -103,7 +98,7 @@ class LearningModel:
             ],
             sizes,
         )
-        actor.distribution(self._example_features(actor.body), tf.ones([1, sum(sizes)]))
+        actor.forward(self._example_tensors())
         return actor
 
     def critic(self, signals: Sequence[str], shared_body: Body | None = None) -> Critic:
@@ -131,11 +126,8 @@ class LearningModel:
         return curvature
 
     def group_critic(self, signals: Sequence[str]) -> GroupCritic:
-        layers, memory, sizes = (
-            self._layers("critic"),
-            self.settings.memory,
-            self.settings.layer_sizes,
-        )
+        layers = self._layers("critic")
+        memory, sizes = self.settings.memory, self.settings.layer_sizes
         lstm = Memory(memory.memory_size, layers.within("lstm")) if memory else None
         dense = layers.stack(sizes, self._activation)
         critic = GroupCritic(layers, self._encoder(layers), dense, sizes[0], lstm, signals)

@@ -5,13 +5,12 @@ from typing import Any
 
 import keras
 import numpy as np
-from mlagents_envs.base_env import ObservationType
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.output_heads import OutputRows, output_rows, plain_heads
-from brainforge.models.inputs import CLIP
+from brainforge.models.inputs import CLIP, is_goal
 from brainforge.models.json_policy.importer import BernoulliLogits, ImportedModel
-from brainforge.models.layers.factory import Chain
+from brainforge.models.layers.factory import flatten_chains
 from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
@@ -67,7 +66,7 @@ def _layers(actor: Actor, rows: OutputRows, divisor: float) -> list[dict[str, np
         parts.append((own_rows, logits))
     order = np.argsort([row for own_rows, _ in parts for row in own_rows])
     last = np.concatenate([matrix for _, matrix in parts])[order]
-    hidden = map(_affine, _links([*actor.body.encoder.encoders, actor.body.dense]))
+    hidden = map(_affine, flatten_chains([*actor.body.encoder.encoders, actor.body.dense]))
     return [{"weight": m[:, :-1].ravel(), "bias": m[:, -1]} for m in (*hidden, last)]
 
 
@@ -77,12 +76,6 @@ def _affine(dense: keras.Layer) -> np.ndarray:
     return np.column_stack([dense.kernel.numpy().T, bias])
 
 
-def _links(layers: list[keras.Layer]) -> list[keras.Layer]:
-    """The layers, with each chain replaced by what it holds."""
-    nested = [_links(layer.links) if isinstance(layer, Chain) else [layer] for layer in layers]
-    return [link for links in nested for link in links]
-
-
 def _decimals(numbers: np.ndarray) -> list[float]:
     """Nine digits name a float32 exactly, also for a reader that parses them as a double."""
     return [float(f"{number:.9g}") for number in numbers.tolist()]
@@ -90,7 +83,6 @@ def _decimals(numbers: np.ndarray) -> list[float]:
 
 def _check_fits(model: LearningModel, actor: Actor) -> None:
     settings, sensors = model.settings, model.spec.observation_specs
-    has_goal = any(sensor.observation_type == ObservationType.GOAL_SIGNAL for sensor in sensors)
     is_classic = settings.architecture == "classic"
     others = ", ".join(repr(sensor.name) for sensor in sensors if len(sensor.shape) > 1)
     obstacles = {
@@ -107,7 +99,7 @@ def _check_fits(model: LearningModel, actor: Actor) -> None:
         "it has one-hot sensors: take discrete_observations out, and let the game send them "
         "one-hot": settings.discrete_observations,
         "a goal generates its weights: set goal_conditioning_type: none": (
-            has_goal and settings.goal_conditioning_type == "hyper"
+            any(map(is_goal, sensors)) and settings.goal_conditioning_type == "hyper"
         ),
         f"it has sensors that are not vectors ({others}): give the agent vectors alone": others,
         "its continuous actions go through a last tanh: set trainer_type: ppo": (

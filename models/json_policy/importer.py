@@ -16,7 +16,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import DenseLayer, DensePolicy, PolicyFile
 from brainforge.config.settings import NetworkSettings
 from brainforge.models.columns import Inputs
-from brainforge.models.inputs import Normalizer, ObservationPreprocessor
+from brainforge.models.inputs import Normalizer, ObservationPreprocessor, clipped
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead, Deviation
 from brainforge.models.learning_model import LearningModel
@@ -63,7 +63,7 @@ class ImportedModel(LearningModel):
 
         body = Body(body_layers, Encoder(self._actor_senses, encoders), stack)
         actor = Actor(body, means, branches, sizes)
-        actor.distribution(self._example_features(body), tf.ones([1, sum(sizes)]))
+        actor.forward(self._example_tensors())
         return actor
 
     def example_inputs(self, count: int, seed: int = 0) -> Inputs:
@@ -77,13 +77,9 @@ class FixedNormalizer(Normalizer):
     def __init__(
         self, mean: np.ndarray, deviation: np.ndarray, clip: float | None, name: str
     ) -> None:
-        super().__init__(len(mean), name)
+        super().__init__(len(mean), name, clip)
         self.mean.assign(mean)
         self.deviation.assign(deviation)
-        self.clip = clip
-
-    def call(self, vectors: tf.Tensor) -> tf.Tensor:
-        return _clipped((vectors - self.mean) / self.deviation, self.clip)
 
     def update(self, samples: np.ndarray) -> None:
         """The weights were made for this scale, so it never moves."""
@@ -106,7 +102,7 @@ class GameScaleHead(ClippedHead):
         self.clip = clip
 
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
-        return _clipped(sample, self.clip)
+        return clipped(sample, self.clip)
 
 
 class BernoulliLogits(Network):
@@ -136,7 +132,3 @@ def _fill(dense: keras.Layer, layer: DenseLayer, rows: Sequence[int]) -> None:
     matrix = layer.matrix[rows]
     dense.build((None, matrix.shape[1]))
     dense.set_weights([matrix.T.astype(np.float32), np.array(layer.bias, np.float32)[rows]])
-
-
-def _clipped(values: tf.Tensor, limit: float | None) -> tf.Tensor:
-    return tf.clip_by_value(values, -limit, limit) if limit else values

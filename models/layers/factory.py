@@ -80,3 +80,9 @@ class Chain(Network):
         for link in self.links:
             features = link(features)
         return features
+
+
+def flatten_chains(layers: Sequence[keras.Layer]) -> list[keras.Layer]:
+    """Return the layers in order, with each chain replaced by the layers in it."""
+    parts = (flatten_chains(x.links) if isinstance(x, Chain) else [x] for x in layers)
+    return [layer for part in parts for layer in part]

@@ -29,9 +29,7 @@ def difference(
     inputs = model.example_inputs(_ROWS)
     memory = inputs.memories.get(actor.body.name)
     played = run_onnx(file, feed_for(version, inputs.observations, inputs.allowed, memory))
-    tensors = tf.nest.map_structure(tf.constant, inputs)
-    features, state = actor.body.features_and_state(tensors)
-    gaussian, branches = actor.distribution(features, tensors.allowed)
+    (gaussian, branches), _, state = actor.forward(tf.nest.map_structure(tf.constant, inputs))
 
     pairs = {}
     if gaussian:

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from brainforge.config.text import json_number
-from brainforge.models.onnx.file import no_model, read_onnx
+from brainforge.models.onnx.file import no_model, read_onnx, stored_tensors
 
 _CONSTANTS = (
     "version_number",
@@ -40,12 +40,7 @@ def describe_model(path: Path) -> dict[str, Any]:
 
 def _constants(graph: onnx.GraphProto) -> dict[str, list]:
     """Those that Unity reads. Each is a weight, a Constant, or the Identity of either."""
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        if node.op_type == "Constant":
-            tensors.update(zip(node.output, (value.t for value in node.attribute), strict=False))
-        elif node.op_type == "Identity" and all(name in tensors for name in node.input):
-            tensors.update(zip(node.output, (tensors[name] for name in node.input), strict=False))
+    tensors = stored_tensors(graph)
     return {
         name: [*map(json_number, onnx.numpy_helper.to_array(tensors[name]).ravel().tolist())]
         for name in _CONSTANTS

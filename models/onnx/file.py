@@ -27,6 +27,17 @@ def no_model(path: Path) -> UserError:
     return UserError(f"{path} is no ONNX model, or is damaged. Copy or export it again.")
 
 
+def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Return each weight, each Constant, and each Identity of either, by name."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            tensors.update(zip(node.output, (value.t for value in node.attribute), strict=False))
+        elif node.op_type == "Identity" and all(name in tensors for name in node.input):
+            tensors.update(zip(node.output, (tensors[name] for name in node.input), strict=False))
+    return tensors
+
+
 def sensor_names(shapes: Sequence[Sequence[int]], version: int) -> list[str]:
     """The input that takes each sensor. In version 2, all vector sensors share one."""
     names, images = [], 0

@@ -87,8 +87,7 @@ class Ports:
 
     def outputs(self, inputs: Inputs) -> dict[str, tf.Tensor]:
         actor, body = self._actor, self._actor.body
-        features, state = body.features_and_state(inputs)
-        distribution = actor.distribution(features, inputs.allowed)
+        distribution, _, state = actor.forward(inputs)
         sampled, best = self._choices(distribution)
         outputs = {}
         if distribution.gaussian:

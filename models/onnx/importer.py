@@ -6,13 +6,13 @@ from typing import Any
 
 import keras
 import numpy as np
-from mlagents_envs.base_env import BehaviorSpec, ObservationType
+from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
-from brainforge.models.inputs import Normalizer
+from brainforge.models.inputs import Normalizer, is_goal
 from brainforge.models.layers.encoders import VISUAL_ENCODERS
-from brainforge.models.layers.factory import Chain
+from brainforge.models.layers.factory import flatten_chains
 from brainforge.models.layers.heads import ClippedHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
@@ -108,14 +108,14 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         for kind, encoder in VISUAL_ENCODERS.items():
             if not encoder.build and filters == [shape[0] for shape in encoder.convolutions]:
                 settings["vis_encode_type"] = kind
-    if any(s.observation_type == ObservationType.GOAL_SIGNAL for s in spec.observation_specs):
+    if any(map(is_goal, spec.observation_specs)):
         settings["goal_conditioning_type"] = "none"
     return settings
 
 
 def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     body, head = actor.body, actor.head
-    layers = _flattened([*body.encoder.encoders, body.dense])
+    layers = flatten_chains([*body.encoder.encoders, body.dense])
     layers += [head.mean, head.spread, *actor.branches] if head else actor.branches
     for kind, weights in (
         (keras.layers.Conv2D, policy.convolutions),
@@ -131,8 +131,3 @@ def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     normalizers = [scaler for scaler in model.senses.scalers if isinstance(scaler, Normalizer)]
     for normalizer, (mean, deviation) in zip(normalizers, policy.normalizers, strict=True):
         normalizer.assume(mean, deviation, _SAMPLES_SEEN)
-
-
-def _flattened(links: list[keras.Layer]) -> list[keras.Layer]:
-    parts = (_flattened(link.links) if isinstance(link, Chain) else [link] for link in links)
-    return [layer for part in parts for layer in part]

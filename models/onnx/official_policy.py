@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx.file import no_model, read_onnx
+from brainforge.models.onnx.file import no_model, read_onnx, stored_tensors
 
 _FOLDED: dict[str, Any] = {"Identity": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
 _ONNX_GATES = [0, 2, 3, 1]  # where it keeps our input, forget, candidate and output gates
@@ -97,11 +97,9 @@ def _check_origin(model: onnx.ModelProto, path: Path) -> None:
 
 def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
     """The weights, and what an exporter may have left to be computed from them alone."""
-    values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    values = {name: onnx.numpy_helper.to_array(x) for name, x in stored_tensors(graph).items()}
     for node in graph.node:
-        if node.op_type == "Constant":
-            values[node.output[0]] = onnx.numpy_helper.to_array(node.attribute[0].t)
-        elif node.op_type in _FOLDED and all(name in values for name in node.input):
+        if node.op_type in _FOLDED and all(name in values for name in node.input):
             values[node.output[0]] = _FOLDED[node.op_type](*(values[name] for name in node.input))
     return values
 

@@ -70,7 +70,7 @@ def columns(model, seen):
 def distribution(model, actor, seen):
     allowed = np.ones((len(seen), sum(actor.branch_sizes)), bool)
     inputs = tensors(Inputs(tuple(columns(model, seen)), allowed, {}))
-    return actor.distribution(actor.body.features(inputs), inputs.allowed)
+    return actor.forward(inputs).distribution
 
 
 def assert_reader_agrees(reader, content, model, actor, folder):

@@ -48,7 +48,7 @@ def assert_same_distribution(path, model, actor, version=3):
     inputs = model.example_inputs(16, seed=5)
     feed = feed_for(version, *inputs[:2], inputs.memories.get(actor.body.name))
     products, deviations, branches = inner_values(path, feed, "Gemm", "Exp", "Softmax")
-    policy = actor.distribution(actor.body.features(tensors(inputs)), inputs.allowed)
+    policy = actor.forward(tensors(inputs)).distribution
     for ours, theirs in zip(policy.branches, branches, strict=True):
         np.testing.assert_allclose(np.exp(ours.log_probs), theirs, atol=1e-4)
     if gaussian := policy.gaussian:

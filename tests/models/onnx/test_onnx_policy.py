@@ -58,7 +58,7 @@ def test_the_oldest_files_are_sampled_by_their_probabilities(tmp_path):
     onnx.save(file, tmp_path / "old.onnx")
 
     inputs = model.example_inputs(1)._replace(allowed=np.ones((1, 5), bool))
-    branches = actor.distribution(actor.body.features(tensors(inputs)), inputs.allowed).branches
+    branches = actor.forward(tensors(inputs)).distribution.branches
     seen, allowed = inputs.observations[0].repeat(4000, 0), inputs.allowed.repeat(4000, 0)
     _, chosen, _ = OnnxPolicy(tmp_path / "old.onnx", 1).act(model.spec, [seen], allowed, None)
     for branch, choices in zip(branches, chosen.T, strict=True):
