@@ -58,7 +58,7 @@ def load_settings(
     settings.retire(retired)
     settings.remember(written)
     _check_players(settings.env_settings, data, has_scene=bool(preset))
-    _settle_resume(settings.checkpoint_settings, overrides.get("checkpoint_settings", {}))
+    _resolve_resume(settings.checkpoint_settings, overrides.get("checkpoint_settings", {}))
     return settings
 
 
@@ -122,7 +122,7 @@ def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict
     return deep_merge(data, sections)
 
 
-def _settle_resume(settings: CheckpointSettings, flags: Mapping[str, Any]) -> None:
+def _resolve_resume(settings: CheckpointSettings, flags: Mapping[str, Any]) -> None:
     """Of resume and initialize_from, a flag beats the file, and resume wins a tie."""
     if not (settings.resume and settings.initialize_from):
         return

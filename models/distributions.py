@@ -58,8 +58,8 @@ class Categorical(NamedTuple):
 
     def kl(self, other: "Categorical") -> tf.Tensor:
         """KL(self ‖ other), for the same mask."""
-        surprise = self.log_probs - other.log_probs
-        return tf.reduce_sum(tf.exp(self.log_probs) * surprise, axis=1, keepdims=True)
+        log_ratio = self.log_probs - other.log_probs
+        return tf.reduce_sum(tf.exp(self.log_probs) * log_ratio, axis=1, keepdims=True)
 
 
 class ActionDistribution(NamedTuple):

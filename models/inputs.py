@@ -11,7 +11,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 
 CLIP = 5.0
-_PIECE = 1 << 16  # numbers
+_CHUNK_SIZE = 1 << 16  # numbers
 
 
 class Normalizer(keras.Layer):
@@ -39,13 +39,13 @@ class Normalizer(keras.Layer):
         """Merges the samples' moments with ours (Chan et al. 1979)."""
         count, mean, squares = self.moments.numpy()
         # In pieces, or the doubles would take four times the samples' memory.
-        for piece in np.array_split(samples, min(len(samples), 1 + samples.size // _PIECE)):
-            piece = piece.astype(np.float64)
-            share = len(piece) / (count + len(piece))
-            shift = piece.mean(axis=0) - mean
+        for chunk in np.array_split(samples, min(len(samples), 1 + samples.size // _CHUNK_SIZE)):
+            chunk = chunk.astype(np.float64)
+            share = len(chunk) / (count + len(chunk))
+            shift = chunk.mean(axis=0) - mean
             mean = mean + shift * share
-            squares = squares + len(piece) * piece.var(axis=0) + shift**2 * count * share
-            count = count + len(piece)
+            squares = squares + len(chunk) * chunk.var(axis=0) + shift**2 * count * share
+            count = count + len(chunk)
         self.moments.assign(np.stack([count, mean, squares]))
         self.mean.assign(mean.astype(np.float32))
         self.deviation.assign(np.sqrt(squares / count + 1e-8).astype(np.float32))

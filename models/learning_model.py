@@ -21,7 +21,7 @@ from brainforge.config.json_policy.policy_file import PolicyFile
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.columns import Inputs
-from brainforge.models.critics.discriminator import Discriminator, Evidence
+from brainforge.models.critics.discriminator import Discriminator, StateAction
 from brainforge.models.critics.group_critic import GroupCritic, Members
 from brainforge.models.critics.values import ActionCritic, Critic, Curvature
 from brainforge.models.inputs import ObservationPreprocessor, is_goal
@@ -131,7 +131,7 @@ class LearningModel:
         lstm = Memory(memory.memory_size, layers.within("lstm")) if memory else None
         dense = layers.stack(sizes, self._activation)
         critic = GroupCritic(layers, self._encoder(layers), dense, sizes[0], lstm, signals)
-        pair = [seen[tf.newaxis] for seen in self._example_tensors(2).observations]
+        pair = [column[tf.newaxis] for column in self._example_tensors(2).observations]
         memories = (tf.zeros([1, lstm.size]),) * 2 if lstm else ()
         members = Members(tuple(pair), None, tf.ones([1, 2]), memories)
         critic.estimates(members, tf.zeros([1, 2, self.action_width]))
@@ -141,7 +141,8 @@ class LearningModel:
         layers = self._layers("discriminator")
         dense = layers.stack(self.settings.layer_sizes, self._activation)
         discriminator = Discriminator(layers, self._encoder(layers), dense, has_bottleneck)
-        discriminator(Evidence(self._example_tensors().observations, tf.zeros([1, action_width])))
+        observations = self._example_tensors().observations
+        discriminator(StateAction(observations, tf.zeros([1, action_width])))
         return discriminator
 
     def body(self, name: str) -> Body:

@@ -32,13 +32,13 @@ class Encoder(Network):
 
     def __call__(self, observations: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """All encodings joined, and those of the goals apart."""
-        seen = dict(enumerate(self.senses.prepare(observations)))
+        columns = dict(enumerate(self.senses.prepare(observations)))
         encoded = {
-            i: encode(seen.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
+            i: encode(columns.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
         }
         parts = list(encoded.values())
         if self.entities:
-            parts.append(self.entities(list(seen.values()), parts))
+            parts.append(self.entities(list(columns.values()), parts))
         return tf.concat(parts, axis=1), [encoded[index] for index in self.goals]
 
 

@@ -52,7 +52,7 @@ class DenseLayer(_Part):
         return np.reshape(self.weight, (len(self.bias), -1))
 
 
-class Metadata(_Part):
+class RLMetadata(_Part):
     action_clip: _Positive | None = Field(default=None, alias="actionClip")
 
 
@@ -63,7 +63,7 @@ class DensePolicy(_Part):
     input_clip: _Positive | None = Field(default=None, alias="inputClip")
     layers: list[DenseLayer] = Field(min_length=1, max_length=100, fail_fast=True)
     heads: list[Head] | None = Field(default=None, min_length=1, fail_fast=True)
-    rl: Metadata = Field(default_factory=Metadata)
+    rl: RLMetadata = Field(default_factory=RLMetadata)
 
     @field_validator("input_dim", mode="before")
     @classmethod
@@ -77,7 +77,7 @@ class DensePolicy(_Part):
 
     @field_validator("heads", mode="wrap")
     @classmethod
-    def _read_heads_to_the_letter(cls, written: Any, read: Callable[[Any], Any]) -> Any:
+    def _read_heads_strictly(cls, written: Any, read: Callable[[Any], Any]) -> Any:
         # YAML may say "3" or "Bernoulli", but a game's reader would misread them.
         heads = read(written)
         for index, head in enumerate(heads or ()):

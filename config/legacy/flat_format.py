@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from brainforge.config.errors import UserError
 from brainforge.config.legacy.flat_section import (
+    FLAT_ONLY_KEYS,
     NESTING_KEYS,
-    TELLTALE_KEYS,
     FlatSection,
     check_keys,
 )
@@ -64,7 +64,7 @@ def _is_flat(sections: Mapping[str, Any], path: Path) -> bool:
             f"{path} has settings in today's form, but no 'behaviors' section. Indent each "
             "behaviour under a line 'behaviors:', and put shared keys under 'default_settings:'."
         )
-    return DEFAULT_BRAIN in sections or bool(keys & TELLTALE_KEYS)
+    return DEFAULT_BRAIN in sections or bool(keys & FLAT_ONLY_KEYS)
 
 
 def _follow(name: str, sections: Mapping[str, Any]) -> dict[str, Any]:

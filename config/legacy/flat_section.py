@@ -13,10 +13,10 @@ from brainforge.config.yaml_file import respelled
 
 NESTING_KEYS = {"trainer_type", "hyperparameters", "network_settings"}
 _HYPERPARAMETERS = {key for name in TRAINER_TYPES for key in keys_of(name)}
-TELLTALE_KEYS = {"trainer", "gamma", *_HYPERPARAMETERS, *NetworkSettings.model_fields}
+FLAT_ONLY_KEYS = {"trainer", "gamma", *_HYPERPARAMETERS, *NetworkSettings.model_fields}
 """Only a flat file has these directly under a top-level name."""
 _UNMOVED = BehaviorSettings.model_fields.keys() - NESTING_KEYS
-_SIGNAL_PACE = "reward_signal_steps_per_update"
+_SIGNAL_INTERVAL = "reward_signal_steps_per_update"
 _OVERRULED = "has no effect beside reward_signals, and never had. Set it there."
 
 
@@ -45,7 +45,7 @@ class _OldKeys(Section):
 
 # The values of these are checked once they are in their places.
 _kept: dict[str, Any] = dict.fromkeys(
-    sorted({*TELLTALE_KEYS, *_UNMOVED, *MemorySettings.model_fields} - set(_OldKeys.model_fields)),
+    sorted({*FLAT_ONLY_KEYS, *_UNMOVED, *MemorySettings.model_fields} - set(_OldKeys.model_fields)),
     (Any, None),
 )
 _AllKeys = create_model("FlatSection", __base__=_OldKeys, **_kept)
@@ -60,8 +60,8 @@ class FlatSection:
     def __init__(self, keys: Mapping[str, Any]) -> None:
         self._keys = dict(keys)
         if isinstance(signals := keys.get("reward_signals"), Mapping):
-            paces = _pick(signals, {_SIGNAL_PACE, "reward_signal_num_update"})
-            self._keys |= paces | {"reward_signals": _pick(signals, signals.keys() - paces)}
+            intervals = _pick(signals, {_SIGNAL_INTERVAL, "reward_signal_num_update"})
+            self._keys |= intervals | {"reward_signals": _pick(signals, signals.keys() - intervals)}
         self._old = _OldKeys.model_validate(_pick(self._keys, _OldKeys.model_fields))
         self._accepted = keys_of(self._old.trainer)
         self.counts_updates_by_game_step = (
@@ -89,7 +89,7 @@ class FlatSection:
         implied: dict[str, Any] = {"beta_schedule": "linear", "epsilon_schedule": "linear"}
         implied["steps_per_update"] = self._old.train_interval / self._old.num_update
         if updates := self._old.reward_signal_num_update:
-            implied[_SIGNAL_PACE] = self._old.train_interval / updates
+            implied[_SIGNAL_INTERVAL] = self._old.train_interval / updates
         # A default section holds the keys of every trainer, and each took its own.
         written = _pick(self._keys, self._accepted)
         return _pick(implied, self._accepted - written.keys()) | written

@@ -74,7 +74,7 @@ SIGNAL_TYPES: dict[str, type[RewardSignalSettings]] = {
     "rnd": RNDSettings,
 }
 
-_TAKEN = ("actor", "critic", "senses", "target", "adam", "policy", "value", "q1", "q2")
+_RESERVED = ("actor", "critic", "senses", "target", "adam", "policy", "value", "q1", "q2")
 _signal_fields: dict[str, Any] = {name: (kind, None) for name, kind in SIGNAL_TYPES.items()}
 _SignalsByName = create_model("RewardSignals", __base__=Section, **_signal_fields)
 
@@ -105,7 +105,7 @@ def _own_signals(data: Mapping[str, Any]) -> dict[str, Any]:
         if name in SIGNAL_TYPES or not (isinstance(signal, Mapping) and "type" in signal):
             continue
         # The name becomes part of the names of layers, and a field of a section.
-        if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in _TAKEN or hasattr(Section, name):
+        if not re.fullmatch("[a-z][a-z0-9_]*", name) or name in _RESERVED or hasattr(Section, name):
             raise SettingError("this cannot name a signal. Use another, such as my_bonus.", name)
         try:
             kind = settings_class("reward_signals", signal["type"], SignalSettings)

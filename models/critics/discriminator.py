@@ -12,12 +12,12 @@ from brainforge.models.networks import Encoder
 CODE_UNITS = 128
 
 
-class Evidence(NamedTuple):
+class StateAction(NamedTuple):
     observations: tuple[Any, ...]
     action: Any  # [B, width]; of width 0 if it is withheld
 
-    def in_floats(self) -> "Evidence":
-        return Evidence(tuple(map(in_floats, self.observations)), self.action)
+    def in_floats(self) -> "StateAction":
+        return StateAction(tuple(map(in_floats, self.observations)), self.action)
 
 
 class Discriminator(Network):
@@ -26,19 +26,19 @@ class Discriminator(Network):
     ) -> None:
         super().__init__(layers.prefix)
         self.encoder, self.dense = encoder, dense
-        self.verdict = layers.dense("verdict", 1, gain=0.2)
+        self.logit = layers.dense("verdict", 1, gain=0.2)
         self.bottleneck = layers.dense("code", CODE_UNITS, gain=0.1) if has_bottleneck else None
         if has_bottleneck:
             self.log_deviation = self.add_weight((CODE_UNITS,), "zeros", name="log_deviation")
             self.beta = self.add_weight((), "zeros", trainable=False, name="beta")
 
-    def __call__(self, evidence: Evidence, seed: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
+    def __call__(self, inputs: StateAction, seed: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
         """The logit of "expert" [B], and the mean code behind it. A seed makes the code noisy."""
-        encoded, _ = self.encoder(evidence.observations)
-        code = noisy = self.dense(tf.concat([encoded, evidence.action], axis=1))
+        encoded, _ = self.encoder(inputs.observations)
+        code = noisy = self.dense(tf.concat([encoded, inputs.action], axis=1))
         if self.bottleneck:
             code = noisy = self.bottleneck(code)
             if seed is not None:
                 noise = tf.random.stateless_normal(code.shape, seed, alg="philox")
                 noisy += tf.exp(self.log_deviation) * noise
-        return self.verdict(noisy)[:, 0], code
+        return self.logit(noisy)[:, 0], code

@@ -48,7 +48,7 @@ class GroupCritic(Network):
         `actions` are those of `members.choices` as networks take them in, [B, n, width].
         """
         present, places = members.present, members.present.shape[1]
-        flat = [tf.reshape(seen, [-1, *seen.shape[2:]]) for seen in members.observations]
+        flat = [tf.reshape(column, [-1, *column.shape[2:]]) for column in members.observations]
         encoded, _ = self.encoder(flat)
         encoded = tf.reshape(encoded, [-1, places, encoded.shape[1]])
         observing = self.observing(encoded)

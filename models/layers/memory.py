@@ -31,70 +31,71 @@ class Memory(Network):
         Shapes: features [T * B, n], state [T * B, size], restarts [T * B]
         -> [T * B, size / 2], last state [B, size].
         """
-        drive = self.from_input(features)  # for all steps at once, outside the loop
+        inputs = self.from_input(features)  # for all steps at once, outside the loop
         if length == 1:
             hidden, cell = _split(state, 2)
-            hidden, cell = _advance(drive + self.from_hidden(hidden), cell)
+            hidden, cell = _advance(inputs + self.from_hidden(hidden), cell)
             return hidden, tf.concat([hidden, cell], axis=1)
         if isinstance(restarts, tuple):
             restarts = tf.range(state.shape[0]) < state.shape[0] // length
-        drive, state, restarts = (
+        inputs, state, restarts = (
             tf.reshape(rows, [length, state.shape[0] // length, -1])
-            for rows in (drive, state, restarts)
+            for rows in (inputs, state, restarts)
         )
         kernel = tf.convert_to_tensor(self.from_hidden.kernel)
-        states = _unroll(drive, kernel, state, restarts)
+        states = _unroll(inputs, kernel, state, restarts)
         return tf.reshape(_split(states, 2)[0], [-1, self.size // 2]), states[-1]
 
 
 def _advance(sums: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The next hidden state and cell."""
-    write, keep, candidate, read = _split(sums, 4)
-    cell = tf.sigmoid(keep) * cell + tf.sigmoid(write) * tf.tanh(candidate)
-    return tf.sigmoid(read) * tf.tanh(cell), cell
+    """Return the next hidden state and cell, given the gates' sums before their activations."""
+    input_gate, forget_gate, candidate, output_gate = _split(sums, 4)
+    cell = tf.sigmoid(forget_gate) * cell + tf.sigmoid(input_gate) * tf.tanh(candidate)
+    return tf.sigmoid(output_gate) * tf.tanh(cell), cell
 
 
 @tf.custom_gradient
-def _unroll(drive: tf.Tensor, kernel: tf.Tensor, given: tf.Tensor, restarts: tf.Tensor) -> tuple:
-    """The state after each step, [T, B, size].
+def _unroll(inputs: tf.Tensor, kernel: tf.Tensor, stored: tf.Tensor, restarts: tf.Tensor) -> tuple:
+    """Return the state after each step, [T, B, size]. A restart takes its state from `stored`.
 
-    The gradient is written out so that its loop, too, holds only one product: the slopes of the
-    gates and the kernel's gradient are taken for all steps at once.
+    The gradient is written out so that its loop, too, holds only one matrix product: the gates'
+    slopes and the kernel's gradient are computed for all steps at once. `d_x` is the gradient of x.
     """
 
-    def forward(state: tf.Tensor, now: tuple) -> tf.Tensor:
-        drive, given, restarts = now
-        hidden, cell = _split(tf.where(restarts, given, state), 2)
-        return tf.concat(_advance(drive + hidden @ kernel, cell), axis=1)
+    def forward(state: tf.Tensor, step: tuple) -> tf.Tensor:
+        inputs, stored, restarts = step
+        hidden, cell = _split(tf.where(restarts, stored, state), 2)
+        return tf.concat(_advance(inputs + hidden @ kernel, cell), axis=1)
 
-    states = tf.scan(forward, (drive, given, restarts), given[0])
+    states = tf.scan(forward, (inputs, stored, restarts), stored[0])
 
-    def gradient(of_states: tf.Tensor) -> tuple:
-        before = tf.where(restarts, given, tf.concat([given[:1], states[:-1]], axis=0))
+    def gradient(d_states: tf.Tensor) -> tuple:
+        before = tf.where(restarts, stored, tf.concat([stored[:1], states[:-1]], axis=0))
         hidden, cell = _split(before, 2)
-        write, keep, candidate, read = _split(drive + hidden @ kernel, 4)
-        write, keep, read = map(tf.sigmoid, (write, keep, read))
-        candidate, shown = tf.tanh(candidate), tf.tanh(_split(states, 2)[1])
+        sums = _split(inputs + hidden @ kernel, 4)
+        input_gate, forget_gate, output_gate = map(tf.sigmoid, (sums[0], sums[1], sums[3]))
+        candidate, tanh_cell = tf.tanh(sums[2]), tf.tanh(_split(states, 2)[1])
         slopes = [  # of the cell by the first three sums, and of the hidden state by the fourth
-            candidate * write * (1 - write),
-            cell * keep * (1 - keep),
-            write * (1 - candidate**2),
-            shown * read * (1 - read),
+            candidate * input_gate * (1 - input_gate),
+            cell * forget_gate * (1 - forget_gate),
+            input_gate * (1 - candidate**2),
+            tanh_cell * output_gate * (1 - output_gate),
         ]
         transposed = tf.transpose(kernel)
 
-        def backward(later: tuple, now: tuple) -> tuple:
-            of_state, slopes, hidden_by_cell, keep, restarts = now
-            of_hidden, of_cell = _split(of_state + later[0], 2)
-            of_cell += of_hidden * hidden_by_cell
-            of_sums = tf.concat([of_cell, of_cell, of_cell, of_hidden], axis=1) * slopes
-            of_before = tf.concat([of_sums @ transposed, of_cell * keep], axis=1)
-            return tf.where(restarts, 0.0, of_before), of_sums
+        def backward(later: tuple, step: tuple) -> tuple:
+            d_state, slopes, hidden_by_cell, forget_gate, restarts = step
+            d_hidden, d_cell = _split(d_state + later[0], 2)
+            d_cell += d_hidden * hidden_by_cell
+            d_sums = tf.concat([d_cell, d_cell, d_cell, d_hidden], axis=1) * slopes
+            d_before = tf.concat([d_sums @ transposed, d_cell * forget_gate], axis=1)
+            return tf.where(restarts, 0.0, d_before), d_sums
 
-        steps = (of_states, tf.concat(slopes, axis=2), read * (1 - shown**2), keep, restarts)
-        nothing = (tf.zeros_like(given[0]), tf.zeros_like(drive[0]))
-        _, of_sums = tf.scan(backward, steps, nothing, reverse=True)
-        return of_sums, tf.tensordot(hidden, of_sums, [[0, 1], [0, 1]]), None, None
+        hidden_by_cell = output_gate * (1 - tanh_cell**2)
+        steps = (d_states, tf.concat(slopes, axis=2), hidden_by_cell, forget_gate, restarts)
+        zeros = (tf.zeros_like(stored[0]), tf.zeros_like(inputs[0]))
+        _, d_sums = tf.scan(backward, steps, zeros, reverse=True)
+        return d_sums, tf.tensordot(hidden, d_sums, [[0, 1], [0, 1]]), None, None
 
     return states, gradient
 

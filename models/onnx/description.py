@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from brainforge.config.text import json_number
-from brainforge.models.onnx.file import no_model, read_onnx, stored_tensors
+from brainforge.models.onnx.file import invalid_model, read_onnx, stored_tensors
 
 _CONSTANTS = (
     "version_number",
@@ -22,7 +22,7 @@ def describe_model(path: Path) -> dict[str, Any]:
     try:
         graph, constants = model.graph, _constants(model.graph)
     except (TypeError, ValueError) as error:
-        raise no_model(path) from error
+        raise invalid_model(path) from error
     stored = {tensor.name for tensor in graph.initializer}
     return {
         "kind": "model",

@@ -17,13 +17,13 @@ def read_onnx(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
-        raise no_model(path) from error
+        raise invalid_model(path) from error
     if not model.graph.output:
-        raise no_model(path)
+        raise invalid_model(path)
     return model
 
 
-def no_model(path: Path) -> UserError:
+def invalid_model(path: Path) -> UserError:
     return UserError(f"{path} is no ONNX model, or is damaged. Copy or export it again.")
 
 
@@ -85,7 +85,7 @@ def is_random(node: onnx.NodeProto) -> bool:
     return node.op_type.startswith(("Random", "Multinomial"))
 
 
-def seed_chance(model: onnx.ModelProto, random: np.random.Generator) -> None:
+def seed_random_operators(model: onnx.ModelProto, random: np.random.Generator) -> None:
     """Gives each random operator a seed of its own."""
     for node in model.graph.node:
         if is_random(node):
@@ -95,7 +95,7 @@ def seed_chance(model: onnx.ModelProto, random: np.random.Generator) -> None:
             node.attribute.extend([*others, seed])
 
 
-def remove_chance(model: onnx.ModelProto) -> None:
+def remove_sampling(model: onnx.ModelProto) -> None:
     """Has the sampled outputs give the most likely actions."""
     for node in model.graph.node:
         if node.op_type == "Multinomial":

@@ -17,7 +17,7 @@ from brainforge.models.layers.heads import ClippedHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.check import difference
-from brainforge.models.onnx.file import read_onnx, remove_chance
+from brainforge.models.onnx.file import read_onnx, remove_sampling
 from brainforge.models.onnx.official_policy import OfficialPolicy
 from brainforge.models.onnx.policy import OnnxPolicy
 
@@ -36,7 +36,7 @@ def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
         )
     _check_head(policy, actor)
     file = read_onnx(path)
-    remove_chance(file)
+    remove_sampling(file)
     try:
         _check_settings(policy, model.spec, model.settings)
         _fill(actor, model, policy)

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx.file import no_model, read_onnx, stored_tensors
+from brainforge.models.onnx.file import invalid_model, read_onnx, stored_tensors
 
 _FOLDED: dict[str, Any] = {"Identity": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
 _ONNX_GATES = [0, 2, 3, 1]  # where it keeps our input, forget, candidate and output gates
@@ -24,7 +24,7 @@ class Affine(NamedTuple):
     bias: np.ndarray
 
 
-class Lstm(NamedTuple):
+class LstmWeights(NamedTuple):
     from_input: Affine
     from_hidden: np.ndarray
 
@@ -35,7 +35,7 @@ class OfficialPolicy:
     normalizers: list[tuple[np.ndarray, np.ndarray]]  # each vector sensor's mean and deviation
     convolutions: list[Affine]
     dense: list[Affine]  # one for each image, then the hidden layers, then the heads
-    lstm: Lstm | None
+    lstm: LstmWeights | None
     log_deviation: np.ndarray | None
     is_squashed: bool  # SAC's continuous actions
 
@@ -46,7 +46,7 @@ class OfficialPolicy:
         try:
             return cls._from_graph(model.graph, path)
         except (KeyError, TypeError, ValueError) as error:
-            raise no_model(path) from error
+            raise invalid_model(path) from error
 
     @classmethod
     def _from_graph(cls, graph: onnx.GraphProto, path: Path) -> Self:
@@ -104,8 +104,8 @@ def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
     return values
 
 
-def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> Lstm:
+def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> LstmWeights:
     """Shapes: [1, 4 units, inputs], [1, 4 units, units], [1, 8 units]."""
     rows = np.arange(from_input.shape[1]).reshape(4, -1)[_ONNX_GATES].ravel()
     bias = biases.reshape(2, -1).sum(axis=0)
-    return Lstm(Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T)
+    return LstmWeights(Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T)

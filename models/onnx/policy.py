@@ -17,8 +17,8 @@ from brainforge.models.onnx.file import (
     feed_for,
     open_session,
     read_onnx,
-    remove_chance,
-    seed_chance,
+    remove_sampling,
+    seed_random_operators,
 )
 
 _KINDS = ("continuous", "discrete")
@@ -39,9 +39,9 @@ class OnnxPolicy:
                 self._outputs = {k: f"{k}_actions" for k in _KINDS if f"{k}_actions" in found}
                 sizes = {kind: found[f"{kind}_action_output_shape"] for kind in self._outputs}
         except (KeyError, ValueError) as error:
-            raise self._foreign("it lacks the outputs that say what it is") from error
+            raise self._unplayable("it lacks the outputs that say what it is") from error
         if self.version not in (2, 3):
-            raise self._foreign(f"its version_number is {self.version}, and not 2 or 3")
+            raise self._unplayable(f"its version_number is {self.version}, and not 2 or 3")
         self._continuous = int(np.sum(sizes.get("continuous", 0)))
         self._branches = [int(size) for size in np.ravel(sizes.get("discrete", []))]
 
@@ -55,10 +55,10 @@ class OnnxPolicy:
     def _open(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
         """Returns all outputs for inputs of zeros, which is how Unity reads the constants."""
         if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
-            raise self._foreign("its weights are in another file")
+            raise self._unplayable("its weights are in another file")
         if self._deterministic:  # Old files have no outputs of their own for that.
-            remove_chance(model)
-        seed_chance(model, self._random)
+            remove_sampling(model)
+        seed_random_operators(model, self._random)
         try:
             self._session = open_session(model.SerializeToString())
             self._shapes = {port.name: port.shape[1:] for port in self._session.get_inputs()}
@@ -66,9 +66,9 @@ class OnnxPolicy:
             names = [port.name for port in self._session.get_outputs()]
             return dict(zip(names, self._session.run(names, zeros), strict=True))
         except Exception as error:  # onnxruntime's errors have no base of their own
-            raise self._foreign(f"it cannot be run ({error})") from error
+            raise self._unplayable(f"it cannot be run ({error})") from error
 
-    def _foreign(self, reason: str) -> UserError:
+    def _unplayable(self, reason: str) -> UserError:
         return UserError(
             f"{self.path} is not a model of ML-Agents: {reason}. Give one that Unity can play."
         )

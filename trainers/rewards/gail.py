@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import GAILSettings
-from brainforge.models.critics.discriminator import Discriminator, Evidence
+from brainforge.models.critics.discriminator import Discriminator, StateAction
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.algorithms.base import Figures, mean_over_steps
 from brainforge.trainers.data.demonstrations import Demonstrations
@@ -23,7 +23,7 @@ LARGEST_REWARD = 16.0  # where ML-Agents' -ln(1 - D) levels off
 
 
 class Drawn(NamedTuple):
-    expert: Evidence
+    expert: StateAction
     seed: Any  # int32 [2]
 
 
@@ -57,7 +57,7 @@ class GAIL:
         sizes, (continuous, discrete) = model.spec.action_spec.discrete_branches, demos.choices
         one_hots = [np.eye(size, dtype="f4")[discrete[:, i]] for i, size in enumerate(sizes)]
         action = np.column_stack([continuous, *one_hots, demos.terminal[demos.next_row]])
-        self._expert = Evidence(demos.inputs.observations, action[:, :action_width].astype("f4"))
+        self._expert = StateAction(demos.inputs.observations, action[:, :action_width].astype("f4"))
 
     def reward(self, pairs: Pairs) -> tf.Tensor:
         """-ln(1 - D)"""
@@ -93,7 +93,7 @@ class GAIL:
         figures |= {"Policy/GAIL Beta": beta, "Losses/GAIL KL Loss": kl}
         return loss + penalty + beta * excess, figures
 
-    def _penalty(self, policy: Evidence, expert: Evidence, *seeds: tf.Tensor) -> tf.Tensor:
+    def _penalty(self, policy: StateAction, expert: StateAction, *seeds: tf.Tensor) -> tf.Tensor:
         """Keeps D smooth between the two, so that it pays for every step towards the expert."""
         share = tf.random.stateless_uniform(policy.action.shape[:1], seeds[0], alg="philox")
 
@@ -106,7 +106,9 @@ class GAIL:
             estimates = tf.sigmoid(self._discriminator(between, seeds[1])[0])
         return slope_penalty(tape.gradient(estimates, tf.nest.flatten(between)))
 
-    def _evidence(self, pairs: Pairs) -> Evidence:
+    def _evidence(self, pairs: Pairs) -> StateAction:
         ended = tf.cast(pairs.terminal, tf.float32)[:, tf.newaxis]
         action = tf.concat([pairs.action, ended], axis=1)
-        return Evidence(pairs.before.observations, action if self._use_actions else action[:, :0])
+        return StateAction(
+            pairs.before.observations, action if self._use_actions else action[:, :0]
+        )
