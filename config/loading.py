@@ -15,7 +15,7 @@ from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge, section_of
 from brainforge.config.sections.behavior import inherits
 from brainforge.config.sections.hyperparameters import keys_of
-from brainforge.config.settings import CheckpointSettings, EnvSettings, RunSettings
+from brainforge.config.settings import EnvSettings, RunSettings
 from brainforge.config.yaml_file import as_if_written, read_yaml
 
 logger = logging.getLogger(__name__)
@@ -55,11 +55,9 @@ def load_settings(
     except ValidationError as error:
         raise UserError(explain(error, data)) from error
 
-    settings.retire(retired)
-    settings.remember(written)
+    settings.remember(written, retired)
     _check_players(settings.env_settings, data, has_scene=bool(preset))
-    _resolve_resume(settings.checkpoint_settings, overrides.get("checkpoint_settings", {}))
-    return settings
+    return _resolve_resume(settings, overrides.get("checkpoint_settings", {}))
 
 
 def _check_players(players: EnvSettings, data: dict[str, Any], has_scene: bool) -> None:
@@ -122,13 +120,15 @@ def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict
     return deep_merge(data, sections)
 
 
-def _resolve_resume(settings: CheckpointSettings, flags: Mapping[str, Any]) -> None:
-    """Of resume and initialize_from, a flag beats the file, and resume wins a tie."""
-    if not (settings.resume and settings.initialize_from):
-        return
+def _resolve_resume(settings: RunSettings, flags: Mapping[str, Any]) -> RunSettings:
+    """Drop one of resume and initialize_from: a flag beats the file, and resume wins a tie."""
+    given = settings.checkpoint_settings
+    if not (given.resume and given.initialize_from):
+        return settings
     if "initialize_from" in flags and "resume" not in flags:
         logger.warning("--initialize-from is given, so the file's 'resume' is ignored.")
-        settings.resume = False
+        kept = given.model_copy(update={"resume": False})
     else:
-        logger.warning("Resuming, so initialize_from (%s) is ignored.", settings.initialize_from)
-        settings.initialize_from = None
+        logger.warning("Resuming, so initialize_from (%s) is ignored.", given.initialize_from)
+        kept = given.model_copy(update={"initialize_from": None})
+    return settings.model_copy(update={"checkpoint_settings": kept})

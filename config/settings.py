@@ -132,19 +132,19 @@ class RunSettings(Section):
         """Only what the user gave, to be laid over settings that are fitted later."""
         return self._written or Written(self.model_dump(mode="json", exclude_unset=True))
 
-    def remember(self, written: Written) -> None:
-        self._written = written
+    def remember(self, written: Written, retired: Mapping[str, str]) -> None:
+        """Keep what the user wrote, and the error for each brain whose trainer no longer exists."""
+        self._written, self._retired = written, dict(retired)
 
-    def retire(self, messages: Mapping[str, str]) -> None:
-        """Has these brains of a flat file refused, each with its message, if a game has them."""
-        self._retired = dict(messages)
+    def with_env_settings(self, **changes: Any) -> Self:
+        """Return a copy in which these keys of `env_settings` are changed, without validation."""
+        env_settings = self.env_settings.model_copy(update=changes)
+        return self.model_copy(update={"env_settings": env_settings}, deep=True)
 
     def with_seed(self) -> Self:
-        """A copy with a drawn seed in place of -1, so that configuration.yaml repeats the run."""
-        settings = self.model_copy(deep=True)
-        if settings.env_settings.seed == -1:
-            settings.env_settings.seed = random.randrange(10_000)
-        return settings
+        """Return a copy in which a seed of -1 is drawn, for configuration.yaml to record."""
+        seed = self.env_settings.seed
+        return self.with_env_settings(seed=random.randrange(10_000) if seed == -1 else seed)
 
     def for_behavior(self, name: str) -> BehaviorSettings:
         """The settings of the behaviour that the game calls `name` (without `?team=`)."""

@@ -42,8 +42,7 @@ def with_steady_players(settings: RunSettings) -> RunSettings:
         logger.warning("Only train and sweep use --ray-address. The players run on this machine.")
     if settings.env_settings.num_envs == "auto":
         logger.info("Only training measures --num-envs auto. Using 1 player.")
-        settings = settings.model_copy(deep=True)
-        settings.env_settings.num_envs = 1
+        settings = settings.with_env_settings(num_envs=1)
     return settings
 
 

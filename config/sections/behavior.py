@@ -122,10 +122,12 @@ class BehaviorSettings(Section):
     )
     time_horizon: Count = Field(default=64, description="Steps after which a return bootstraps.")
     summary_freq: Count = Field(default=50000, description="Steps between summaries.")
-    checkpoint_interval: Count = Field(default=500000, description="Steps between checkpoints.")
     keep_checkpoints: Integer = Field(default=5, description="How many to keep; 0 or less is all.")
     even_checkpoints: bool = Field(
         default=False, description="Set checkpoint_interval to max_steps / keep_checkpoints."
+    )
+    checkpoint_interval: Count = Field(  # After the fields that its validator reads.
+        default=500000, validate_default=True, description="Steps between checkpoints."
     )
     init_path: str | None = Field(default=None, description="A checkpoint or policy to start from.")
     threaded: bool = Field(default=False, description="Learn while the game plays on.")
@@ -209,18 +211,23 @@ class BehaviorSettings(Section):
             )
         return self
 
-    @model_validator(mode="after")
-    def _space_checkpoints_evenly(self) -> Self:
-        if self.even_checkpoints:
-            if self.keep_checkpoints < 1:
-                raise SettingError(
-                    "even_checkpoints divides max_steps by keep_checkpoints, which is "
-                    f"{self.keep_checkpoints}. Make that 1 or more, or set checkpoint_interval "
-                    "in place of even_checkpoints.",
-                    "even_checkpoints",
-                )
-            self.checkpoint_interval = max(1, self.max_steps // self.keep_checkpoints)
-        return self
+    @field_validator("even_checkpoints")
+    @classmethod
+    def _check_checkpoint_count(cls, is_even: bool, info: ValidationInfo) -> bool:
+        if is_even and (count := info.data.get("keep_checkpoints", 1)) < 1:
+            raise ValueError(
+                f"even_checkpoints divides max_steps by keep_checkpoints, which is {count}. Make "
+                "that 1 or more, or set checkpoint_interval in place of even_checkpoints."
+            )
+        return is_even
+
+    @field_validator("checkpoint_interval")
+    @classmethod
+    def _space_checkpoints_evenly(cls, interval: int, info: ValidationInfo) -> int:
+        match info.data:  # A key is absent if its value was wrong, which is reported.
+            case {"even_checkpoints": True, "max_steps": steps, "keep_checkpoints": count}:
+                return max(1, steps // count)
+        return interval
 
 
 BehaviorInFile = Annotated[BehaviorSettings, WrapSerializer(BehaviorSettings.dump_for_file)]

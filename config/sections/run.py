@@ -180,14 +180,16 @@ class CheckpointSettings(Section):
             )
         return run_id
 
-    @model_validator(mode="after")
-    def _read_deprecated_keys(self) -> Self:
-        if self.load_model:
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_deprecated_keys(cls, data: Any, read: Callable[[Any], Self]) -> Self:
+        settings = read(data)
+        if settings.load_model:
             logger.warning("--load and load_model are deprecated. Use --resume.")
-            self.resume, self.load_model = True, False
-        if self.train_model:
+            settings = read(dict(data, resume=True, load_model=False))
+        if settings.train_model:
             logger.warning("--train and train_model are deprecated: training is the default.")
-        return self
+        return settings
 
 
 class TorchSettings(Section):

@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from brainforge.config.settings import BehaviorSettings, CheckpointSettings
 from brainforge.flags import add_training_flags, overrides_from
 
 
@@ -70,6 +71,21 @@ def test_behaviour_flags_do_not_admit_unlisted_behaviours(load, flags):
 def test_even_checkpoints_follow_max_steps(load, flags):
     text = "behaviors: {Ball: {even_checkpoints: true, keep_checkpoints: 4}}"
     assert load(text, flags("--max-steps 1000")).for_behavior("Ball").checkpoint_interval == 250
+
+
+def test_sections_made_in_python_derive_their_values_too():
+    even = BehaviorSettings(max_steps=1000, keep_checkpoints=4, even_checkpoints=True)
+    assert even.checkpoint_interval == 250
+    old = CheckpointSettings(load_model=True)
+    assert (old.resume, old.load_model) == (True, False)
+
+
+def test_a_drawn_seed_goes_into_a_copy_and_a_given_one_stays(load, flags):
+    settings = load("behaviors: {Ball: {max_steps: 5}}")
+    seeded = settings.with_seed()
+    assert settings.env_settings.seed == -1 < seeded.env_settings.seed
+    assert seeded.written == settings.written
+    assert load("", flags("--seed 0")).with_seed().env_settings.seed == 0
 
 
 @pytest.mark.parametrize(
