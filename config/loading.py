@@ -87,10 +87,8 @@ def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, 
     [(name, tuned)] = preset["behaviors"].items()
     defaults, listed = section_of(data, "default_settings"), section_of(data, "behaviors")
     if listed and name not in listed:
-        logger.warning(
-            "The scene's behaviour is %r, so the settings of %s have no effect. Rename them.",
-            *(name, ", ".join(map(repr, listed))),
-        )
+        message = "The scene's behaviour is %r, so the settings of %s have no effect. Rename them."
+        logger.warning(message, name, ", ".join(map(repr, listed)))
     if not inherits(listed.get(name)):
         defaults = {}
     trainer_type = {**tuned, **defaults, **section_of(listed, name)}.get("trainer_type", "ppo")

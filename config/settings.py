@@ -1,5 +1,6 @@
 """The whole configuration of a run. Every section's class can be imported from here."""
 
+# ruff: noqa: F401
 import random
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -53,44 +54,6 @@ from brainforge.config.sections.run import (
     TorchSettings,
 )
 from brainforge.config.sections.sweep import SweepSettings
-
-__all__ = [
-    "BehaviorSettings",
-    "CheckpointSettings",
-    "CloningSettings",
-    "CompletionCriteria",
-    "ConstantSampler",
-    "CuriositySettings",
-    "DDPGSettings",
-    "EncoderSettings",
-    "EngineSettings",
-    "EnvSettings",
-    "EnvironmentParameter",
-    "ExploringSettings",
-    "GAILSettings",
-    "GaussianSampler",
-    "Hyperparameters",
-    "LearnedSignalSettings",
-    "Lesson",
-    "MemorySettings",
-    "MultiRangeSampler",
-    "NetworkSettings",
-    "OffPolicySettings",
-    "OnPolicySettings",
-    "POCASettings",
-    "PPOSettings",
-    "RNDSettings",
-    "RewardSignalSettings",
-    "RunSettings",
-    "SACSettings",
-    "Sampler",
-    "Schedule",
-    "SelfPlaySettings",
-    "SignalSettings",
-    "SweepSettings",
-    "TorchSettings",
-    "UniformSampler",
-]
 
 DEFAULT_BRAIN = "default"
 """The section of a flat trainer_config.yaml that unlisted brains get."""
@@ -180,13 +143,15 @@ class RunSettings(Section):
                     raise SettingError(
                         f"{criteria.behavior!r} is not under 'behaviors', so the lesson would "
                         f"never end. Use one of {', '.join(map(repr, self.behaviors))}.",
-                        *(*path, "behavior"),
+                        *path,
+                        "behavior",
                     ) from None
                 if criteria.measure == "elo" and not behavior.self_play:
                     raise SettingError(
                         f"{criteria.behavior!r} has no self_play, and so no rating. "
                         "Add that, or use another measure.",
-                        *(*path, "measure"),
+                        *path,
+                        "measure",
                     )
         return self
 

@@ -96,7 +96,9 @@ class DensePolicy(_Part):
                 raise SettingError(
                     f"has {len(layer.weight)} numbers, but {len(layer.bias)} outputs (the length "
                     f"of bias) by {width} inputs need {len(layer.bias) * width}.",
-                    *("layers", index, "weight"),
+                    "layers",
+                    index,
+                    "weight",
                 )
             width = len(layer.bias)
         return self

@@ -197,7 +197,9 @@ class BehaviorSettings(Section):
                 f"sequence_length ({memory.sequence_length}) is larger than batch_size "
                 f"({batch_size}), so no sequence fits in a batch. Lower sequence_length or raise "
                 "batch_size.",
-                *("network_settings", "memory", "sequence_length"),
+                "network_settings",
+                "memory",
+                "sequence_length",
             )
         return self
 

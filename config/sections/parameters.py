@@ -14,14 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from brainforge.config.section import (
-    Float32,
-    Integer,
-    Section,
-    Seed,
-    SettingError,
-    choose,
-)
+from brainforge.config.section import Float32, Integer, Section, Seed, SettingError, choose
 
 logger = logging.getLogger(__name__)
 
@@ -168,7 +161,8 @@ class EnvironmentParameter(Section):
                 raise SettingError(
                     f"the lesson {lesson.name!r} would never end. "
                     "Give completion_criteria to every lesson but the last.",
-                    *("curriculum", index),
+                    "curriculum",
+                    index,
                 )
         if (last := self.curriculum[-1]).completion_criteria:
             logger.warning("The last lesson, %r, never ends: its criteria are ignored.", last.name)
