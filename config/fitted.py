@@ -1,4 +1,4 @@
-"""Lays what the user wrote over the settings that were fitted to a game, key by key."""
+"""Merges what the user wrote into the settings that were fitted to a game, key by key."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,13 +22,14 @@ class Written(NamedTuple):
     flags: Mapping[str, Any] = {}
 
     def lay_over(self, name: str, fitted: Mapping[str, Any]) -> BehaviorSettings:
+        """Return the behaviour's settings: `fitted`, overridden by whatever the user wrote."""
         own = section_of(section_of(self.file, "behaviors"), name)
         defaults = section_of(self.file, "default_settings") if inherits(own) else {}
         written = deep_merge(deep_merge(defaults, own), self.flags)
 
         hyperparameters = fitted["hyperparameters"] | _room_for(written, fitted["hyperparameters"])
         accepted = keys_of(written.get("trainer_type", fitted["trainer_type"]))
-        if "num_epoch" not in accepted:  # The same keys mean other things to a replay buffer.
+        if "num_epoch" not in accepted:  # With a replay buffer, the sizes mean something else.
             accepted = set()
         kept = {key: value for key, value in hyperparameters.items() if key in accepted}
         data = deep_merge({**fitted, "hyperparameters": kept}, written)
@@ -42,7 +43,7 @@ class Written(NamedTuple):
 
 
 def with_room_for_fit(data: dict[str, Any]) -> dict[str, Any]:
-    """So that a lone batch_size or buffer_size is not refused for a default that is never used."""
+    """Adjust the default sizes, which the fit will replace, so that they refuse no written size."""
 
     def widen(section: Any) -> Any:
         sizes = {"batch_size": 1024, "buffer_size": 10240}
@@ -56,12 +57,12 @@ def with_room_for_fit(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _room_for(written: Any, sizes: Mapping[str, Any]) -> dict[str, int]:
-    """The sizes that must move, so that written sequences fit their batch, and that its buffer."""
+    """Return the sizes to change so that a sequence fits in a batch, and a batch in the buffer."""
     given = section_of(written, "hyperparameters")
     network = section_of(written, "network_settings")
     least = 0.0
     if isinstance(memory := network.get("memory"), Mapping):
-        # A batch of one sequence would be of one episode alone.
+        # A batch that held a single sequence would come from one episode alone.
         least = max(_number(memory, "sequence_length", 64), sizes["buffer_size"] // 4)
     batch = min(max(sizes["batch_size"], least), _number(given, "buffer_size", inf))
     buffer = max(sizes["buffer_size"], _number(given, "batch_size", batch))

@@ -21,7 +21,7 @@ from brainforge.config.yaml_file import as_if_written, read_yaml
 logger = logging.getLogger(__name__)
 
 PRESETS = {path.stem: path for path in Path(__file__).with_name("presets").glob("*.yaml")}
-"""The settings of each built-in scene."""
+"""The path of each built-in scene's settings."""
 
 EVERY_BEHAVIOR = "every_behavior"
 """The section of the overrides that reaches all behaviours, listed or not."""
@@ -33,7 +33,7 @@ def load_settings(
     *,
     preset: Path | None = None,
 ) -> RunSettings:
-    """The checked settings, or a `UserError` that says what to mend and where.
+    """Return the validated settings, or raise a `UserError` that says what to fix and where.
 
     `overrides` has the shape of a file, plus `EVERY_BEHAVIOR`:
 
@@ -83,7 +83,7 @@ def _read(source: Path | Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, s
 
 
 def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
-    """Whatever the user wrote beats the preset, even their defaults against its behaviour."""
+    """Merge the user's file into a scene's preset. Even the user's defaults override it."""
     [(name, tuned)] = preset["behaviors"].items()
     defaults, listed = section_of(data, "default_settings"), section_of(data, "behaviors")
     if listed and name not in listed:
@@ -98,7 +98,7 @@ def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, 
 
 
 def _without(base: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of `base` on which `written` is silent."""
+    """Return the part of `base` that `written` does not set."""
     return {
         key: _without(value, written[key]) if key in written else value
         for key, value in base.items()

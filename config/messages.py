@@ -26,19 +26,19 @@ _EXPECTED = {
 
 
 def explain(error: ValidationError, data: Mapping[str, Any], below: tuple[str, ...] = ()) -> str:
-    """One line for each fault in `data`, of which the part at the path `below` was checked."""
+    """Return one line for each fault in `data`. `below` is the path of the validated part."""
     lines = [
         _explain_fault(fault, data, below)
         for fault in error.errors()
-        if fault["type"] != "default_factory_not_called"  # only the echo of another fault
+        if fault["type"] != "default_factory_not_called"  # This only follows from another fault.
     ]
     return "\n".join(dict.fromkeys(lines))
 
 
 def locate(path: Sequence[str | int], data: Any) -> str:
-    """Where the user wrote the setting at `path`: a file, line and key path, or a flag."""
+    """Say where the user wrote the setting at `path`: a file, line and key path, or a flag."""
     origin, shown = "The configuration", ""
-    # Steps that the user never wrote, as in a default or a shorthand, are passed over.
+    # Skip the parts of the path that the user never wrote, as in a default or a shorthand.
     for step in path:
         if isinstance(data, list) and isinstance(step, int) and step < len(data):
             data, shown = data[step], f"{shown}[{step}]"

@@ -1,7 +1,7 @@
 """Finds the class that a setting names, by import path or entry point.
 
-Importing runs code, so settings that name a class can be read only inside `trusting()`. Whatever
-reads a stored file is thereby safe unless it says otherwise.
+Importing runs code, so settings that name a class can be read only inside `trusting()`. Code that
+reads a stored file is therefore safe by default.
 """
 
 import os
@@ -18,18 +18,21 @@ from brainforge.config.errors import UserError
 from brainforge.config.section import Section, describe, list_options
 
 Kind = Literal["algorithms", "encoders", "reward_signals"]
-"""Its entry points are in the group `brainforge.<kind>`."""
+"""A kind of plug-in. Its entry points are in the group `brainforge.<kind>`."""
 Settings = TypeVar("Settings", bound=Section)
 
 _is_trusted = ContextVar("is_trusted", default=False)
 
 
 class BadPlugin(ValueError):
+    """Raised for a plug-in that cannot be imported, or is not the right kind of class."""
+
     pass
 
 
 @contextmanager
 def trusting(is_trusted: bool = True) -> Iterator[None]:
+    """Allow, or forbid, the settings that are validated inside to import the code they name."""
     token = _is_trusted.set(is_trusted)
     try:
         yield
@@ -40,7 +43,7 @@ def trusting(is_trusted: bool = True) -> Iterator[None]:
 def settings_class(
     kind: Kind, name: Any, base: type[Settings], built_in: Collection[str] = ()
 ) -> type[Settings]:
-    """The plug-in's `Settings`. A `ValueError` says what is wrong with the name or the class."""
+    """Return the plug-in's `Settings` class, or raise a `ValueError` that says what is wrong."""
     if not (isinstance(name, str) and (":" in name or name in _installed(kind))):
         options = list_options(str(name), [*built_in, *_installed(kind), "your own module:Class"])
         raise ValueError(f"{describe(name)} is not a choice. {options}")
@@ -65,7 +68,7 @@ def settings_class(
 
 
 def plugin_class(kind: Kind, name: str) -> Any:
-    """For a name out of checked settings, which the user has therefore asked for."""
+    """Import a plug-in. `name` must come from validated settings, as trust is not checked here."""
     os.environ["KERAS_BACKEND"] = "tensorflow"  # The module is the first to import Keras.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if ":" not in name:

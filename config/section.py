@@ -22,7 +22,7 @@ from brainforge.config.yaml_file import WrittenKey
 
 logger = logging.getLogger(__name__)
 
-# On difflib's scale: a slip of a letter or two is above it, memory_size against memory below.
+# A difflib ratio. A typo of a letter or two scores higher; memory_size against memory, lower.
 NEAR_MISS = 0.75
 
 
@@ -35,7 +35,7 @@ class SettingError(ValueError):
 
 
 def _read_integer(value: Any) -> Any:
-    """Lets 5e5 stand for 500000."""
+    """Accept a whole number in scientific notation, such as 5e5."""
     if isinstance(value, str):
         with suppress(ValueError):
             if (number := float(value)).is_integer():
@@ -52,14 +52,14 @@ def _check_float32(value: float) -> float:
 Integer = Annotated[int, BeforeValidator(_read_integer)]
 Count = Annotated[Integer, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-# What fits in a message to the player.
+# These are limited to what a message to the player can hold.
 Int32 = Annotated[Integer, Field(ge=-(2**31), lt=2**31)]
 Float32 = Annotated[float, AfterValidator(_check_float32)]
 Seed = Annotated[Integer, Field(ge=-1, lt=2**31)]
 
 
 class Section(BaseModel):
-    """A map of settings that drops no key in silence."""
+    """The base of every section of settings. It never drops an unknown key silently."""
 
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
@@ -106,7 +106,7 @@ class Section(BaseModel):
 
 
 def choose(value: Any, options: Collection[str]) -> str:
-    """The option that `value` spells, in any letter case."""
+    """Return the option that `value` spells, in any letter case."""
     choice = str(value).lower() if isinstance(value, str) else ""
     if choice not in options:
         raise ValueError(f"{describe(value)} is not a choice. {list_options(choice, options)}")
@@ -114,7 +114,7 @@ def choose(value: Any, options: Collection[str]) -> str:
 
 
 def describe(value: Any) -> str:
-    """A value as a message shows it."""
+    """Format a value for an error message."""
     match value:
         case None:
             return "an empty value"
@@ -126,7 +126,7 @@ def describe(value: Any) -> str:
 
 
 def warn_about(key: str, message: str) -> None:
-    """Once for a key of a file, however many behaviours inherit it."""
+    """Log a warning about a key, only once however many behaviours inherit it from a file."""
     if not isinstance(key, WrittenKey):
         logger.warning("%r %s", key, message)
     elif not key.has_warning:
@@ -135,24 +135,24 @@ def warn_about(key: str, message: str) -> None:
 
 
 def as_written(key: str, section: Mapping[str, Any]) -> str:
-    """The section's own copy of `key`, which knows its line."""
+    """Return the section's own copy of `key`, which carries its file and line."""
     return next(written for written in section if written == key)
 
 
 def section_of(data: Any, key: str) -> Mapping[str, Any]:
-    """A value of the wrong kind counts as empty here, and is reported later."""
+    """Return the section at `key`. Any other value counts as empty, and is reported later."""
     section = data.get(key) if isinstance(data, Mapping) else None
     return section if isinstance(section, Mapping) else {}
 
 
 def deep_merge(base: Any, update: Any) -> Any:
-    """`update` laid over `base`: sections are joined, and anything else is replaced."""
+    """Return `base` with `update` applied: sections are merged, and other values replaced."""
     if not (isinstance(base, Mapping) and isinstance(update, Mapping)):
         return update
     merged = dict(base)
     for key, value in update.items():
         if not isinstance(value, Mapping):
-            merged.pop(key, None)  # or the old key, with the old line, would stay
+            merged.pop(key, None)  # Otherwise the old key, with its line, would stay.
         merged[key] = deep_merge(base.get(key), value)
     return merged
 

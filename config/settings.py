@@ -60,6 +60,8 @@ DEFAULT_BRAIN = "default"
 
 
 class RunSettings(Section):
+    """All settings of a run, in the shape of the YAML file."""
+
     place = "at the top level, without indentation"
     retired_keys: ClassVar[Mapping[str, str]] = {
         "curriculum": "Give each name under environment_parameters its own curriculum.",
@@ -92,7 +94,7 @@ class RunSettings(Section):
 
     @property
     def written(self) -> Written:
-        """Only what the user gave, to be laid over settings that are fitted later."""
+        """Return only what the user gave, to override settings that are fitted later."""
         return self._written or Written(self.model_dump(mode="json", exclude_unset=True))
 
     def remember(self, written: Written, retired: Mapping[str, str]) -> None:
@@ -110,7 +112,7 @@ class RunSettings(Section):
         return self.with_env_settings(seed=random.randrange(10_000) if seed == -1 else seed)
 
     def for_behavior(self, name: str) -> BehaviorSettings:
-        """The settings of the behaviour that the game calls `name` (without `?team=`)."""
+        """Return the settings of the behaviour that the game calls `name` (without `?team=`)."""
         if name in self._retired:
             raise UserError(self._retired[name])
         if name in self.behaviors:
@@ -126,7 +128,7 @@ class RunSettings(Section):
         return self.default_settings or BehaviorSettings()
 
     def resolved(self) -> dict[str, Any]:
-        """Every setting as plain data, in the shape of ML-Agents' configuration.yaml."""
+        """Return every setting as plain data, in the shape of ML-Agents' configuration.yaml."""
         data = self.model_dump(mode="json")
         return data | {"environment_parameters": data["environment_parameters"] or None}
 

@@ -1,4 +1,4 @@
-"""Puts what comes from the game into words that are safe to print."""
+"""Formats text and numbers from the game so that they are safe to print."""
 
 import math
 import re
@@ -10,7 +10,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Escapes the characters that could steer a terminal."""
+    """Escape the control characters, which a terminal would interpret."""
     return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
@@ -24,11 +24,11 @@ def describe_spec(spec: BehaviorSpec) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The lines of a table whose columns are flush right."""
+    """Return the lines of a table whose columns are right-aligned."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.rjust, row, widths)) for row in rows]
 
 
 def json_number(value: float) -> float | None:
-    """JSON has no NaN."""
+    """Return None in place of NaN or infinity, which JSON lacks."""
     return value if math.isfinite(value) else None

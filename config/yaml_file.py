@@ -22,7 +22,7 @@ class WrittenKey(str):
 
 
 def respelled(key: str, spelling: str) -> str:
-    """Another name for `key`, with the same file and line."""
+    """Return `key` under another name, with the same file and line."""
     if not isinstance(key, WrittenKey):
         return spelling
     renamed = WrittenKey(spelling)
@@ -31,7 +31,7 @@ def respelled(key: str, spelling: str) -> str:
 
 
 def as_if_written(data: Any) -> Any:
-    """A copy of a program's own data, whose keys messages will not take for flags."""
+    """Copy settings given in Python, and mark their keys so that errors do not call them flags."""
     if isinstance(data, list):
         return [as_if_written(item) for item in data]
     if not isinstance(data, Mapping):
@@ -43,7 +43,7 @@ def as_if_written(data: Any) -> Any:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The file's sections. Every value but null stays text, for its setting to interpret."""
+    """Return the file's sections. Every value but null stays text, for its setting to interpret."""
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise UserError(
@@ -51,7 +51,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
                 "configuration. Give the path of a YAML file."
             )
         content = path.read_bytes()
-        if path.suffix.lower() == ".json":  # JSON is YAML, but for its tabs.
+        if path.suffix.lower() == ".json":  # JSON is valid YAML, except for tabs.
             content = content.replace(b"\t", b" ")
         data = _Loader(content, path).get_single_data()
     except OSError as error:
@@ -76,7 +76,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def dump_yaml(data: dict[str, Any]) -> str:
-    """Writes what `read_yaml` gave, without quotes around its numbers."""
+    """Format what `read_yaml` returned as YAML, without quotes around its numbers."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
@@ -93,7 +93,7 @@ class _Loader(yaml.SafeLoader):
         self.path = path
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        # Repeats are sought before `<<` is expanded, since overriding a merged key is legal.
+        # Look for repeats before `<<` is expanded, since overriding a merged key is legal.
         node = super().compose_mapping_node(anchor)
         origins: dict[str, str] = {}
         for key_node, _ in node.value:

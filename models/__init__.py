@@ -1,1 +1,1 @@
-"""Networks: tensors in, tensors out, and their export."""
+"""The networks, which map tensors to tensors, and their import and export."""

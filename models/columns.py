@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 
 class Inputs(NamedTuple):
-    """One row for each decision, as arrays or as tensors."""
+    """What a network is given: one row for each decision, as arrays or tensors."""
 
-    observations: tuple[Any, ...]  # [B, *shape] for each sensor; uint8 counts as 255ths
+    observations: tuple[Any, ...]  # [B, *shape] for each sensor; uint8 is divided by 255
     allowed: Any  # [B, sum of branch sizes], true or 1 for a choice that may be made
     memories: dict[str, Any]  # [B, size] for each recurrent body, by its name
-    restarts: Any = ()  # bool [B] or nothing: where a sequence takes up the row's own memory
+    restarts: Any = ()  # bool [B] or (): true where a sequence restarts from the row's memory
 
 
 class Choices(NamedTuple):
-    """Actions as they were drawn, before they are scaled for the game. Arrays or tensors."""
+    """Actions as they were sampled, before they are scaled for the game, as arrays or tensors."""
 
     continuous: Any  # float32 [B, continuous size]
     discrete: Any  # int32 [B, branches]

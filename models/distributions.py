@@ -28,14 +28,14 @@ class Gaussian(NamedTuple):
         return tf.zeros_like(self.mean) + self.log_deviation + 0.5 + _LOG_SQRT_TAU
 
     def kl(self, other: "Gaussian") -> tf.Tensor:
-        """KL(self ‖ other)"""
+        """Return KL(self ‖ other)."""
         log_ratio = self.log_deviation - other.log_deviation
         distance = (self.mean - other.mean) * tf.exp(-other.log_deviation)
         return 0.5 * (tf.exp(2.0 * log_ratio) + tf.square(distance) - 1.0) - log_ratio
 
 
 class Categorical(NamedTuple):
-    """One branch. Indices and results are [B, 1]."""
+    """The distribution over one discrete branch. Indices and results are [B, 1]."""
 
     log_probs: tf.Tensor  # [B, n]
 
@@ -57,7 +57,7 @@ class Categorical(NamedTuple):
         return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, axis=1, keepdims=True)
 
     def kl(self, other: "Categorical") -> tf.Tensor:
-        """KL(self ‖ other), for the same mask."""
+        """Return KL(self ‖ other). Both must have the same mask."""
         log_ratio = self.log_probs - other.log_probs
         return tf.reduce_sum(tf.exp(self.log_probs) * log_ratio, axis=1, keepdims=True)
 
@@ -69,7 +69,7 @@ class ActionDistribution(NamedTuple):
     branches: tuple[Categorical, ...]
 
     def sample(self, noise: tf.Tensor) -> Choices:
-        """Takes normal noise for each continuous action, then Gumbel noise for each choice.
+        """Sample from normal noise for each continuous action, then Gumbel noise for each choice.
 
         Zeros give the most likely actions.
         """
@@ -82,18 +82,18 @@ class ActionDistribution(NamedTuple):
         )
 
     def log_prob(self, choices: Choices) -> tf.Tensor:
-        """[B, continuous size + branches]: one for each part, not their sum."""
+        """Return each part's log-probability, not their sum: [B, continuous size + branches]."""
         parts = [self.gaussian.log_prob(choices.continuous)] if self.gaussian else []
         parts += [b.log_prob(choices.discrete[:, i : i + 1]) for i, b in enumerate(self.branches)]
         return tf.concat(parts, axis=1)
 
     def entropy(self) -> tf.Tensor:
-        """[B]: as in ML-Agents, the mean over continuous actions plus the sum over branches."""
+        """Return the mean over continuous actions plus the sum over branches, as ML-Agents: [B]."""
         parts = [tf.reduce_mean(self.gaussian.entropy(), axis=1)] if self.gaussian else []
         return tf.add_n(parts + [branch.entropy()[:, 0] for branch in self.branches])
 
     def kl(self, other: "ActionDistribution") -> tf.Tensor:
-        """[B]: KL(self ‖ other) of the whole action, which is the sum over its parts."""
+        """Return KL(self ‖ other) of the whole action, which is the sum over its parts: [B]."""
         parts = [self.gaussian.kl(other.gaussian)] if self.gaussian and other.gaussian else []
         parts += [
             mine.kl(theirs) for mine, theirs in zip(self.branches, other.branches, strict=True)

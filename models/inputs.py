@@ -1,4 +1,4 @@
-"""What a network is given, and how observations are brought to a scale that it can learn from."""
+"""Preprocesses observations: normalises vectors, one-hot encodes indices and scales pixels."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,11 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 
 CLIP = 5.0
-_CHUNK_SIZE = 1 << 16  # numbers
+_CHUNK_SIZE = 1 << 16  # in numbers, not rows
 
 
 class Normalizer(keras.Layer):
-    """(x - mean) / deviation over all samples so far, clipped to ±5."""
+    """Computes (x - mean) / deviation over all samples so far, clipped to ±`clip`."""
 
     def __init__(self, size: int, name: str, clip: float | None = CLIP) -> None:
         super().__init__(name=name)
@@ -31,14 +31,14 @@ class Normalizer(keras.Layer):
         return clipped((vectors - self.mean) / self.deviation, self.clip)
 
     def assume(self, mean: np.ndarray, deviation: np.ndarray, count: float) -> None:
-        """As if it had seen `count` samples with these moments."""
+        """Set the statistics as if `count` samples with this mean and deviation had been seen."""
         squares = count * deviation.astype(np.float64) ** 2
         self.set_weights([mean, deviation, np.stack([np.full(len(mean), count), mean, squares])])
 
     def update(self, samples: np.ndarray) -> None:
-        """Merges the samples' moments with ours (Chan et al. 1979)."""
+        """Merge the samples into the running mean and variance (Chan et al. 1979)."""
         count, mean, squares = self.moments.numpy()
-        # In pieces, or the doubles would take four times the samples' memory.
+        # Work in chunks, or the float64 copies would take four times the samples' memory.
         for chunk in np.array_split(samples, min(len(samples), 1 + samples.size // _CHUNK_SIZE)):
             chunk = chunk.astype(np.float64)
             share = len(chunk) / (count + len(chunk))
@@ -52,7 +52,7 @@ class Normalizer(keras.Layer):
 
 
 class OneHot(keras.Layer):
-    """[B, k] whole numbers below `values` to [B, k * values]."""
+    """Encodes [B, k] whole numbers below `values` as [B, k * values]."""
 
     def __init__(self, values: int, name: str) -> None:
         super().__init__(name=name)
@@ -63,7 +63,7 @@ class OneHot(keras.Layer):
 
 
 def one_hot(indices: tf.Tensor, values: int) -> tf.Tensor:
-    # Arithmetic that is exact for whole numbers: Unity feeds floats, and Barracuda cannot cast.
+    # Unity feeds floats and Barracuda cannot cast, so use arithmetic, exact for whole numbers.
     distance = tf.reshape(indices, [-1, 1]) - np.arange(values, dtype=np.float32)
     return tf.reshape(tf.nn.relu(1.0 - tf.abs(distance)), [-1, indices.shape[1] * values])
 
@@ -92,7 +92,7 @@ class ObservationPreprocessor(keras.Layer):
                 scaler.update(column[rows])
 
     def check(self, observations: Sequence[np.ndarray]) -> None:
-        """Compiled code drops assertions, so discrete observations are checked here."""
+        """Refuse discrete observations out of range, since compiled code drops assertions."""
         for scaler, sensor, column in zip(self.scalers, self.sensors, observations, strict=True):
             if isinstance(scaler, OneHot):
                 wrong = column[(column < 0) | (column >= scaler.values) | (column % 1 != 0)]
@@ -104,7 +104,7 @@ class ObservationPreprocessor(keras.Layer):
                     )
 
     def examples(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Random observations in the range that the networks have been seeing."""
+        """Return random observations in the range that the networks have been seeing."""
         columns = []
         for scaler, sensor in zip(self.scalers, self.sensors, strict=True):
             column = random.random((count, *sensor.shape))

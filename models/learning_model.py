@@ -3,7 +3,7 @@
 model = LearningModel(spec, settings, seed=1)
 actor = model.actor()
 critic = model.critic(["extrinsic"])
-distribution = actor.distribution(actor.body.features(inputs), inputs.allowed)
+distribution = actor.forward(inputs).distribution
 """
 
 import random
@@ -37,7 +37,7 @@ from brainforge.models.networks import Actor, Body, Encoder
 
 
 class LearningModel:
-    """Every network that it returns has its weights, and is ready to be compiled."""
+    """Builds a behaviour's networks. Each is returned with its weights, ready to be compiled."""
 
     file: PolicyFile | None = None
     """The JSON policy that the actor was built from, if there is one."""
@@ -52,7 +52,7 @@ class LearningModel:
         self.action_width = continuous + sum(branches)
         self._prefix = prefix
         self.recurrent_bodies: list[Body] = []
-        """Their memories move on at every decision, so that training can start from any row."""
+        """The bodies with an LSTM. All advance as agents act, so training can start at any row."""
         self._seeds = random.Random(seed)
 
         self._is_classic = settings.architecture == "classic"
@@ -72,7 +72,7 @@ class LearningModel:
         ]
 
     def beside(self, name: str, settings: NetworkSettings) -> "LearningModel":
-        """A builder for the networks of a reward signal, which have no memory."""
+        """Return a builder for the networks of a reward signal, which have no memory."""
         discrete = self.settings.discrete_observations | settings.discrete_observations
         settings = settings.model_copy(update={"memory": None, "discrete_observations": discrete})
         return LearningModel(self.spec, settings, self._seeds.randrange(2**31), f"{name}.")
@@ -86,7 +86,7 @@ class LearningModel:
         return self.settings.memory.sequence_length if self.settings.memory else 1
 
     def actor(self, head: Callable[..., Network] = ClippedHead, **head_options: Any) -> Actor:
-        """`head` is the kind of head, from `models.heads`, for the continuous actions."""
+        """Build the actor. `head` is a class from layers/heads.py, for the continuous actions."""
         layers, use_bias = self._layers("actor"), not self._is_classic
         continuous, sizes = self.spec.action_spec
         actor = Actor(
@@ -146,7 +146,7 @@ class LearningModel:
         return discriminator
 
     def body(self, name: str) -> Body:
-        """One with no heads."""
+        """Build a body that has no heads."""
         body = self._body(self._layers(name))
         self._example_features(body)
         return body
@@ -161,7 +161,7 @@ class LearningModel:
         return perceptron
 
     def building(self, scope: str = "") -> AbstractContextManager[None]:
-        """For a user's code that makes layers of its own."""
+        """Return a context in which a plug-in's own layers get repeatable names and weights."""
         return repeatable(self._seeds.randrange(2**31), scope)
 
     def _layers(self, name: str) -> Layers:
@@ -201,7 +201,7 @@ class LearningModel:
         return Encoder(self.senses, encoders, entities, self._goals)
 
     def example_inputs(self, count: int, seed: int = 0) -> Inputs:
-        """Plausible random inputs, as arrays. Each branch allows at least its first choice."""
+        """Return plausible random inputs as arrays. Each branch allows its first choice."""
         generator = np.random.default_rng(seed)
         branches = self.spec.action_spec.discrete_branches
         allowed = generator.random((count, sum(branches))) < 0.7

@@ -1,4 +1,4 @@
-"""The parts that `LearningModel` puts together: a body, and heads on its features."""
+"""The actor, and the encoder and body that every network is made of."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,13 +25,13 @@ class Encoder(Network):
         entities: EntityEncoder | None = None,
         goals: Sequence[int] = (),
     ) -> None:
-        """`encoders` and `goals` go by the sensors' indices. All other sensors are buffers."""
+        """Take `encoders` and `goals` by sensor index. All other sensors are buffer sensors."""
         super().__init__()
         self.senses, self.entities, self.goals = senses, entities, tuple(goals)
         self.indices, self.encoders = tuple(encoders), list(encoders.values())
 
     def __call__(self, observations: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """All encodings joined, and those of the goals apart."""
+        """Return all encodings concatenated, and a list of those of the goal sensors."""
         columns = dict(enumerate(self.senses.prepare(observations)))
         encoded = {
             i: encode(columns.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
@@ -63,7 +63,7 @@ class Body(Network):
         self.memory_size = lstm.size + action_width if lstm else 0
 
     def features(self, inputs: Inputs, length: int = 1) -> tf.Tensor:
-        """The features of each row. With memory, the rows are sequences of `length`."""
+        """Return the features of each row. With memory, the rows are sequences of `length`."""
         return self.features_and_state(inputs, length)[0]
 
     def features_and_state(self, inputs: Inputs, length: int = 1) -> tuple[tf.Tensor, Any]:
@@ -84,6 +84,8 @@ class Body(Network):
 
 
 class ActorOutput(NamedTuple):
+    """The result of an actor's forward pass."""
+
     distribution: ActionDistribution
     features: tf.Tensor
     state: Any  # the LSTM's state after the last step, or None
@@ -129,7 +131,7 @@ class Actor(Network):
         return self.head.for_game(continuous) if self.head else continuous
 
     def describe(self, choices: Choices) -> tf.Tensor:
-        """An action as networks take it in: what the game received, then each branch one-hot."""
+        """Encode an action as a network input: the game's values, then each branch one-hot."""
         parts = [self.for_game(choices.continuous)] if self.head else []
         if sizes := self.branch_sizes:
             indices = split_branches(tf.cast(choices.discrete, tf.float32), [1] * len(sizes))
@@ -138,5 +140,5 @@ class Actor(Network):
 
 
 def split_branches(columns: Any, sizes: Sequence[int]) -> list[tf.Tensor]:
-    """[B, sum of sizes] to [B, size] for each branch."""
+    """Split [B, sum of sizes] into [B, size] for each branch."""
     return tf.split(columns, list(sizes), axis=1) if len(sizes) > 1 else [columns] * len(sizes)

@@ -5,13 +5,15 @@ import tensorflow as tf
 
 
 class WeightCopies(keras.Layer):
+    """Holds copies of weights. Inside `weights_in_place()`, networks compute with the copies."""
+
     def __init__(self, name: str, originals: list[keras.Variable]) -> None:
         super().__init__(name=name)
         copies = [
             self.add_weight(w.shape, w.numpy(), w.dtype, trainable=False, name=copy_name(w.path))
             for w in originals
         ]
-        # A function, because Keras would count weights in an attribute as this layer's own.
+        # This is a function because Keras would count weights in an attribute as this layer's own.
         self._pairs = lambda: list(zip(originals, copies, strict=True))
 
     def weights_in_place(self) -> keras.StatelessScope:
@@ -19,14 +21,14 @@ class WeightCopies(keras.Layer):
 
 
 class Frozen(WeightCopies):
-    """Variables, those of normalisers too, as they once were."""
+    """A snapshot of variables, which may include those of normalisers."""
 
     def __init__(self, variables: list[keras.Variable]) -> None:
         super().__init__("frozen", variables)
 
 
 class Target(WeightCopies):
-    """Follows what networks learn, slowly.
+    """A target network: copies of trainable weights that follow them by Polyak averaging.
 
     target = Target("target", critic)
     with target.weights_in_place():
@@ -47,5 +49,5 @@ def copy_name(path: str) -> str:
 
 
 def trainable_weights(*networks: keras.Layer) -> list[keras.Variable]:
-    """Each once, though networks may share a body."""
+    """Return each trainable weight once, even if the networks share a body."""
     return list({id(w): w for network in networks for w in network.trainable_variables}.values())

@@ -11,7 +11,7 @@ from brainforge.config.section import Count, Integer, Section, SettingError
 
 
 class Head(Section):
-    """The next `size` outputs."""
+    """Assigns the next `size` outputs of the last layer to an action."""
 
     type: Literal["continuous", "categorical", "bernoulli"] = Field(
         description="Means of continuous actions, a branch's logits, or one logit for two choices."
@@ -43,14 +43,14 @@ class OutputRows(NamedTuple):
 
 
 def plain_heads(actions: ActionSpec) -> list[Head]:
-    """The order of a file that has no `heads`."""
+    """Return the default heads: the continuous actions, then each branch in order."""
     continuous, branches = actions
     means = [Head(type="continuous", size=continuous)] if continuous else []
     return means + [Head(type="categorical", size=size) for size in branches]
 
 
 def output_rows(heads: Sequence[Head], actions: ActionSpec, whose: str) -> OutputRows:
-    """`whose` completes "The heads ...", for when they do not give each action exactly once."""
+    """Map each action to its outputs. In an error, `whose` completes "The heads ..."."""
     continuous, sizes = actions
 
     def refuse(cause: str) -> UserError:

@@ -37,26 +37,32 @@ _EXPECTED = {
 
 
 class _Part(BaseModel):
-    """Keys that it does not declare are no fault: `PolicyFile` keeps them."""
+    """A part of the file. Undeclared keys are allowed, and `PolicyFile.content` keeps them."""
 
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
 
 class DenseLayer(_Part):
+    """One layer, with its weights flattened row by row."""
+
     weight: _Numbers
     bias: _Numbers
 
     @property
     def matrix(self) -> np.ndarray:
-        """[outputs, inputs]"""
+        """Return the weights as [outputs, inputs]."""
         return np.reshape(self.weight, (len(self.bias), -1))
 
 
 class RLMetadata(_Part):
+    """The file's optional `rl` object."""
+
     action_clip: _Positive | None = Field(default=None, alias="actionClip")
 
 
 class DensePolicy(_Part):
+    """The parsed content of a JSON policy."""
+
     input_dim: int = Field(alias="inputDim", strict=True, ge=1)
     input_mean: _Numbers = Field(alias="inputMean")
     input_std: list[_Positive] = Field(alias="inputStd", fail_fast=True)
@@ -138,7 +144,7 @@ class PolicyFile:
             ) from error
 
     def rows_for(self, spec: BehaviorSpec, configured: list[Head] | None) -> OutputRows:
-        """Refuses a behaviour that the policy does not fit. `configured` are the YAML's heads."""
+        """Map each action to its outputs, or refuse the spec. `configured` are the YAML's heads."""
         policy, source, actions = self.policy, self.source, spec.action_spec
         shapes = [sensor.shape for sensor in spec.observation_specs]
         if any(len(shape) > 1 for shape in shapes) or sum(map(sum, shapes)) != policy.input_dim:

@@ -23,7 +23,7 @@ _RETIRED_TRAINERS = ("imitation", "online_bc", "offline_bc")
 
 
 def convert_if_flat(data: dict[str, Any], path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """The data in today's shape, and a message for each brain whose trainer no longer exists."""
+    """Return the data in today's shape, and an error for each brain whose trainer is gone."""
     written = {key: value for key, value in data.items() if key not in RunSettings.model_fields}
     if data.keys() & {"behaviors", "default_settings"} or not _is_flat(written, path):
         return data, {}
@@ -68,7 +68,7 @@ def _is_flat(sections: Mapping[str, Any], path: Path) -> bool:
 
 
 def _follow(name: str, sections: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys of a section, which may be empty or give only the name of another."""
+    """Return the keys of a section, which may be empty or give only the name of another."""
     value, seen = sections[name], {name}
     while isinstance(value, str) and value in sections.keys() - seen:
         seen.add(value)

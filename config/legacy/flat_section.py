@@ -21,7 +21,7 @@ _OVERRULED = "has no effect beside reward_signals, and never had. Set it there."
 
 
 class _OldKeys(Section):
-    """The keys that today's files lack."""
+    """The keys of flat files that no longer exist in today's."""
 
     tolerates_unknown_keys = True
 
@@ -52,11 +52,13 @@ _AllKeys = create_model("FlatSection", __base__=_OldKeys, **_kept)
 
 
 def check_keys(keys: Mapping[str, Any]) -> None:
-    """The old trainers ignored an unknown key, so only a near miss is an error."""
+    """Validate a brain's keys. The old trainers ignored unknown ones, so only a typo fails."""
     _AllKeys.model_validate(keys)
 
 
 class FlatSection:
+    """One brain's keys in a flat file. `nested` returns them in today's shape."""
+
     def __init__(self, keys: Mapping[str, Any]) -> None:
         self._keys = dict(keys)
         if isinstance(signals := keys.get("reward_signals"), Mapping):

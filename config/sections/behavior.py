@@ -42,6 +42,8 @@ from brainforge.config.sections.reward_signals import (
 
 
 class CloningSettings(Section):
+    """The `behavioral_cloning` section of a behaviour."""
+
     place = "under behavioral_cloning"
     tolerates_unknown_keys = True
 
@@ -54,6 +56,8 @@ class CloningSettings(Section):
 
 
 class SelfPlaySettings(Section):
+    """The `self_play` section of a behaviour."""
+
     place = "under self_play"
     tolerates_unknown_keys = True
     retired_keys: ClassVar[Mapping[str, str]] = {
@@ -74,7 +78,7 @@ class SelfPlaySettings(Section):
 
 
 def inherits(behavior: Any) -> bool:
-    """Whether a behaviour, as it was written, takes `default_settings`."""
+    """Tell whether a behaviour, as it was written, takes `default_settings`."""
     try:
         return TypeAdapter(bool).validate_python(behavior["inherit_defaults"])
     except (KeyError, TypeError, ValidationError):  # absent, or wrong and reported later
@@ -82,6 +86,8 @@ def inherits(behavior: Any) -> bool:
 
 
 class BehaviorSettings(Section):
+    """The settings under one behaviour's name, or under `default_settings`."""
+
     place = "directly under a behaviour's name"
     retired_keys: ClassVar[Mapping[str, str]] = {
         "trainer": "Its name is now trainer_type.",
@@ -142,7 +148,7 @@ class BehaviorSettings(Section):
     _dropped_signals: list[str] = PrivateAttr(default=[])
 
     def inherited_by(self, behavior: Any) -> Any:
-        """The data of `behavior`, with these settings wherever it is silent."""
+        """Return the data of `behavior`, with these settings filling in what it leaves out."""
         if not (isinstance(behavior, Mapping) and inherits(behavior)):
             return behavior
         defaults = self.model_dump()
@@ -155,7 +161,7 @@ class BehaviorSettings(Section):
         return deep_merge(defaults, behavior)
 
     def dump_for_file(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """Keeps `curiosity: false`, or a preset or the defaults would put the signal back."""
+        """Dump with any `curiosity: false` kept, or a preset or the defaults would restore it."""
         data = dump(self)
         for name in self._dropped_signals:
             data["reward_signals"][name] = False

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class Sampler(Section):
+    """The base of the distributions from which the game draws a parameter."""
+
     place = "under sampler_parameters"
     sampler_type: ClassVar[str]
 
@@ -86,7 +88,7 @@ SAMPLER_TYPES: dict[str, type[Sampler]] = {
 
 
 class _WrittenSampler(Section):
-    """A sampler as files spell it."""
+    """A sampler in the form that files use: its type, and its parameters below."""
 
     tolerates_unknown_keys = True
 
@@ -114,6 +116,8 @@ def _write_sampler(sampler: Sampler) -> dict[str, Any]:
 
 
 class CompletionCriteria(Section):
+    """The condition that ends a lesson."""
+
     place = "under a lesson's completion_criteria"
     tolerates_unknown_keys = True
 
@@ -138,6 +142,8 @@ class CompletionCriteria(Section):
 
 
 class Lesson(Section):
+    """One stage of a curriculum."""
+
     place = "in a lesson of a curriculum"
 
     name: str = Field(description="Shown when the lesson starts.")
@@ -150,6 +156,8 @@ class Lesson(Section):
 
 
 class EnvironmentParameter(Section):
+    """A parameter's curriculum. A constant or a sampler is read as a single lesson."""
+
     place = "under a name in environment_parameters"
 
     curriculum: list[Lesson] = Field(min_length=1, description="The lessons, in order.")
@@ -181,7 +189,7 @@ def _read_parameters(data: Any) -> Any:
 
 
 def _as_curriculum(name: str, data: Any) -> Any:
-    """A bare number or sampler is a curriculum of one lesson."""
+    """Wrap a bare number or sampler in a curriculum of one lesson."""
     if isinstance(data, EnvironmentParameter):
         return data
     if isinstance(data, Mapping) and (

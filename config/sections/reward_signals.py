@@ -13,6 +13,8 @@ from brainforge.config.sections.network import NetworkSettings
 
 
 class RewardSignalSettings(Section):
+    """The settings that every reward signal has, and the only ones of `extrinsic`."""
+
     place = "under a reward signal, such as reward_signals.extrinsic"
 
     gamma: Fraction = Field(default=0.99, description="Discount of future rewards.")
@@ -23,6 +25,8 @@ class RewardSignalSettings(Section):
 
 
 class LearnedSignalSettings(RewardSignalSettings):
+    """The settings of a signal that trains a network of its own."""
+
     place = "under a curiosity, gail or rnd signal"
 
     learning_rate: float = Field(default=3e-4, ge=0, description="Adam's step size.")
@@ -44,7 +48,7 @@ class LearnedSignalSettings(RewardSignalSettings):
 
 
 class CuriositySettings(LearnedSignalSettings):
-    pass
+    """The settings of the `curiosity` signal."""
 
 
 class GAILSettings(LearnedSignalSettings):
@@ -80,7 +84,7 @@ _SignalsByName = create_model("RewardSignals", __base__=Section, **_signal_field
 
 
 def dropped_signals(written: Mapping[str, Any]) -> list[str]:
-    """Those that are set to false, in any of YAML's spellings."""
+    """Return the signals that are set to false, in any of YAML's spellings."""
     switches = yaml.SafeLoader.bool_values
     return [name for name in SIGNAL_TYPES if switches.get(str(written.get(name)).lower()) is False]
 
@@ -99,7 +103,7 @@ def _read_signals(data: Any) -> dict[str, RewardSignalSettings]:
 
 
 def _own_signals(data: Mapping[str, Any]) -> dict[str, Any]:
-    """A field for each signal that has a name of its own and a `type`."""
+    """Return a pydantic field for each plug-in signal, which has its own name and a `type`."""
     fields = {}
     for name, signal in data.items():
         if name in SIGNAL_TYPES or not (isinstance(signal, Mapping) and "type" in signal):

@@ -33,6 +33,8 @@ LAST_PORT = 65535
 
 
 class EnvSettings(Section):
+    """The settings that say which game to run, and with how many players."""
+
     place = "under env_settings"
 
     env_path: str | None = Field(
@@ -140,6 +142,8 @@ class EnvSettings(Section):
 
 
 class EngineSettings(Section):
+    """The settings that are sent to Unity's engine."""
+
     place = "under engine_settings"
 
     width: Int32 = Field(default=84, description="Width of the build's window, in pixels.")
@@ -155,6 +159,8 @@ class EngineSettings(Section):
 
 
 class CheckpointSettings(Section):
+    """The settings that say where a run is saved, and what it starts from."""
+
     place = "under checkpoint_settings"
 
     run_id: str = Field(default="ppo", description="The run's folder in the results folder.")
@@ -193,6 +199,8 @@ class CheckpointSettings(Section):
 
 
 class TorchSettings(Section):
+    """The choice of device, under the section name that ML-Agents gave it."""
+
     place = "under torch_settings"
     tolerates_unknown_keys = True
 

@@ -1,4 +1,4 @@
-"""The network that tells an expert's steps from a policy's."""
+"""GAIL's discriminator, which tells an expert's steps from a policy's."""
 
 from typing import Any, NamedTuple
 
@@ -13,14 +13,18 @@ CODE_UNITS = 128
 
 
 class StateAction(NamedTuple):
+    """The observations and actions that the discriminator classifies."""
+
     observations: tuple[Any, ...]
-    action: Any  # [B, width]; of width 0 if it is withheld
+    action: Any  # [B, width]; the width is 0 without use_actions
 
     def in_floats(self) -> "StateAction":
         return StateAction(tuple(map(in_floats, self.observations)), self.action)
 
 
 class Discriminator(Network):
+    """A binary classifier of steps, optionally with VAIL's variational bottleneck."""
+
     def __init__(
         self, layers: Layers, encoder: Encoder, dense: keras.Layer, has_bottleneck: bool
     ) -> None:
@@ -33,7 +37,7 @@ class Discriminator(Network):
             self.beta = self.add_weight((), "zeros", trainable=False, name="beta")
 
     def __call__(self, inputs: StateAction, seed: Any = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """The logit of "expert" [B], and the mean code behind it. A seed makes the code noisy."""
+        """Return the logit of "expert" [B] and the mean latent code. A seed samples the code."""
         encoded, _ = self.encoder(inputs.observations)
         code = noisy = self.dense(tf.concat([encoded, inputs.action], axis=1))
         if self.bottleneck:

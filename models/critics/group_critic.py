@@ -13,7 +13,7 @@ from brainforge.models.networks import Encoder
 
 
 class Members(NamedTuple):
-    """The group of each of B rows, padded to n places. The row's own agent has place 0."""
+    """The group of each of B rows, padded to n members. The row's own agent is member 0."""
 
     observations: tuple[Any, ...]  # [B, n, *shape] for each sensor
     choices: Any  # Choices, each [B, n, ...]
@@ -22,7 +22,7 @@ class Members(NamedTuple):
 
 
 class GroupCritic(Network):
-    """V sees all members' observations. The baseline also sees the actions of all but one."""
+    """Estimates V from all members' observations. Its baseline also sees the others' actions."""
 
     def __init__(
         self,
@@ -43,9 +43,9 @@ class GroupCritic(Network):
     def estimates(
         self, members: Members, actions: tf.Tensor, length: int = 1, restarts: Any = ()
     ) -> tuple[tf.Tensor, tf.Tensor, tuple[tf.Tensor, ...]]:
-        """The values and the baselines, both [B, signals], and the memories after them.
+        """Return the values and the baselines, both [B, signals], and the next memories.
 
-        `actions` are those of `members.choices` as networks take them in, [B, n, width].
+        `actions` are those of `members.choices` as `Actor.describe` encodes them, [B, n, width].
         """
         present, places = members.present, members.present.shape[1]
         flat = [tf.reshape(column, [-1, *column.shape[2:]]) for column in members.observations]

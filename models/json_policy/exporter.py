@@ -17,13 +17,13 @@ from brainforge.models.networks import Actor
 
 
 def export_json(model: LearningModel, actor: Actor, name: str, training: str) -> bytes:
-    """An imported policy keeps every key of its file, `name` and `training` too."""
+    """Return the actor as a JSON file. An imported policy keeps all its keys, even `name`."""
     if isinstance(model, ImportedModel):
         document = _updated_document(model, actor)
     else:
         _check_fits(model, actor)
         document = {"name": name, "training": training, **_new_document(model, actor)}
-    # Half of a surrogate pair, which only an escape can have brought in, leaves as that escape.
+    # A lone surrogate can only have come from a JSON escape, so it is written as that escape.
     return f"{json.dumps(document, ensure_ascii=False)}\n".encode(errors="backslashreplace")
 
 
@@ -31,7 +31,7 @@ def _updated_document(model: ImportedModel, actor: Actor) -> dict[str, Any]:
     document = json.loads(model.file.content)
     for written, layer in zip(document["layers"], _layers(actor, model.rows, 1.0), strict=True):
         for key, numbers in layer.items():
-            # A number that has not moved keeps the digits that float32 could not hold.
+            # An unchanged weight keeps the file's digits, which float32 may have rounded.
             is_same = np.array(written[key], np.float32) == numbers
             versions = zip(is_same, written[key], _decimals(numbers), strict=True)
             written[key] = [old if same else new for same, old, new in versions]
@@ -57,7 +57,7 @@ def _new_document(model: LearningModel, actor: Actor) -> dict[str, Any]:
 
 
 def _layers(actor: Actor, rows: OutputRows, divisor: float) -> list[dict[str, np.ndarray]]:
-    """The file's layers. Dividing by `divisor` brings the means to the game's scale."""
+    """Return the file's layers. Dividing by `divisor` brings the means to the game's scale."""
     parts = [(rows.continuous, _affine(actor.head.mean) / divisor)] if actor.head else []
     for own_rows, branch in zip(rows.branches, actor.branches, strict=True):
         logits = _affine(branch.logit if isinstance(branch, BernoulliLogits) else branch)
@@ -71,13 +71,13 @@ def _layers(actor: Actor, rows: OutputRows, divisor: float) -> list[dict[str, np
 
 
 def _affine(dense: keras.Layer) -> np.ndarray:
-    """[outputs, inputs + 1], with the bias in the last column."""
+    """Return a dense layer's weights as [outputs, inputs + 1], with the bias last."""
     bias = dense.bias.numpy() if dense.use_bias else np.zeros(dense.units, np.float32)
     return np.column_stack([dense.kernel.numpy().T, bias])
 
 
 def _decimals(numbers: np.ndarray) -> list[float]:
-    """Nine digits name a float32 exactly, also for a reader that parses them as a double."""
+    """Round to nine digits, which identify a float32 even if they are parsed as a double."""
     return [float(f"{number:.9g}") for number in numbers.tolist()]
 
 

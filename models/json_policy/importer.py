@@ -1,4 +1,4 @@
-"""An actor that is a dense JSON policy, weight for weight.
+"""Builds an actor with exactly the layers and weights of a dense JSON policy.
 
 model = ImportedModel(spec, settings, seed=1, file=PolicyFile.read(path))
 actor = model.actor()
@@ -24,7 +24,7 @@ from brainforge.models.networks import Actor, Body, Encoder
 
 
 class ImportedModel(LearningModel):
-    """The file decides the actor, and `settings` every other network."""
+    """Builds the actor from a JSON policy, and every other network from `settings`."""
 
     file: PolicyFile
 
@@ -72,7 +72,7 @@ class ImportedModel(LearningModel):
 
 
 class FixedNormalizer(Normalizer):
-    """(x - mean) / deviation with the numbers given, clipped only if there is a `clip`."""
+    """A normaliser whose mean and deviation are given, and never updated."""
 
     def __init__(
         self, mean: np.ndarray, deviation: np.ndarray, clip: float | None, name: str
@@ -82,11 +82,11 @@ class FixedNormalizer(Normalizer):
         self.deviation.assign(deviation)
 
     def update(self, samples: np.ndarray) -> None:
-        """The weights were made for this scale, so it never moves."""
+        """Do nothing, since the policy's weights were trained for this scale."""
 
 
 class GameScaleHead(ClippedHead):
-    """Its samples are the game's actions. It starts to explore as widely as a `ClippedHead`."""
+    """A head that samples in the game's scale, and starts to explore as a `ClippedHead` does."""
 
     scale = 1.0
 
@@ -106,14 +106,14 @@ class GameScaleHead(ClippedHead):
 
 
 class BernoulliLogits(Network):
-    """One logit z as the logits [0, z], so that choice 1 has the probability sigmoid(z)."""
+    """Turns one logit z into the logits [0, z], so that choice 1 has probability sigmoid(z)."""
 
     def __init__(self, logit: keras.Layer) -> None:
         super().__init__()
         self.logit = logit
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        # A product, because Barracuda would fix the batch size of a tensor of zeros.
+        # Multiply, because Barracuda would fix the batch size of a tensor of zeros.
         return tf.matmul(self.logit(features), [[0.0, 1.0]])
 
 

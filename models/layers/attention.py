@@ -10,7 +10,7 @@ _EMPTY_BELOW = 0.01  # ML-Agents ignores an entity whose sum of squares is small
 
 
 def layer_norm(features: tf.Tensor) -> tf.Tensor:
-    """Over the rows of [B, n], without weights."""
+    """Standardise each row of [B, n], with no learned scale or offset."""
     centered = features - tf.reduce_mean(features, axis=1, keepdims=True)
     variance = tf.reduce_mean(centered * centered, axis=1, keepdims=True)
     return centered * (1.0 / tf.sqrt(variance + 1e-5))  # one division for a row, not n
@@ -26,7 +26,7 @@ class SelfAttention(Network):
         self.out = layers.dense("out", units, gain=0.35)
 
     def __call__(self, entities: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
-        """Shapes: entities [B * n, units], present [B, n] -> [B, units]. An empty set gives 0."""
+        """Map entities [B * n, units] and present [B, n] to [B, units]. An empty set gives 0."""
         count, units, width = present.shape[1], entities.shape[1], HEADS * self.head_units
         entities = layer_norm(entities)
         query, key, value = (
@@ -35,7 +35,7 @@ class SelfAttention(Network):
         )
         scores = tf.transpose(query, [0, 2, 1, 3]) @ tf.transpose(key, [0, 2, 3, 1])
         scores = scores * units**-0.5 + tf.reshape((present - 1.0) * 1e6, [-1, 1, 1, count])
-        # Two axes, because Unity's engines disagree about the softmax of more.
+        # Reshape to two axes, because Unity's engines disagree about a softmax over more.
         weights = tf.nn.softmax(tf.reshape(scores, [-1, count]))
         mixed = tf.reshape(weights, [-1, HEADS, count, count]) @ tf.transpose(value, [0, 2, 1, 3])
         mixed = tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, width])
@@ -45,7 +45,7 @@ class SelfAttention(Network):
 
 
 class EntityEncoder(Network):
-    """All buffer sensors of an agent as one vector, seen in the light of its other sensors."""
+    """Encodes all buffer sensors of an agent as one vector, conditioned on its other sensors."""
 
     def __init__(self, layers: Layers, buffers: int, has_other_sensors: bool) -> None:
         super().__init__()

@@ -10,6 +10,8 @@ _WORTH_TILING = 4000  # numbers in an image; for fewer, the tiles only take long
 
 
 class Convolution(keras.layers.Conv2D):
+    """A Conv2D that computes a strided convolution of a large image by tiles."""
+
     def convolution_op(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         is_exported = images.shape[0] is None  # Unity's engines are best at their own operator.
         if is_exported or self.strides[0] == 1 or math.prod(images.shape[1:]) < _WORTH_TILING:
@@ -18,10 +20,10 @@ class Convolution(keras.layers.Conv2D):
 
 
 def tiled_convolution(images: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
-    """Without padding, for a square kernel whose side is a multiple of the stride.
+    """Convolve without padding, with a square kernel whose side is a multiple of the stride.
 
-    Image and kernel are cut into tiles of the stride's size. Every tile of the one is multiplied
-    with every tile of the other, and an output is the sum over those that lie on each other.
+    Image and kernel are cut into tiles of the stride's size. Every image tile is multiplied with
+    every kernel tile, and an output is the sum over the pairs that overlap at its position.
 
     Shapes: images [B, height, width, channels], kernel [side, side, channels, filters].
     """
@@ -42,6 +44,6 @@ def tiled_convolution(images: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.T
 
 
 def _tiles(images: tf.Tensor, side: int) -> tf.Tensor:
-    """[B, height, width, channels] -> [B, height // side, width // side, side² channels]"""
+    """Cut [B, height, width, channels] into [B, height // side, width // side, side² channels]."""
     _, height, width, _ = images.shape
     return tf.nn.space_to_depth(images[:, : height // side * side, : width // side * side], side)

@@ -29,7 +29,7 @@ class SensorEncoder(keras.Layer):
 def chosen_sensors(
     sensors: Sequence[ObservationSpec], settings: EncoderSettings | None
 ) -> list[int]:
-    """The indices of those that the user's encoder takes."""
+    """Return the indices of the sensors that the user's encoder takes."""
     if not settings:
         return []
     names = {index: sensor.name for index, sensor in enumerate(sensors) if len(sensor.shape) != 2}
@@ -69,7 +69,7 @@ def subclass_named(kind: Kind, name: str, base: type) -> Any:
 
 
 def check_names(variables: Sequence[keras.Variable], plugin: str) -> None:
-    """A checkpoint holds one array for each name."""
+    """Refuse two weights with one path, since a checkpoint holds one array for each."""
     named: dict[str, keras.Variable] = {}
     for variable in variables:
         if named.setdefault(variable.path, variable) is not variable:
@@ -81,6 +81,7 @@ def check_names(variables: Sequence[keras.Variable], plugin: str) -> None:
 
 @contextmanager
 def blaming(plugin: str) -> Iterator[None]:
+    """Turn any exception from the plug-in's code into a `UserError` that names the plug-in."""
     try:
         yield
     except (UserError, MemoryError):

@@ -33,12 +33,14 @@ class FlattenImage(keras.Layer):
 
 
 class Residual(Chain):
+    """A chain whose input is added to its output."""
+
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return features + super().__call__(features)
 
 
 def _resnet(layers: Layers) -> list[keras.Layer]:
-    """The IMPALA network (Espeholt et al. 2018, figure 3), with Swish."""
+    """Build the IMPALA network (Espeholt et al. 2018, figure 3), with Swish."""
     swish = partial(keras.layers.Activation, "swish")
     links = []
     for stage, filters in enumerate((16, 32, 32)):

@@ -1,4 +1,4 @@
-"""Makes the layers of one network, each with a seed of its own and a lasting name."""
+"""Makes the layers of one network, each with a seed of its own and a stable name."""
 
 import random
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from brainforge.models.layers.convolution import Convolution
 
 @dataclass(frozen=True)
 class Layers:
-    """The names are the keys of checkpoints: changing one changes the file format."""
+    """A factory of layers. Their names are checkpoint keys, so renaming changes the format."""
 
     prefix: str
     seeds: random.Random
@@ -24,7 +24,7 @@ class Layers:
         return f"{self.prefix}.{part}"
 
     def initializer(self, gain: float = 1.0, fan: str = "fan_in") -> keras.Initializer:
-        """Weights with the variance gain² / fan."""
+        """Return a seeded initialiser of weights with the variance gain² / fan."""
         seed = self.seeds.randrange(2**31)
         return keras.initializers.VarianceScaling(gain**2, fan, "untruncated_normal", seed)
 
@@ -59,7 +59,7 @@ class Layers:
 
 
 class Network(keras.Layer):
-    """Holds layers, and so their weights, but stays out of their names.
+    """A container of layers that tracks their weights but adds nothing to their paths.
 
     Its layers are built by the first pass, which `LearningModel` makes.
     """
@@ -70,7 +70,7 @@ class Network(keras.Layer):
 
 
 class Chain(Network):
-    """Layers in a row. With none, it is the identity."""
+    """Applies layers one after another. With none, it is the identity."""
 
     def __init__(self, links: list[keras.Layer]) -> None:
         super().__init__()

@@ -14,10 +14,10 @@ SAMPLE_RANGE = 3.0
 
 
 class ClippedHead(Network):
-    """On-policy actions: clipped to three deviations of a new policy, which become -1 to 1."""
+    """The on-policy head. It clips samples to ±3, and scales that to ±1 for the game."""
 
     samples_in_game = True
-    scale = 1 / SAMPLE_RANGE  # of an action in the game, against its sample
+    scale = 1 / SAMPLE_RANGE  # from a sample to the game's action
 
     def __init__(
         self,
@@ -50,12 +50,12 @@ class ClippedHead(Network):
         return tf.clip_by_value(sample, -SAMPLE_RANGE, SAMPLE_RANGE) / SAMPLE_RANGE
 
     def unclipped(self, sample: tf.Tensor) -> tf.Tensor:
-        """`for_game` without its clip, which has no gradient."""
+        """Scale a sample as `for_game` does but without the clip, which has no gradient."""
         return sample * self.scale
 
 
 class SquashedHead(ClippedHead):
-    """SAC's actions: the tanh of a sample whose deviation depends on the state."""
+    """SAC's head. Its action is the tanh of a sample whose deviation depends on the state."""
 
     scale = 1.0
 
@@ -69,7 +69,7 @@ class SquashedHead(ClippedHead):
 
 
 class DeterministicHead(Network):
-    """One tanh action. Its deviation is 1, so a sample is the action plus the noise given."""
+    """Gives one tanh action. Its deviation is 1, so a sample is the action plus the given noise."""
 
     samples_in_game = False
 

@@ -10,6 +10,8 @@ from brainforge.models.layers.factory import Layers, Network
 
 
 class HyperDense(Network):
+    """A dense layer with a hypernetwork, which maps each row's goal to that row's kernel."""
+
     def __init__(self, layers: Layers, units: int, activation: Any) -> None:
         super().__init__(layers.prefix)
         self.goal = layers.stack([units, units], "swish")

@@ -10,7 +10,7 @@ from brainforge.models.layers.factory import Layers, Network
 
 
 class Memory(Network):
-    """The state is [hidden, cell], each half of `size`."""
+    """An LSTM whose state is [hidden, cell], each half of `size`."""
 
     def __init__(self, size: int, layers: Layers) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class Memory(Network):
     def __call__(
         self, features: tf.Tensor, state: tf.Tensor, length: int = 1, restarts: Any = ()
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Runs B sequences of `length` T, time-major, each from the state in its first row.
+        """Run B sequences of `length` T, time-major, each from the state in its first row.
 
         At a row where `restarts` is true, a sequence takes that row's state in place of its own.
 

@@ -1,4 +1,4 @@
-"""Plays an exported file beside the live actor, so that a wrong export never leaves the trainer."""
+"""Compares an ONNX file's outputs with the live actor's, so that no wrong export is written."""
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +25,7 @@ def check_onnx(file: bytes, model: LearningModel, actor: Actor, dialect: Dialect
 def difference(
     file: bytes, model: LearningModel, actor: Actor, version: int, prefix: str = "deterministic_"
 ) -> str | None:
-    """Where the file's outputs with this `prefix` are not the actor's most likely actions."""
+    """Say how the outputs with this `prefix` differ from the actor's modes, or return None."""
     inputs = model.example_inputs(_ROWS)
     memory = inputs.memories.get(actor.body.name)
     played = run_onnx(file, feed_for(version, inputs.observations, inputs.allowed, memory))
@@ -41,7 +41,7 @@ def difference(
         live = tf.concat([branch.log_probs for branch in branches], axis=1)
         pairs["probabilities"] = np.exp(played["discrete_actions"]), np.exp(live)
     elif branches:
-        # Rounding may break a tie either way, so the choices are compared by their worth.
+        # Rounding may break a tie either way, so compare the choices' log-probabilities.
         for index, branch in enumerate(branches):
             choices = played[f"{prefix}discrete_actions"][:, index]
             log_probs = branch.log_probs.numpy()

@@ -1,4 +1,4 @@
-"""What an ONNX file holds, as plain data."""
+"""Describes an ONNX file as plain data, without TensorFlow."""
 
 import math
 from pathlib import Path
@@ -39,7 +39,7 @@ def describe_model(path: Path) -> dict[str, Any]:
 
 
 def _constants(graph: onnx.GraphProto) -> dict[str, list]:
-    """Those that Unity reads. Each is a weight, a Constant, or the Identity of either."""
+    """Return the constants that Unity reads from a model."""
     tensors = stored_tensors(graph)
     return {
         name: [*map(json_number, onnx.numpy_helper.to_array(tensors[name]).ravel().tolist())]

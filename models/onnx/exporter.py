@@ -13,7 +13,7 @@ from brainforge.models.onnx.operators import check_operators
 
 
 class Exporter:
-    """Converts the actor once. Any thread can then have a file, for any of the actor's weights."""
+    """Converts the actor once, so that any thread can then write a file for any set of weights."""
 
     def __init__(
         self, model: LearningModel, actor: Actor, package_version: str, deterministic: bool = False
@@ -26,7 +26,7 @@ class Exporter:
             check_operators(self._template.blank, model.settings.encoder.type)
 
     def file(self, weights: Sequence[np.ndarray]) -> bytes:
-        """One that has just been seen to act as the actor does with these weights."""
+        """Return the ONNX file for these weights, after checking that it acts as the actor does."""
         file = self._template.fill(weights).SerializeToString()
         with keras.StatelessScope(list(zip(self._actor.weights, weights, strict=True))):
             check_onnx(file, self._model, self._actor, self._dialect)
@@ -36,5 +36,5 @@ class Exporter:
 def checked_onnx(
     model: LearningModel, actor: Actor, package_version: str, deterministic: bool = False
 ) -> bytes:
-    """The file of the actor as it is now."""
+    """Return the checked ONNX file for the actor's current weights."""
     return Exporter(model, actor, package_version, deterministic).file(actor.get_weights())

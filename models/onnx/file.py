@@ -39,7 +39,7 @@ def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
 
 
 def sensor_names(shapes: Sequence[Sequence[int]], version: int) -> list[str]:
-    """The input that takes each sensor. In version 2, all vector sensors share one."""
+    """Return the name of each sensor's input. In version 2, all vector sensors share one."""
     names, images = [], 0
     for index, shape in enumerate(shapes):
         if version == 3 or len(shape) == 2:
@@ -55,7 +55,7 @@ def sensor_names(shapes: Sequence[Sequence[int]], version: int) -> list[str]:
 def feed_for(
     version: int, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray | None
 ) -> dict[str, np.ndarray]:
-    """What Unity would feed a file for these rows. Images come with their channels last."""
+    """Return the inputs that Unity would feed a file. Give images with their channels last."""
     feed: dict[str, np.ndarray] = {}
     names = sensor_names([column.shape[1:] for column in observations], version)
     for name, column in zip(names, observations, strict=True):
@@ -86,7 +86,7 @@ def is_random(node: onnx.NodeProto) -> bool:
 
 
 def seed_random_operators(model: onnx.ModelProto, random: np.random.Generator) -> None:
-    """Gives each random operator a seed of its own."""
+    """Give each random operator a seed of its own."""
     for node in model.graph.node:
         if is_random(node):
             others = [attribute for attribute in node.attribute if attribute.name != "seed"]
@@ -96,7 +96,7 @@ def seed_random_operators(model: onnx.ModelProto, random: np.random.Generator) -
 
 
 def remove_sampling(model: onnx.ModelProto) -> None:
-    """Has the sampled outputs give the most likely actions."""
+    """Change the model so that its sampled outputs give the most likely actions."""
     for node in model.graph.node:
         if node.op_type == "Multinomial":
             node.CopyFrom(onnx.helper.make_node("ArgMax", node.input, node.output, axis=1))

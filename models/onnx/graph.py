@@ -36,7 +36,7 @@ class Dialect(NamedTuple):
 
 
 def convert(model: LearningModel, actor: Actor, dialect: Dialect) -> Template:
-    """It is filled with the actor's weights, in their order."""
+    """Trace the actor into a template, whose `fill` takes the actor's weights in their order."""
     ports, weights = Ports(model, actor, dialect), actor.weights
     fed = [tf.TensorSpec(shape, tf.float32, name) for name, shape in ports.shapes.items()]
     held = [tf.TensorSpec(w.shape, w.dtype, f"weight_{i}") for i, w in enumerate(weights)]
@@ -71,7 +71,7 @@ class Ports:
         return feed_for(self._version, inputs.observations, inputs.allowed, memory)
 
     def inputs(self, fed: dict[str, tf.Tensor]) -> Inputs:
-        """The reverse of `feed`, in the graph."""
+        """Turn the file's input tensors back into `Inputs`. This is the inverse of `feed`."""
         widths = [shape[0] for shape in self._sensors if len(shape) == 1]
         joined = fed.get("vector_observation")
         vectors = iter(() if joined is None else tf.split(joined, widths, axis=1))
@@ -107,7 +107,7 @@ class Ports:
         return outputs
 
     def _choices(self, distribution: ActionDistribution) -> tuple[Choices, Choices]:
-        """A sample, drawn by operators that the engines have, and the most likely choices."""
+        """Return a sample, drawn by operators that Unity has, and the most likely choices."""
         gaussian, branches = distribution
         sampled = best = Choices(gaussian and gaussian.mean, None)
         if gaussian and self._actor.head.samples_in_game:
@@ -122,7 +122,7 @@ class Ports:
 
     @property
     def _has_old_outputs(self) -> bool:
-        """Packages before 1.7 know one output, `action`, and no mixed actions."""
+        """Tell whether to add `action`, the one output before package 1.7. It cannot be hybrid."""
         return self._version == 2 and not all(self._actions)
 
     def constants(self) -> dict[str, list]:
@@ -172,7 +172,7 @@ def _tidy(exported: onnx.ModelProto) -> None:
 
 
 def _bypass_shape(graph: onnx.GraphProto, noise: onnx.NodeProto) -> None:
-    """Barracuda folds Shape at import, and would then draw the noise once and for all."""
+    """Remove the Shape before the noise, or Barracuda would draw it only once, at import."""
     producers = {output: node for node in graph.node for output in node.output}
     while (source := producers[noise.input[0]]).op_type in ("ConstantOfShape", "Cast", "Shape"):
         noise.input[0] = source.input[0]

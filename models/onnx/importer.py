@@ -27,7 +27,7 @@ scale that the weights were made for."""
 
 
 def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
-    """Refuses a file unless `actor` can be made to act just as it does."""
+    """Load the file's weights into `actor`, or refuse if it would not act just as the file does."""
     policy, playable = OfficialPolicy.read(path), OnnxPolicy(path, seed=0)
     if misfit := playable.misfit(model.spec):
         raise UserError(
@@ -42,7 +42,7 @@ def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
         _fill(actor, model, policy)
     except (IndexError, ValueError) as error:
         raise _unknown_network(path, "its layers") from error
-    # The sampled outputs, because SAC's deterministic one lacks its tanh.
+    # Compare the sampled outputs, because SAC's deterministic one lacks its tanh.
     if found := difference(file.SerializeToString(), model, actor, playable.version, prefix=""):
         raise _unknown_network(path, found)
 
@@ -83,7 +83,7 @@ def _check_settings(policy: OfficialPolicy, spec: BehaviorSpec, settings: Networ
 
 
 def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
-    """Only those that matter with these sensors."""
+    """Infer the file's `network_settings`, but only those that matter with these sensors."""
     continuous, branches = spec.action_spec
     ranks = [len(sensor.shape) for sensor in spec.observation_specs]
     heads = len(branches) + bool(continuous) + policy.is_squashed

@@ -14,11 +14,11 @@ from brainforge.config.errors import UserError
 from brainforge.models.onnx.file import invalid_model, read_onnx, stored_tensors
 
 _FOLDED: dict[str, Any] = {"Identity": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
-_ONNX_GATES = [0, 2, 3, 1]  # where it keeps our input, forget, candidate and output gates
+_ONNX_GATES = [0, 2, 3, 1]  # where ONNX keeps our input, forget, candidate and output gates
 
 
 class Affine(NamedTuple):
-    """A dense layer or a convolution, laid out as Keras does it."""
+    """The weights of a dense layer or a convolution, in Keras' layout."""
 
     kernel: np.ndarray
     bias: np.ndarray
@@ -31,6 +31,8 @@ class LstmWeights(NamedTuple):
 
 @dataclass
 class OfficialPolicy:
+    """The weights of a policy that `mlagents-learn` exported."""
+
     path: Path
     normalizers: list[tuple[np.ndarray, np.ndarray]]  # each vector sensor's mean and deviation
     convolutions: list[Affine]
@@ -96,7 +98,7 @@ def _check_origin(model: onnx.ModelProto, path: Path) -> None:
 
 
 def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
-    """The weights, and what an exporter may have left to be computed from them alone."""
+    """Return the weights, and the values that the graph computes from weights alone."""
     values = {name: onnx.numpy_helper.to_array(x) for name, x in stored_tensors(graph).items()}
     for node in graph.node:
         if node.op_type in _FOLDED and all(name in values for name in node.input):
@@ -105,7 +107,7 @@ def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
 
 
 def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> LstmWeights:
-    """Shapes: [1, 4 units, inputs], [1, 4 units, units], [1, 8 units]."""
+    """Convert ONNX's [1, 4 units, inputs], [1, 4 units, units] and [1, 8 units] to our layout."""
     rows = np.arange(from_input.shape[1]).reshape(4, -1)[_ONNX_GATES].ravel()
     bias = biases.reshape(2, -1).sum(axis=0)
     return LstmWeights(Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T)

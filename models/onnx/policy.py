@@ -25,6 +25,8 @@ _KINDS = ("continuous", "discrete")
 
 
 class OnnxPolicy:
+    """Chooses actions with an ONNX file of model version 2 or 3."""
+
     def __init__(self, path: Path, seed: int, deterministic: bool = False) -> None:
         self.path, self._deterministic = path, deterministic
         self._random = np.random.default_rng(seed)
@@ -53,10 +55,10 @@ class OnnxPolicy:
             self._outputs["memory"] = "recurrent_out"
 
     def _open(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
-        """Returns all outputs for inputs of zeros, which is how Unity reads the constants."""
+        """Open the model, and return its outputs for zeros, as Unity does to read the constants."""
         if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
             raise self._unplayable("its weights are in another file")
-        if self._deterministic:  # Old files have no outputs of their own for that.
+        if self._deterministic:  # Old files have no deterministic outputs.
             remove_sampling(model)
         seed_random_operators(model, self._random)
         try:
@@ -65,7 +67,7 @@ class OnnxPolicy:
             zeros = {name: np.zeros((1, *shape), "f4") for name, shape in self._shapes.items()}
             names = [port.name for port in self._session.get_outputs()]
             return dict(zip(names, self._session.run(names, zeros), strict=True))
-        except Exception as error:  # onnxruntime's errors have no base of their own
+        except Exception as error:  # onnxruntime's errors have no common base class.
             raise self._unplayable(f"it cannot be run ({error})") from error
 
     def _unplayable(self, reason: str) -> UserError:
@@ -74,7 +76,7 @@ class OnnxPolicy:
         )
 
     def misfit(self, spec: BehaviorSpec) -> str | None:
-        """Why the file cannot play such agents, if it cannot."""
+        """Say why the file cannot play agents with this spec, or return None if it can."""
         continuous, branches = spec.action_spec
         sizes = [sum(branches)] if self.version == 2 and branches else list(branches)
         if (self._continuous, self._branches) != (continuous, sizes):
@@ -99,7 +101,7 @@ class OnnxPolicy:
         allowed: np.ndarray,
         memory: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Continuous actions, discrete actions and the next memory, each [agents, its size]."""
+        """Return the continuous actions, discrete actions and next memory, each [agents, n]."""
         played = self._session.run(
             list(self._outputs.values()), self._feed(observations, allowed, memory)
         )
@@ -123,7 +125,7 @@ class OnnxPolicy:
         return feed
 
     def _draw(self, log_probs: np.ndarray, allowed: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-        """Version 2 leaves the sampling to the engine."""
+        """Sample each branch, which a model of version 2 leaves to the engine."""
         if not self._deterministic:
             log_probs = log_probs + self._random.gumbel(size=log_probs.shape)
         branches = np.split(np.where(allowed, log_probs, -np.inf), np.cumsum(sizes)[:-1], axis=1)

@@ -11,8 +11,8 @@ from brainforge.models.onnx.file import is_random, open_session
 class Template:
     """A model that takes its weights as inputs, so that nothing in it depends on their values.
 
-    Unity wants them stored, and ready for use. So whatever follows from weights alone, such as a
-    transposed kernel, is taken out of the graph, and worked out for each file.
+    Unity needs them stored and ready for use. So whatever depends on weights alone, such as a
+    transposed kernel, is taken out of the graph and computed for each file.
     """
 
     def __init__(self, model: onnx.ModelProto, weight_names: list[str]) -> None:
@@ -36,7 +36,7 @@ class Template:
         self._weight_names = weight_names
         observed = [port for port in graph.input if port.name not in derived]
         self.blank = _with_graph(model, playing, observed, list(graph.output))
-        """The model that Unity gets, but for its weights."""
+        """The model that Unity gets, without its weights."""
 
     def fill(self, weights: Sequence[np.ndarray]) -> onnx.ModelProto:
         feed = dict(zip(self._weight_names, map(np.asarray, weights), strict=True))
@@ -53,7 +53,7 @@ def _with_graph(
     inputs: list[onnx.ValueInfoProto],
     outputs: list[onnx.ValueInfoProto],
 ) -> onnx.ModelProto:
-    """A part of `model`, with the constants that it needs."""
+    """Return a copy of `model` with only these nodes and the constants that they need."""
     needed = {name for node in nodes for name in node.input} | {port.name for port in outputs}
     constants = [tensor for tensor in model.graph.initializer if tensor.name in needed]
     part = onnx.ModelProto()
