@@ -133,7 +133,7 @@ class LearningModel:
         critic = GroupCritic(layers, self._encoder(layers), dense, sizes[0], lstm, signals)
         pair = [column[tf.newaxis] for column in self._example_tensors(2).observations]
         memories = (tf.zeros([1, lstm.size]),) * 2 if lstm else ()
-        members = Members(tuple(pair), None, tf.ones([1, 2]), memories)
+        members = Members(tuple(pair), choices=None, present=tf.ones([1, 2]), memories=memories)
         critic.estimates(members, tf.zeros([1, 2, self.action_width]))
         return critic
 

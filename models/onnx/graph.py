@@ -32,7 +32,8 @@ class Dialect(NamedTuple):
         package = release(package_version) or (4,)
         if package < (2,) and not has_memory:
             return Dialect(2, computed_constants=False)
-        return Dialect(3, package >= (3,) and not package_version.startswith("3.0.0-exp"))
+        has_sentis_2 = package >= (3,) and not package_version.startswith("3.0.0-exp")
+        return Dialect(3, computed_constants=has_sentis_2)
 
 
 def convert(model: LearningModel, actor: Actor, dialect: Dialect) -> Template:

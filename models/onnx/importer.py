@@ -28,7 +28,7 @@ scale that the weights were made for."""
 
 def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
     """Load the file's weights into `actor`, or refuse if it would not act just as the file does."""
-    policy, playable = OfficialPolicy.read(path), OnnxPolicy(path, seed=0)
+    policy, playable = OfficialPolicy(path), OnnxPolicy(path, seed=0)
     if misfit := playable.misfit(model.spec):
         raise UserError(
             f"{path} was trained for other agents: {misfit}. Change the game back, or take "

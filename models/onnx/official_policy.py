@@ -3,9 +3,8 @@
 Their names differ between releases, so they are taken in the order in which the graph uses them.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -29,29 +28,18 @@ class LstmWeights(NamedTuple):
     from_hidden: np.ndarray
 
 
-@dataclass
 class OfficialPolicy:
     """The weights of a policy that `mlagents-learn` exported."""
 
-    path: Path
-    normalizers: list[tuple[np.ndarray, np.ndarray]]  # each vector sensor's mean and deviation
-    convolutions: list[Affine]
-    dense: list[Affine]  # one for each image, then the hidden layers, then the heads
-    lstm: LstmWeights | None
-    log_deviation: np.ndarray | None
-    is_squashed: bool  # SAC's continuous actions
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        model = read_onnx(path)
+    def __init__(self, path: Path) -> None:
+        self.path, model = path, read_onnx(path)
         _check_origin(model, path)
         try:
-            return cls._from_graph(model.graph, path)
+            self._read_weights(model.graph)
         except (KeyError, TypeError, ValueError) as error:
             raise invalid_model(path) from error
 
-    @classmethod
-    def _from_graph(cls, graph: onnx.GraphProto, path: Path) -> Self:
+    def _read_weights(self, graph: onnx.GraphProto) -> None:
         values = _constants(graph)
 
         def weights_of(operator: str) -> list[list[np.ndarray]]:
@@ -59,21 +47,18 @@ class OfficialPolicy:
             return [[values[name] for name in node.input[1:4] if name] for node in nodes]
 
         made_by = {output: node for node in graph.node for output in node.output}
-        normalizers = [
+        self.normalizers = [  # each vector sensor's mean and deviation
             (values[centered.input[1]], values[node.input[1]])
             for node in graph.node
             if node.op_type == "Div" and (centered := made_by.get(node.input[0]))
             if centered.op_type == "Sub"
         ]
-        return cls(
-            path,
-            normalizers,
-            [Affine(kernel.transpose(2, 3, 1, 0), bias) for kernel, bias in weights_of("Conv")],
-            [Affine(matrix.T, bias) for matrix, bias in weights_of("Gemm")],
-            next((_lstm(*weights) for weights in weights_of("LSTM")), None),
-            next((value for name, value in values.items() if name.endswith("log_sigma")), None),
-            any(node.op_type == "Tanh" for node in graph.node),
-        )
+        self.convolutions = [Affine(w.transpose(2, 3, 1, 0), b) for w, b in weights_of("Conv")]
+        # There is one dense layer for each image, then the hidden layers, then the heads.
+        self.dense = [Affine(w.T, b) for w, b in weights_of("Gemm")]
+        self.lstm = next((_lstm(*weights) for weights in weights_of("LSTM")), None)
+        self.log_deviation = next((values[n] for n in values if n.endswith("log_sigma")), None)
+        self.is_squashed = any(node.op_type == "Tanh" for node in graph.node)  # as SAC's actions
 
 
 def _check_origin(model: onnx.ModelProto, path: Path) -> None:
