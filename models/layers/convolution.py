@@ -14,9 +14,11 @@ class Convolution(keras.layers.Conv2D):
 
     def convolution_op(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         is_exported = images.shape[0] is None  # Unity's engines are best at their own operator.
-        if is_exported or self.strides[0] == 1 or math.prod(images.shape[1:]) < _WORTH_TILING:
+        stride = self.strides[0]
+        can_tile = stride > 1 and kernel.shape[0] % stride == 0 and self.padding == "valid"
+        if is_exported or not can_tile or math.prod(images.shape[1:]) < _WORTH_TILING:
             return super().convolution_op(images, kernel)
-        return tiled_convolution(images, kernel, self.strides[0])
+        return tiled_convolution(images, kernel, stride)
 
 
 def tiled_convolution(images: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:

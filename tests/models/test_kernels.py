@@ -36,6 +36,15 @@ def test_a_tiled_convolution_is_a_convolution(side, stride):
     )
 
 
+@pytest.mark.parametrize(("side", "padding"), [(3, "valid"), (4, "same")])
+def test_a_convolution_that_tiles_cannot_express_is_still_right(side, padding):
+    layer = Layers("a", random.Random(0)).convolution("b", 5, side, 2, None, padding=padding)
+    images = normal(2, 41, 41, 3)
+    result = layer(images)
+    expected = tf.nn.conv2d(images, layer.kernel, 2, padding.upper())
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
 def test_sequences_with_restarts_are_single_steps_in_a_row():
     memory = Memory(6, Layers("lstm", random.Random(0)))
     features, given = normal(10, 4), normal(10, 6)
