@@ -96,7 +96,7 @@ def test_an_empty_file_warns(load, caplog):
     assert "game.yaml is empty" in caplog.text
 
 
-def test_a_vast_file_is_refused_unread(tmp_path):
+def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "Ball.x86_64").open("wb") as file:
         file.truncate(5 << 20)
     with pytest.raises(UserError, match="too large for a configuration"):

@@ -99,7 +99,7 @@ def test_the_file_is_laid_over_the_preset(load, write):
         "behaviors: {Labyrinth: {reward_signals: {curiosity: off, rnd: False}}}",
     ],
 )
-def test_false_takes_out_a_signal_for_good(text, load):
+def test_false_removes_a_signal_from_saved_settings_too(text, load):
     preset = PRESETS["labyrinth"]
     settings = load(text, preset=preset)
     as_saved, as_swept = settings.resolved(), settings.model_dump(mode="json", exclude_unset=True)

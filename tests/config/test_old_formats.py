@@ -120,9 +120,12 @@ def test_each_trainer_takes_its_own_keys_under_todays_names(load):
     assert default.self_play.play_against_latest_model_ratio == 0.25
     ppo = default.hyperparameters
     assert (ppo.beta, ppo.learning_rate_schedule, ppo.beta_schedule) == (0.1, "constant", "linear")
-    for name, paces in {"Old": (4, 6), "Newer": (10, 20)}.items():
+    for name, intervals in {"Old": (4, 6), "Newer": (10, 20)}.items():
         sac = settings.for_behavior(name).hyperparameters
-        assert (sac.tau, sac.steps_per_update, sac.reward_signal_steps_per_update) == (0.2, *paces)
+        assert (sac.tau, sac.steps_per_update, sac.reward_signal_steps_per_update) == (
+            0.2,
+            *intervals,
+        )
 
 
 def test_keys_without_effect_warn_once(load, caplog):

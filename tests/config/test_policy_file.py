@@ -73,7 +73,7 @@ def test_other_files_are_refused(content, message, tmp_path):
         PolicyFile.read(tmp_path / "policy.json")
 
 
-def test_a_vast_file_is_refused_unread(tmp_path):
+def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "policy.json").open("wb") as file:
         file.truncate(2 * LARGEST_FILE)
     with pytest.raises(UserError, match="has 256 MiB"):

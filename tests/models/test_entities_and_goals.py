@@ -27,7 +27,7 @@ def test_entities_count_in_any_order_and_empty_rows_not_at_all():
     assert np.isfinite(empty).all()
 
 
-def test_entities_are_seen_in_the_light_of_the_other_sensors():
+def test_entities_are_conditioned_on_the_other_sensors():
     encoder = make_model([sensor(1), sensor(2, 2), sensor(1, 3)]).actor().body.encoder
     seen = ([[0], [5]], [[[1, 2], [0, 0]]] * 2, [[[1, 1, 1]]] * 2)
     first, second = encoder(tensors(tuple(map(np.float32, seen))))[0].numpy()

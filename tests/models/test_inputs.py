@@ -31,7 +31,7 @@ def test_normalizer_is_stable_for_constant_and_distant_inputs():
     assert (distant.mean(), distant.std()) == pytest.approx((0, 1), abs=0.03)
 
 
-def test_only_vectors_are_normalized_and_bytes_count_as_255ths():
+def test_only_vectors_are_normalized_and_bytes_are_divided_by_255():
     senses = make_model([sensor(1), sensor(20, 20, 1)], normalize=True).senses
     seen = [np.float32([[10], [30]]), np.full((2, 20, 20, 1), 51, np.uint8)]
     senses.update(seen, np.arange(2))
@@ -61,7 +61,7 @@ def test_an_unknown_discrete_sensor_lists_the_real_ones():
         make_model([sensor(1, name="cell")], discrete_observations={"cel": 3})
 
 
-def test_normalizer_takes_in_more_samples_than_one_piece_holds():
+def test_normalizer_takes_in_more_samples_than_one_chunk_holds():
     samples = np.arange(300_000, dtype=np.float32).reshape(-1, 3)
     normalizer = Normalizer(3, "many")
     normalizer.update(samples)

@@ -1,4 +1,4 @@
-"""What is written out for speed gives the values and gradients of the plain form."""
+"""The fast convolution and LSTM give the values and gradients of their plain forms."""
 
 import random
 
