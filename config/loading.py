@@ -15,13 +15,13 @@ from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge, section_of
 from brainforge.config.sections.behavior import inherits
 from brainforge.config.sections.hyperparameters import keys_of
-from brainforge.config.settings import CheckpointSettings, EnvSettings, RunSettings
+from brainforge.config.settings import EnvSettings, RunSettings
 from brainforge.config.yaml_file import as_if_written, read_yaml
 
 logger = logging.getLogger(__name__)
 
 PRESETS = {path.stem: path for path in Path(__file__).with_name("presets").glob("*.yaml")}
-"""The settings of each built-in scene."""
+"""The path of each built-in scene's settings."""
 
 EVERY_BEHAVIOR = "every_behavior"
 """The section of the overrides that reaches all behaviours, listed or not."""
@@ -33,7 +33,7 @@ def load_settings(
     *,
     preset: Path | None = None,
 ) -> RunSettings:
-    """The checked settings, or a `UserError` that says what to mend and where.
+    """Return the validated settings, or raise a `UserError` that says what to fix and where.
 
     `overrides` has the shape of a file, plus `EVERY_BEHAVIOR`:
 
@@ -55,11 +55,9 @@ def load_settings(
     except ValidationError as error:
         raise UserError(explain(error, data)) from error
 
-    settings.retire(retired)
-    settings.remember(written)
+    settings.remember(written, retired)
     _check_players(settings.env_settings, data, has_scene=bool(preset))
-    _settle_resume(settings.checkpoint_settings, overrides.get("checkpoint_settings", {}))
-    return settings
+    return _resolve_resume(settings, overrides.get("checkpoint_settings", {}))
 
 
 def _check_players(players: EnvSettings, data: dict[str, Any], has_scene: bool) -> None:
@@ -85,14 +83,12 @@ def _read(source: Path | Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, s
 
 
 def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
-    """Whatever the user wrote beats the preset, even their defaults against its behaviour."""
+    """Merge the user's file into a scene's preset. Even the user's defaults override it."""
     [(name, tuned)] = preset["behaviors"].items()
     defaults, listed = section_of(data, "default_settings"), section_of(data, "behaviors")
     if listed and name not in listed:
-        logger.warning(
-            "The scene's behaviour is %r, so the settings of %s have no effect. Rename them.",
-            *(name, ", ".join(map(repr, listed))),
-        )
+        message = "The scene's behaviour is %r, so the settings of %s have no effect. Rename them."
+        logger.warning(message, name, ", ".join(map(repr, listed)))
     if not inherits(listed.get(name)):
         defaults = {}
     trainer_type = {**tuned, **defaults, **section_of(listed, name)}.get("trainer_type", "ppo")
@@ -102,7 +98,7 @@ def _lay_over_preset(data: dict[str, Any], preset: dict[str, Any]) -> dict[str, 
 
 
 def _without(base: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of `base` on which `written` is silent."""
+    """Return the part of `base` that `written` does not set."""
     return {
         key: _without(value, written[key]) if key in written else value
         for key, value in base.items()
@@ -122,13 +118,15 @@ def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict
     return deep_merge(data, sections)
 
 
-def _settle_resume(settings: CheckpointSettings, flags: Mapping[str, Any]) -> None:
-    """Of resume and initialize_from, a flag beats the file, and resume wins a tie."""
-    if not (settings.resume and settings.initialize_from):
-        return
+def _resolve_resume(settings: RunSettings, flags: Mapping[str, Any]) -> RunSettings:
+    """Drop one of resume and initialize_from: a flag beats the file, and resume wins a tie."""
+    given = settings.checkpoint_settings
+    if not (given.resume and given.initialize_from):
+        return settings
     if "initialize_from" in flags and "resume" not in flags:
         logger.warning("--initialize-from is given, so the file's 'resume' is ignored.")
-        settings.resume = False
+        kept = given.model_copy(update={"resume": False})
     else:
-        logger.warning("Resuming, so initialize_from (%s) is ignored.", settings.initialize_from)
-        settings.initialize_from = None
+        logger.warning("Resuming, so initialize_from (%s) is ignored.", given.initialize_from)
+        kept = given.model_copy(update={"initialize_from": None})
+    return settings.model_copy(update={"checkpoint_settings": kept})

@@ -1,5 +1,6 @@
 """The whole configuration of a run. Every section's class can be imported from here."""
 
+# ruff: noqa: F401
 import random
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -54,49 +55,13 @@ from brainforge.config.sections.run import (
 )
 from brainforge.config.sections.sweep import SweepSettings
 
-__all__ = [
-    "BehaviorSettings",
-    "CheckpointSettings",
-    "CloningSettings",
-    "CompletionCriteria",
-    "ConstantSampler",
-    "CuriositySettings",
-    "DDPGSettings",
-    "EncoderSettings",
-    "EngineSettings",
-    "EnvSettings",
-    "EnvironmentParameter",
-    "ExploringSettings",
-    "GAILSettings",
-    "GaussianSampler",
-    "Hyperparameters",
-    "LearnedSignalSettings",
-    "Lesson",
-    "MemorySettings",
-    "MultiRangeSampler",
-    "NetworkSettings",
-    "OffPolicySettings",
-    "OnPolicySettings",
-    "POCASettings",
-    "PPOSettings",
-    "RNDSettings",
-    "RewardSignalSettings",
-    "RunSettings",
-    "SACSettings",
-    "Sampler",
-    "Schedule",
-    "SelfPlaySettings",
-    "SignalSettings",
-    "SweepSettings",
-    "TorchSettings",
-    "UniformSampler",
-]
-
 DEFAULT_BRAIN = "default"
 """The section of a flat trainer_config.yaml that unlisted brains get."""
 
 
 class RunSettings(Section):
+    """All settings of a run, in the shape of the YAML file."""
+
     place = "at the top level, without indentation"
     retired_keys: ClassVar[Mapping[str, str]] = {
         "curriculum": "Give each name under environment_parameters its own curriculum.",
@@ -129,25 +94,25 @@ class RunSettings(Section):
 
     @property
     def written(self) -> Written:
-        """Only what the user gave, to be laid over settings that are fitted later."""
+        """Return only what the user gave, to override settings that are fitted later."""
         return self._written or Written(self.model_dump(mode="json", exclude_unset=True))
 
-    def remember(self, written: Written) -> None:
-        self._written = written
+    def remember(self, written: Written, retired: Mapping[str, str]) -> None:
+        """Keep what the user wrote, and the error for each brain whose trainer no longer exists."""
+        self._written, self._retired = written, dict(retired)
 
-    def retire(self, messages: Mapping[str, str]) -> None:
-        """Has these brains of a flat file refused, each with its message, if a game has them."""
-        self._retired = dict(messages)
+    def with_env_settings(self, **changes: Any) -> Self:
+        """Return a copy in which these keys of `env_settings` are changed, without validation."""
+        env_settings = self.env_settings.model_copy(update=changes)
+        return self.model_copy(update={"env_settings": env_settings}, deep=True)
 
     def with_seed(self) -> Self:
-        """A copy with a drawn seed in place of -1, so that configuration.yaml repeats the run."""
-        settings = self.model_copy(deep=True)
-        if settings.env_settings.seed == -1:
-            settings.env_settings.seed = random.randrange(10_000)
-        return settings
+        """Return a copy in which a seed of -1 is drawn, for configuration.yaml to record."""
+        seed = self.env_settings.seed
+        return self.with_env_settings(seed=random.randrange(10_000) if seed == -1 else seed)
 
     def for_behavior(self, name: str) -> BehaviorSettings:
-        """The settings of the behaviour that the game calls `name` (without `?team=`)."""
+        """Return the settings of the behaviour that the game calls `name` (without `?team=`)."""
         if name in self._retired:
             raise UserError(self._retired[name])
         if name in self.behaviors:
@@ -163,7 +128,7 @@ class RunSettings(Section):
         return self.default_settings or BehaviorSettings()
 
     def resolved(self) -> dict[str, Any]:
-        """Every setting as plain data, in the shape of ML-Agents' configuration.yaml."""
+        """Return every setting as plain data, in the shape of ML-Agents' configuration.yaml."""
         data = self.model_dump(mode="json")
         return data | {"environment_parameters": data["environment_parameters"] or None}
 
@@ -180,13 +145,15 @@ class RunSettings(Section):
                     raise SettingError(
                         f"{criteria.behavior!r} is not under 'behaviors', so the lesson would "
                         f"never end. Use one of {', '.join(map(repr, self.behaviors))}.",
-                        *(*path, "behavior"),
+                        *path,
+                        "behavior",
                     ) from None
                 if criteria.measure == "elo" and not behavior.self_play:
                     raise SettingError(
                         f"{criteria.behavior!r} has no self_play, and so no rating. "
                         "Add that, or use another measure.",
-                        *(*path, "measure"),
+                        *path,
+                        "measure",
                     )
         return self
 

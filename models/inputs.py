@@ -1,24 +1,25 @@
-"""What a network is given, and how observations are brought to a scale that it can learn from."""
+"""Preprocesses observations: normalises vectors, one-hot encodes indices and scales pixels."""
 
 from collections.abc import Sequence
 
 import keras
 import numpy as np
 import tensorflow as tf
-from mlagents_envs.base_env import BehaviorSpec, ObservationSpec
+from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationType
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
 
 CLIP = 5.0
-_PIECE = 1 << 16  # numbers
+_CHUNK_SIZE = 1 << 16  # in numbers, not rows
 
 
 class Normalizer(keras.Layer):
-    """(x - mean) / deviation over all samples so far, clipped to ±5."""
+    """Computes (x - mean) / deviation over all samples so far, clipped to ±`clip`."""
 
-    def __init__(self, size: int, name: str) -> None:
+    def __init__(self, size: int, name: str, clip: float | None = CLIP) -> None:
         super().__init__(name=name)
+        self.clip = clip
         fixed = {"trainable": False, "initializer": "zeros"}
         self.mean = self.add_weight(name="mean", shape=(size,), **fixed)
         self.deviation = self.add_weight(name="deviation", shape=(size,), **fixed)
@@ -27,31 +28,31 @@ class Normalizer(keras.Layer):
         self.moments = self.add_weight(name="moments", shape=(3, size), dtype="float64", **fixed)
 
     def call(self, vectors: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value((vectors - self.mean) / self.deviation, -CLIP, CLIP)
+        return clipped((vectors - self.mean) / self.deviation, self.clip)
 
     def assume(self, mean: np.ndarray, deviation: np.ndarray, count: float) -> None:
-        """As if it had seen `count` samples with these moments."""
+        """Set the statistics as if `count` samples with this mean and deviation had been seen."""
         squares = count * deviation.astype(np.float64) ** 2
         self.set_weights([mean, deviation, np.stack([np.full(len(mean), count), mean, squares])])
 
     def update(self, samples: np.ndarray) -> None:
-        """Merges the samples' moments with ours (Chan et al. 1979)."""
+        """Merge the samples into the running mean and variance (Chan et al. 1979)."""
         count, mean, squares = self.moments.numpy()
-        # In pieces, or the doubles would take four times the samples' memory.
-        for piece in np.array_split(samples, min(len(samples), 1 + samples.size // _PIECE)):
-            piece = piece.astype(np.float64)
-            share = len(piece) / (count + len(piece))
-            shift = piece.mean(axis=0) - mean
+        # Work in chunks, or the float64 copies would take four times the samples' memory.
+        for chunk in np.array_split(samples, min(len(samples), 1 + samples.size // _CHUNK_SIZE)):
+            chunk = chunk.astype(np.float64)
+            share = len(chunk) / (count + len(chunk))
+            shift = chunk.mean(axis=0) - mean
             mean = mean + shift * share
-            squares = squares + len(piece) * piece.var(axis=0) + shift**2 * count * share
-            count = count + len(piece)
+            squares = squares + len(chunk) * chunk.var(axis=0) + shift**2 * count * share
+            count = count + len(chunk)
         self.moments.assign(np.stack([count, mean, squares]))
         self.mean.assign(mean.astype(np.float32))
         self.deviation.assign(np.sqrt(squares / count + 1e-8).astype(np.float32))
 
 
 class OneHot(keras.Layer):
-    """[B, k] whole numbers below `values` to [B, k * values]."""
+    """Encodes [B, k] whole numbers below `values` as [B, k * values]."""
 
     def __init__(self, values: int, name: str) -> None:
         super().__init__(name=name)
@@ -62,7 +63,7 @@ class OneHot(keras.Layer):
 
 
 def one_hot(indices: tf.Tensor, values: int) -> tf.Tensor:
-    # Arithmetic that is exact for whole numbers: Unity feeds floats, and Barracuda cannot cast.
+    # Unity feeds floats and Barracuda cannot cast, so use arithmetic, exact for whole numbers.
     distance = tf.reshape(indices, [-1, 1]) - np.arange(values, dtype=np.float32)
     return tf.reshape(tf.nn.relu(1.0 - tf.abs(distance)), [-1, indices.shape[1] * values])
 
@@ -91,7 +92,7 @@ class ObservationPreprocessor(keras.Layer):
                 scaler.update(column[rows])
 
     def check(self, observations: Sequence[np.ndarray]) -> None:
-        """Compiled code drops assertions, so discrete observations are checked here."""
+        """Refuse discrete observations out of range, since compiled code drops assertions."""
         for scaler, sensor, column in zip(self.scalers, self.sensors, observations, strict=True):
             if isinstance(scaler, OneHot):
                 wrong = column[(column < 0) | (column >= scaler.values) | (column % 1 != 0)]
@@ -103,7 +104,7 @@ class ObservationPreprocessor(keras.Layer):
                     )
 
     def examples(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Random observations in the range that the networks have been seeing."""
+        """Return random observations in the range that the networks have been seeing."""
         columns = []
         for scaler, sensor in zip(self.scalers, self.sensors, strict=True):
             column = random.random((count, *sensor.shape))
@@ -116,6 +117,14 @@ class ObservationPreprocessor(keras.Layer):
                 column[np.arange(sensor.shape[0]) >= filled] = 0
             columns.append(column.astype(np.float32))
         return tuple(columns)
+
+
+def clipped(values: tf.Tensor, limit: float | None) -> tf.Tensor:
+    return tf.clip_by_value(values, -limit, limit) if limit else values
+
+
+def is_goal(sensor: ObservationSpec) -> bool:
+    return sensor.observation_type == ObservationType.GOAL_SIGNAL
 
 
 def in_floats(column: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 model = LearningModel(spec, settings, seed=1)
 actor = model.actor()
 critic = model.critic(["extrinsic"])
-distribution = actor.distribution(actor.body.features(inputs), inputs.allowed)
+distribution = actor.forward(inputs).distribution
 """
 
 import random
@@ -14,28 +14,30 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationType
+from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
 from brainforge.config.settings import NetworkSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.columns import Inputs
-from brainforge.models.critics.discriminator import Discriminator, Evidence
+from brainforge.models.critics.discriminator import Discriminator, StateAction
 from brainforge.models.critics.group_critic import GroupCritic, Members
-from brainforge.models.inputs import ObservationPreprocessor
+from brainforge.models.critics.values import ActionCritic, Critic, Curvature
+from brainforge.models.inputs import ObservationPreprocessor, is_goal
 from brainforge.models.layers.attention import EntityEncoder, layer_norm
-from brainforge.models.layers.custom import build_encoder, chosen_sensors, repeatable
-from brainforge.models.layers.encoders import convolutions, image_encoder, leaky_relu
+from brainforge.models.layers.custom import chosen_sensors, plugin_encoder
+from brainforge.models.layers.encoders import built_in_encoder, leaky_relu
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import ClippedHead
 from brainforge.models.layers.hypernetwork import HyperDense
+from brainforge.models.layers.keras_private import repeatable
 from brainforge.models.layers.memory import Memory
-from brainforge.models.networks import ActionCritic, Actor, Body, Critic, Curvature, Encoder
+from brainforge.models.networks import Actor, Body, Encoder
 
 
 class LearningModel:
-    """Every network that it returns has its weights, and is ready to be compiled."""
+    """Builds a behaviour's networks. Each is returned with its weights, ready to be compiled."""
 
     file: PolicyFile | None = None
     """The JSON policy that the actor was built from, if there is one."""
@@ -46,36 +48,31 @@ class LearningModel:
         _check_spec(spec)
         self.spec, self.settings = spec, settings
         self.senses = ObservationPreprocessor(spec, settings, f"{prefix}senses")
-        self.action_width = spec.action_spec.continuous_size + sum(
-            spec.action_spec.discrete_branches
-        )
+        continuous, branches = spec.action_spec
+        self.action_width = continuous + sum(branches)
         self._prefix = prefix
         self.recurrent_bodies: list[Body] = []
-        """Their memories move on at every decision, so that training can start from any row."""
+        """The bodies with an LSTM. All advance as agents act, so training can start at any row."""
         self._seeds = random.Random(seed)
 
         self._is_classic = settings.architecture == "classic"
-        self.has_one_stream = self._is_classic and not spec.action_spec.continuous_size
+        self.has_one_stream = self._is_classic and not continuous
         """Whether the architecture has the actor and the critic share a body."""
-        self._activation: Any = (
-            leaky_relu if settings.activation == "leaky_relu" else settings.activation
-        )
+        activation: Any = leaky_relu if settings.activation == "leaky_relu" else settings.activation
         if self._is_classic:
-            self._activation = "swish" if self.has_one_stream else "tanh"
-        if settings.layer_norm:
-            activate = keras.activations.get(self._activation)
-            self._activation = lambda sums: activate(layer_norm(sums))
+            activation = "swish" if self.has_one_stream else "tanh"
+        activate = keras.activations.get(activation)
+        self._activation = (lambda x: activate(layer_norm(x))) if settings.layer_norm else activate
 
+        is_hyper = settings.goal_conditioning_type == "hyper" and not self._is_classic
         self._goals = [
             index
             for index, sensor in enumerate(spec.observation_specs)
-            if sensor.observation_type == ObservationType.GOAL_SIGNAL and len(sensor.shape) != 2
+            if is_hyper and is_goal(sensor) and len(sensor.shape) != 2
         ]
-        if settings.goal_conditioning_type == "none" or self._is_classic:
-            self._goals = []
 
     def beside(self, name: str, settings: NetworkSettings) -> "LearningModel":
-        """A builder for the networks of a reward signal, which have no memory."""
+        """Return a builder for the networks of a reward signal, which have no memory."""
         discrete = self.settings.discrete_observations | settings.discrete_observations
         settings = settings.model_copy(update={"memory": None, "discrete_observations": discrete})
         return LearningModel(self.spec, settings, self._seeds.randrange(2**31), f"{name}.")
@@ -89,7 +86,7 @@ class LearningModel:
         return self.settings.memory.sequence_length if self.settings.memory else 1
 
     def actor(self, head: Callable[..., Network] = ClippedHead, **head_options: Any) -> Actor:
-        """`head` is the kind of head, from `models.heads`, for the continuous actions."""
+        """Build the actor. `head` is a class from layers/heads.py, for the continuous actions."""
         layers, use_bias = self._layers("actor"), not self._is_classic
         continuous, sizes = self.spec.action_spec
         actor = Actor(
@@ -101,7 +98,7 @@ class LearningModel:
             ],
             sizes,
         )
-        actor.distribution(self._example_features(actor.body), tf.ones([1, sum(sizes)]))
+        actor.forward(self._example_tensors())
         return actor
 
     def critic(self, signals: Sequence[str], shared_body: Body | None = None) -> Critic:
@@ -129,17 +126,14 @@ class LearningModel:
         return curvature
 
     def group_critic(self, signals: Sequence[str]) -> GroupCritic:
-        layers, memory, sizes = (
-            self._layers("critic"),
-            self.settings.memory,
-            self.settings.layer_sizes,
-        )
+        layers = self._layers("critic")
+        memory, sizes = self.settings.memory, self.settings.layer_sizes
         lstm = Memory(memory.memory_size, layers.within("lstm")) if memory else None
         dense = layers.stack(sizes, self._activation)
         critic = GroupCritic(layers, self._encoder(layers), dense, sizes[0], lstm, signals)
-        pair = [seen[tf.newaxis] for seen in self._example_tensors(2).observations]
+        pair = [column[tf.newaxis] for column in self._example_tensors(2).observations]
         memories = (tf.zeros([1, lstm.size]),) * 2 if lstm else ()
-        members = Members(tuple(pair), None, tf.ones([1, 2]), memories)
+        members = Members(tuple(pair), choices=None, present=tf.ones([1, 2]), memories=memories)
         critic.estimates(members, tf.zeros([1, 2, self.action_width]))
         return critic
 
@@ -147,11 +141,12 @@ class LearningModel:
         layers = self._layers("discriminator")
         dense = layers.stack(self.settings.layer_sizes, self._activation)
         discriminator = Discriminator(layers, self._encoder(layers), dense, has_bottleneck)
-        discriminator(Evidence(self._example_tensors().observations, tf.zeros([1, action_width])))
+        observations = self._example_tensors().observations
+        discriminator(StateAction(observations, tf.zeros([1, action_width])))
         return discriminator
 
     def body(self, name: str) -> Body:
-        """One with no heads."""
+        """Build a body that has no heads."""
         body = self._body(self._layers(name))
         self._example_features(body)
         return body
@@ -166,7 +161,7 @@ class LearningModel:
         return perceptron
 
     def building(self, scope: str = "") -> AbstractContextManager[None]:
-        """For a user's code that makes layers of its own."""
+        """Return a context in which a plug-in's own layers get repeatable names and weights."""
         return repeatable(self._seeds.randrange(2**31), scope)
 
     def _layers(self, name: str) -> Layers:
@@ -191,44 +186,22 @@ class LearningModel:
         return body
 
     def _encoder(self, layers: Layers) -> Encoder:
-        sensors = self.spec.observation_specs
-        make = self._classic_encoder if self._is_classic else self._standard_encoder
-        own = chosen_sensors(sensors, self.settings.encoder)
-        encoders = {
-            index: (self._own_encoder if index in own else make)(
-                sensor, layers.within(f"obs_{index}")
-            )
-            for index, sensor in enumerate(sensors)
-            if len(sensor.shape) != 2
-        }
+        settings, sensors = self.settings, self.spec.observation_specs
+        for_plugin = chosen_sensors(sensors, settings.encoder)
+        encoders = {}
+        for index, sensor in enumerate(sensors):
+            own_layers = layers.within(f"obs_{index}")
+            if index in for_plugin:
+                encoders[index] = plugin_encoder(sensor, settings, own_layers)
+            elif len(sensor.shape) != 2:  # Buffer sensors share one encoder, below.
+                encoders[index] = built_in_encoder(sensor, settings, self._activation, own_layers)
         entities = None
         if buffers := len(sensors) - len(encoders):
             entities = EntityEncoder(layers.within("entities"), buffers, bool(encoders))
         return Encoder(self.senses, encoders, entities, self._goals)
 
-    def _own_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
-        assert self.settings.encoder
-        values = self.settings.discrete_observations.get(sensor.name, 1)  # It sees them one-hot.
-        sensor = sensor._replace(shape=(*sensor.shape[:-1], sensor.shape[-1] * values))
-        return build_encoder(self.settings.encoder, sensor, layers)
-
-    def _standard_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
-        if len(sensor.shape) == 1:
-            return Chain([])
-        settings = self.settings
-        return image_encoder(sensor, settings.vis_encode_type, settings.layer_sizes[0], layers)
-
-    def _classic_encoder(self, sensor: ObservationSpec, layers: Layers) -> keras.Layer:
-        """Each sensor has dense layers of its own, and only continuous vectors have a bias."""
-        is_image = len(sensor.shape) == 3
-        trunk = convolutions(sensor, "simple", "elu", layers) if is_image else Chain([])
-        use_bias = not (is_image or sensor.name in self.settings.discrete_observations)
-        return Chain(
-            [trunk, layers.stack(self.settings.layer_sizes, self._activation, use_bias=use_bias)]
-        )
-
     def example_inputs(self, count: int, seed: int = 0) -> Inputs:
-        """Plausible random inputs, as arrays. Each branch allows at least its first choice."""
+        """Return plausible random inputs as arrays. Each branch allows its first choice."""
         generator = np.random.default_rng(seed)
         branches = self.spec.action_spec.discrete_branches
         allowed = generator.random((count, sum(branches))) < 0.7

@@ -1,4 +1,4 @@
-"""The parts that `LearningModel` puts together: a body, and heads on its features."""
+"""The actor, and the encoder and body that every network is made of."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,20 +25,20 @@ class Encoder(Network):
         entities: EntityEncoder | None = None,
         goals: Sequence[int] = (),
     ) -> None:
-        """`encoders` and `goals` go by the sensors' indices. All other sensors are buffers."""
+        """Take `encoders` and `goals` by sensor index. All other sensors are buffer sensors."""
         super().__init__()
         self.senses, self.entities, self.goals = senses, entities, tuple(goals)
         self.indices, self.encoders = tuple(encoders), list(encoders.values())
 
     def __call__(self, observations: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """All encodings joined, and those of the goals apart."""
-        seen = dict(enumerate(self.senses.prepare(observations)))
+        """Return all encodings concatenated, and a list of those of the goal sensors."""
+        columns = dict(enumerate(self.senses.prepare(observations)))
         encoded = {
-            i: encode(seen.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
+            i: encode(columns.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
         }
         parts = list(encoded.values())
         if self.entities:
-            parts.append(self.entities(list(seen.values()), parts))
+            parts.append(self.entities(list(columns.values()), parts))
         return tf.concat(parts, axis=1), [encoded[index] for index in self.goals]
 
 
@@ -63,7 +63,7 @@ class Body(Network):
         self.memory_size = lstm.size + action_width if lstm else 0
 
     def features(self, inputs: Inputs, length: int = 1) -> tf.Tensor:
-        """The features of each row. With memory, the rows are sequences of `length`."""
+        """Return the features of each row. With memory, the rows are sequences of `length`."""
         return self.features_and_state(inputs, length)[0]
 
     def features_and_state(self, inputs: Inputs, length: int = 1) -> tuple[tf.Tensor, Any]:
@@ -84,6 +84,8 @@ class Body(Network):
 
 
 class ActorOutput(NamedTuple):
+    """The result of an actor's forward pass."""
+
     distribution: ActionDistribution
     features: tf.Tensor
     state: Any  # the LSTM's state after the last step, or None
@@ -129,7 +131,7 @@ class Actor(Network):
         return self.head.for_game(continuous) if self.head else continuous
 
     def describe(self, choices: Choices) -> tf.Tensor:
-        """An action as networks take it in: what the game received, then each branch one-hot."""
+        """Encode an action as a network input: the game's values, then each branch one-hot."""
         parts = [self.for_game(choices.continuous)] if self.head else []
         if sizes := self.branch_sizes:
             indices = split_branches(tf.cast(choices.discrete, tf.float32), [1] * len(sizes))
@@ -137,51 +139,6 @@ class Actor(Network):
         return tf.concat(parts, axis=1)
 
 
-class Critic(Network):
-    """V(s): a body, its own or the actor's, with a head for each reward signal."""
-
-    def __init__(self, layers: Layers, body: Body, signals: Sequence[str]) -> None:
-        super().__init__()
-        self.body = body
-        self.heads = [layers.dense(signal, 1, gain=2**0.5) for signal in signals]
-
-    def values(self, features: tf.Tensor) -> tf.Tensor:
-        """[B, signals]"""
-        return tf.concat([head(features) for head in self.heads], axis=1)
-
-
-class ActionCritic(Network):
-    """Q(s, a). Continuous actions go in after the body; each discrete choice has an output."""
-
-    def __init__(
-        self, layers: Layers, body: Body, tower: keras.Layer, signals: Sequence[str], choices: int
-    ) -> None:
-        super().__init__()
-        self.body, self.tower = body, tower
-        self.heads = [layers.dense(signal, max(1, choices)) for signal in signals]
-
-    def values(self, features: tf.Tensor, continuous: tf.Tensor) -> tf.Tensor:
-        """[B, signals, choices], where a behaviour without branches has one choice."""
-        hidden = self.tower(tf.concat([features, continuous], axis=1))
-        return tf.stack([head(hidden) for head in self.heads], axis=1)
-
-
-class Curvature(Network):
-    """The lower triangular L of a quadratic advantage, with a positive diagonal."""
-
-    def __init__(self, layers: Layers, size: int) -> None:
-        super().__init__()
-        self.size = size
-        self.entries = layers.dense("entries", size * size, gain=0.1)
-
-    def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        """[B, size, size]"""
-        square = tf.reshape(self.entries(features), [-1, self.size, self.size])
-        diagonal = tf.eye(self.size)
-        below = tf.linalg.band_part(tf.ones_like(diagonal), -1, 0) - diagonal
-        return square * below + tf.exp(tf.clip_by_value(square, -10.0, 5.0)) * diagonal
-
-
 def split_branches(columns: Any, sizes: Sequence[int]) -> list[tf.Tensor]:
-    """[B, sum of sizes] to [B, size] for each branch."""
+    """Split [B, sum of sizes] into [B, size] for each branch."""
     return tf.split(columns, list(sizes), axis=1) if len(sizes) > 1 else [columns] * len(sizes)

@@ -13,15 +13,15 @@ from brainforge.config.yaml_file import respelled
 
 NESTING_KEYS = {"trainer_type", "hyperparameters", "network_settings"}
 _HYPERPARAMETERS = {key for name in TRAINER_TYPES for key in keys_of(name)}
-TELLTALE_KEYS = {"trainer", "gamma", *_HYPERPARAMETERS, *NetworkSettings.model_fields}
+FLAT_ONLY_KEYS = {"trainer", "gamma", *_HYPERPARAMETERS, *NetworkSettings.model_fields}
 """Only a flat file has these directly under a top-level name."""
 _UNMOVED = BehaviorSettings.model_fields.keys() - NESTING_KEYS
-_SIGNAL_PACE = "reward_signal_steps_per_update"
+_SIGNAL_INTERVAL = "reward_signal_steps_per_update"
 _OVERRULED = "has no effect beside reward_signals, and never had. Set it there."
 
 
 class _OldKeys(Section):
-    """The keys that today's files lack."""
+    """The keys of flat files that no longer exist in today's."""
 
     tolerates_unknown_keys = True
 
@@ -45,23 +45,25 @@ class _OldKeys(Section):
 
 # The values of these are checked once they are in their places.
 _kept: dict[str, Any] = dict.fromkeys(
-    sorted({*TELLTALE_KEYS, *_UNMOVED, *MemorySettings.model_fields} - set(_OldKeys.model_fields)),
+    sorted({*FLAT_ONLY_KEYS, *_UNMOVED, *MemorySettings.model_fields} - set(_OldKeys.model_fields)),
     (Any, None),
 )
 _AllKeys = create_model("FlatSection", __base__=_OldKeys, **_kept)
 
 
 def check_keys(keys: Mapping[str, Any]) -> None:
-    """The old trainers ignored an unknown key, so only a near miss is an error."""
+    """Validate a brain's keys. The old trainers ignored unknown ones, so only a typo fails."""
     _AllKeys.model_validate(keys)
 
 
 class FlatSection:
+    """One brain's keys in a flat file. `nested` returns them in today's shape."""
+
     def __init__(self, keys: Mapping[str, Any]) -> None:
         self._keys = dict(keys)
         if isinstance(signals := keys.get("reward_signals"), Mapping):
-            paces = _pick(signals, {_SIGNAL_PACE, "reward_signal_num_update"})
-            self._keys |= paces | {"reward_signals": _pick(signals, signals.keys() - paces)}
+            intervals = _pick(signals, {_SIGNAL_INTERVAL, "reward_signal_num_update"})
+            self._keys |= intervals | {"reward_signals": _pick(signals, signals.keys() - intervals)}
         self._old = _OldKeys.model_validate(_pick(self._keys, _OldKeys.model_fields))
         self._accepted = keys_of(self._old.trainer)
         self.counts_updates_by_game_step = (
@@ -89,7 +91,7 @@ class FlatSection:
         implied: dict[str, Any] = {"beta_schedule": "linear", "epsilon_schedule": "linear"}
         implied["steps_per_update"] = self._old.train_interval / self._old.num_update
         if updates := self._old.reward_signal_num_update:
-            implied[_SIGNAL_PACE] = self._old.train_interval / updates
+            implied[_SIGNAL_INTERVAL] = self._old.train_interval / updates
         # A default section holds the keys of every trainer, and each took its own.
         written = _pick(self._keys, self._accepted)
         return _pick(implied, self._accepted - written.keys()) | written

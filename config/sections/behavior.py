@@ -42,6 +42,8 @@ from brainforge.config.sections.reward_signals import (
 
 
 class CloningSettings(Section):
+    """The `behavioral_cloning` section of a behaviour."""
+
     place = "under behavioral_cloning"
     tolerates_unknown_keys = True
 
@@ -54,6 +56,8 @@ class CloningSettings(Section):
 
 
 class SelfPlaySettings(Section):
+    """The `self_play` section of a behaviour."""
+
     place = "under self_play"
     tolerates_unknown_keys = True
     retired_keys: ClassVar[Mapping[str, str]] = {
@@ -74,7 +78,7 @@ class SelfPlaySettings(Section):
 
 
 def inherits(behavior: Any) -> bool:
-    """Whether a behaviour, as it was written, takes `default_settings`."""
+    """Tell whether a behaviour, as it was written, takes `default_settings`."""
     try:
         return TypeAdapter(bool).validate_python(behavior["inherit_defaults"])
     except (KeyError, TypeError, ValidationError):  # absent, or wrong and reported later
@@ -82,6 +86,8 @@ def inherits(behavior: Any) -> bool:
 
 
 class BehaviorSettings(Section):
+    """The settings under one behaviour's name, or under `default_settings`."""
+
     place = "directly under a behaviour's name"
     retired_keys: ClassVar[Mapping[str, str]] = {
         "trainer": "Its name is now trainer_type.",
@@ -122,10 +128,12 @@ class BehaviorSettings(Section):
     )
     time_horizon: Count = Field(default=64, description="Steps after which a return bootstraps.")
     summary_freq: Count = Field(default=50000, description="Steps between summaries.")
-    checkpoint_interval: Count = Field(default=500000, description="Steps between checkpoints.")
     keep_checkpoints: Integer = Field(default=5, description="How many to keep; 0 or less is all.")
     even_checkpoints: bool = Field(
         default=False, description="Set checkpoint_interval to max_steps / keep_checkpoints."
+    )
+    checkpoint_interval: Count = Field(  # After the fields that its validator reads.
+        default=500000, validate_default=True, description="Steps between checkpoints."
     )
     init_path: str | None = Field(default=None, description="A checkpoint or policy to start from.")
     threaded: bool = Field(default=False, description="Learn while the game plays on.")
@@ -140,7 +148,7 @@ class BehaviorSettings(Section):
     _dropped_signals: list[str] = PrivateAttr(default=[])
 
     def inherited_by(self, behavior: Any) -> Any:
-        """The data of `behavior`, with these settings wherever it is silent."""
+        """Return the data of `behavior`, with these settings filling in what it leaves out."""
         if not (isinstance(behavior, Mapping) and inherits(behavior)):
             return behavior
         defaults = self.model_dump()
@@ -153,7 +161,7 @@ class BehaviorSettings(Section):
         return deep_merge(defaults, behavior)
 
     def dump_for_file(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """Keeps `curiosity: false`, or a preset or the defaults would put the signal back."""
+        """Dump with any `curiosity: false` kept, or a preset or the defaults would restore it."""
         data = dump(self)
         for name in self._dropped_signals:
             data["reward_signals"][name] = False
@@ -195,7 +203,9 @@ class BehaviorSettings(Section):
                 f"sequence_length ({memory.sequence_length}) is larger than batch_size "
                 f"({batch_size}), so no sequence fits in a batch. Lower sequence_length or raise "
                 "batch_size.",
-                *("network_settings", "memory", "sequence_length"),
+                "network_settings",
+                "memory",
+                "sequence_length",
             )
         return self
 
@@ -209,18 +219,23 @@ class BehaviorSettings(Section):
             )
         return self
 
-    @model_validator(mode="after")
-    def _space_checkpoints_evenly(self) -> Self:
-        if self.even_checkpoints:
-            if self.keep_checkpoints < 1:
-                raise SettingError(
-                    "even_checkpoints divides max_steps by keep_checkpoints, which is "
-                    f"{self.keep_checkpoints}. Make that 1 or more, or set checkpoint_interval "
-                    "in place of even_checkpoints.",
-                    "even_checkpoints",
-                )
-            self.checkpoint_interval = max(1, self.max_steps // self.keep_checkpoints)
-        return self
+    @field_validator("even_checkpoints")
+    @classmethod
+    def _check_checkpoint_count(cls, is_even: bool, info: ValidationInfo) -> bool:
+        if is_even and (count := info.data.get("keep_checkpoints", 1)) < 1:
+            raise ValueError(
+                f"even_checkpoints divides max_steps by keep_checkpoints, which is {count}. Make "
+                "that 1 or more, or set checkpoint_interval in place of even_checkpoints."
+            )
+        return is_even
+
+    @field_validator("checkpoint_interval")
+    @classmethod
+    def _space_checkpoints_evenly(cls, interval: int, info: ValidationInfo) -> int:
+        match info.data:  # A key is absent if its value was wrong, which is reported.
+            case {"even_checkpoints": True, "max_steps": steps, "keep_checkpoints": count}:
+                return max(1, steps // count)
+        return interval
 
 
 BehaviorInFile = Annotated[BehaviorSettings, WrapSerializer(BehaviorSettings.dump_for_file)]

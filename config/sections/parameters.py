@@ -14,19 +14,14 @@ from pydantic import (
     model_validator,
 )
 
-from brainforge.config.section import (
-    Float32,
-    Integer,
-    Section,
-    Seed,
-    SettingError,
-    choose,
-)
+from brainforge.config.section import Float32, Integer, Section, Seed, SettingError, choose
 
 logger = logging.getLogger(__name__)
 
 
 class Sampler(Section):
+    """The base of the distributions from which the game draws a parameter."""
+
     place = "under sampler_parameters"
     sampler_type: ClassVar[str]
 
@@ -93,7 +88,7 @@ SAMPLER_TYPES: dict[str, type[Sampler]] = {
 
 
 class _WrittenSampler(Section):
-    """A sampler as files spell it."""
+    """A sampler in the form that files use: its type, and its parameters below."""
 
     tolerates_unknown_keys = True
 
@@ -121,6 +116,8 @@ def _write_sampler(sampler: Sampler) -> dict[str, Any]:
 
 
 class CompletionCriteria(Section):
+    """The condition that ends a lesson."""
+
     place = "under a lesson's completion_criteria"
     tolerates_unknown_keys = True
 
@@ -145,6 +142,8 @@ class CompletionCriteria(Section):
 
 
 class Lesson(Section):
+    """One stage of a curriculum."""
+
     place = "in a lesson of a curriculum"
 
     name: str = Field(description="Shown when the lesson starts.")
@@ -157,6 +156,8 @@ class Lesson(Section):
 
 
 class EnvironmentParameter(Section):
+    """A parameter's curriculum. A constant or a sampler is read as a single lesson."""
+
     place = "under a name in environment_parameters"
 
     curriculum: list[Lesson] = Field(min_length=1, description="The lessons, in order.")
@@ -168,7 +169,8 @@ class EnvironmentParameter(Section):
                 raise SettingError(
                     f"the lesson {lesson.name!r} would never end. "
                     "Give completion_criteria to every lesson but the last.",
-                    *("curriculum", index),
+                    "curriculum",
+                    index,
                 )
         if (last := self.curriculum[-1]).completion_criteria:
             logger.warning("The last lesson, %r, never ends: its criteria are ignored.", last.name)
@@ -187,7 +189,7 @@ def _read_parameters(data: Any) -> Any:
 
 
 def _as_curriculum(name: str, data: Any) -> Any:
-    """A bare number or sampler is a curriculum of one lesson."""
+    """Wrap a bare number or sampler in a curriculum of one lesson."""
     if isinstance(data, EnvironmentParameter):
         return data
     if isinstance(data, Mapping) and (

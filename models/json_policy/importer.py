@@ -1,4 +1,4 @@
-"""An actor that is a dense JSON policy, weight for weight.
+"""Builds an actor with exactly the layers and weights of a dense JSON policy.
 
 model = ImportedModel(spec, settings, seed=1, file=PolicyFile.read(path))
 actor = model.actor()
@@ -16,7 +16,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import DenseLayer, DensePolicy, PolicyFile
 from brainforge.config.settings import NetworkSettings
 from brainforge.models.columns import Inputs
-from brainforge.models.inputs import Normalizer, ObservationPreprocessor
+from brainforge.models.inputs import Normalizer, ObservationPreprocessor, clipped
 from brainforge.models.layers.factory import Chain, Layers, Network
 from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead, Deviation
 from brainforge.models.learning_model import LearningModel
@@ -24,7 +24,7 @@ from brainforge.models.networks import Actor, Body, Encoder
 
 
 class ImportedModel(LearningModel):
-    """The file decides the actor, and `settings` every other network."""
+    """Builds the actor from a JSON policy, and every other network from `settings`."""
 
     file: PolicyFile
 
@@ -63,7 +63,7 @@ class ImportedModel(LearningModel):
 
         body = Body(body_layers, Encoder(self._actor_senses, encoders), stack)
         actor = Actor(body, means, branches, sizes)
-        actor.distribution(self._example_features(body), tf.ones([1, sum(sizes)]))
+        actor.forward(self._example_tensors())
         return actor
 
     def example_inputs(self, count: int, seed: int = 0) -> Inputs:
@@ -72,25 +72,21 @@ class ImportedModel(LearningModel):
 
 
 class FixedNormalizer(Normalizer):
-    """(x - mean) / deviation with the numbers given, clipped only if there is a `clip`."""
+    """A normaliser whose mean and deviation are given, and never updated."""
 
     def __init__(
         self, mean: np.ndarray, deviation: np.ndarray, clip: float | None, name: str
     ) -> None:
-        super().__init__(len(mean), name)
+        super().__init__(len(mean), name, clip)
         self.mean.assign(mean)
         self.deviation.assign(deviation)
-        self.clip = clip
-
-    def call(self, vectors: tf.Tensor) -> tf.Tensor:
-        return _clipped((vectors - self.mean) / self.deviation, self.clip)
 
     def update(self, samples: np.ndarray) -> None:
-        """The weights were made for this scale, so it never moves."""
+        """Do nothing, since the policy's weights were trained for this scale."""
 
 
 class GameScaleHead(ClippedHead):
-    """Its samples are the game's actions. It starts to explore as widely as a `ClippedHead`."""
+    """A head that samples in the game's scale, and starts to explore as a `ClippedHead` does."""
 
     scale = 1.0
 
@@ -106,18 +102,18 @@ class GameScaleHead(ClippedHead):
         self.clip = clip
 
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
-        return _clipped(sample, self.clip)
+        return clipped(sample, self.clip)
 
 
 class BernoulliLogits(Network):
-    """One logit z as the logits [0, z], so that choice 1 has the probability sigmoid(z)."""
+    """Turns one logit z into the logits [0, z], so that choice 1 has probability sigmoid(z)."""
 
     def __init__(self, logit: keras.Layer) -> None:
         super().__init__()
         self.logit = logit
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        # A product, because Barracuda would fix the batch size of a tensor of zeros.
+        # Multiply, because Barracuda would fix the batch size of a tensor of zeros.
         return tf.matmul(self.logit(features), [[0.0, 1.0]])
 
 
@@ -136,7 +132,3 @@ def _fill(dense: keras.Layer, layer: DenseLayer, rows: Sequence[int]) -> None:
     matrix = layer.matrix[rows]
     dense.build((None, matrix.shape[1]))
     dense.set_weights([matrix.T.astype(np.float32), np.array(layer.bias, np.float32)[rows]])
-
-
-def _clipped(values: tf.Tensor, limit: float | None) -> tf.Tensor:
-    return tf.clip_by_value(values, -limit, limit) if limit else values

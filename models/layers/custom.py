@@ -1,22 +1,18 @@
 """Builds a user's own Keras layers so that they can be saved, resumed and repeated."""
 
-import random
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import global_state
 from mlagents_envs.base_env import ObservationSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import Kind, plugin_class
-from brainforge.config.settings import EncoderSettings
+from brainforge.config.settings import EncoderSettings, NetworkSettings
 from brainforge.models.layers.factory import Layers
-
-_NAME_COUNTS = "object_name_uids"  # Keras' only public way to reset it clears the whole session.
+from brainforge.models.layers.keras_private import repeatable
 
 
 class SensorEncoder(keras.Layer):
@@ -33,7 +29,7 @@ class SensorEncoder(keras.Layer):
 def chosen_sensors(
     sensors: Sequence[ObservationSpec], settings: EncoderSettings | None
 ) -> list[int]:
-    """The indices of those that the user's encoder takes."""
+    """Return the indices of the sensors that the user's encoder takes."""
     if not settings:
         return []
     names = {index: sensor.name for index, sensor in enumerate(sensors) if len(sensor.shape) != 2}
@@ -45,9 +41,14 @@ def chosen_sensors(
     return [index for index, name in names.items() if name in (settings.sensors or [name])]
 
 
-def build_encoder(
-    settings: EncoderSettings, sensor: ObservationSpec, layers: Layers
+def plugin_encoder(
+    sensor: ObservationSpec, network: NetworkSettings, layers: Layers
 ) -> keras.Layer:
+    """Build the user's encoder for one sensor, and check the shape of its output."""
+    settings = network.encoder
+    assert settings
+    values = network.discrete_observations.get(sensor.name, 1)  # The encoder gets them one-hot.
+    sensor = sensor._replace(shape=(*sensor.shape[:-1], sensor.shape[-1] * values))
     kind = subclass_named("encoders", settings.type, SensorEncoder)
     with repeatable(layers.seeds.randrange(2**31), layers.prefix), blaming(settings.type):
         encoder = kind(settings, sensor)
@@ -68,7 +69,7 @@ def subclass_named(kind: Kind, name: str, base: type) -> Any:
 
 
 def check_names(variables: Sequence[keras.Variable], plugin: str) -> None:
-    """A checkpoint holds one array for each name."""
+    """Refuse two weights with one path, since a checkpoint holds one array for each."""
     named: dict[str, keras.Variable] = {}
     for variable in variables:
         if named.setdefault(variable.path, variable) is not variable:
@@ -79,24 +80,8 @@ def check_names(variables: Sequence[keras.Variable], plugin: str) -> None:
 
 
 @contextmanager
-def repeatable(seed: int, scope: str = "") -> Iterator[None]:
-    """Layers made inside get the same names and weights, whatever the process has made before.
-
-    Keras numbers nameless layers as they come, and seeds initialisers from `random`.
-    """
-    counts, state = global_state.get_global_attribute(_NAME_COUNTS), random.getstate()
-    global_state.set_global_attribute(_NAME_COUNTS, defaultdict(int))
-    random.seed(seed)
-    try:
-        with keras.name_scope(scope) if scope else nullcontext():
-            yield
-    finally:
-        global_state.set_global_attribute(_NAME_COUNTS, counts)
-        random.setstate(state)
-
-
-@contextmanager
 def blaming(plugin: str) -> Iterator[None]:
+    """Turn any exception from the plug-in's code into a `UserError` that names the plug-in."""
     try:
         yield
     except (UserError, MemoryError):

@@ -1,4 +1,4 @@
-"""What an ONNX file holds, as plain data."""
+"""Describes an ONNX file as plain data, without TensorFlow."""
 
 import math
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from brainforge.config.text import json_number
-from brainforge.models.onnx.file import no_model, read_onnx
+from brainforge.models.onnx.file import invalid_model, read_onnx, stored_tensors
 
 _CONSTANTS = (
     "version_number",
@@ -22,7 +22,7 @@ def describe_model(path: Path) -> dict[str, Any]:
     try:
         graph, constants = model.graph, _constants(model.graph)
     except (TypeError, ValueError) as error:
-        raise no_model(path) from error
+        raise invalid_model(path) from error
     stored = {tensor.name for tensor in graph.initializer}
     return {
         "kind": "model",
@@ -39,13 +39,8 @@ def describe_model(path: Path) -> dict[str, Any]:
 
 
 def _constants(graph: onnx.GraphProto) -> dict[str, list]:
-    """Those that Unity reads. Each is a weight, a Constant, or the Identity of either."""
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        if node.op_type == "Constant":
-            tensors.update(zip(node.output, (value.t for value in node.attribute), strict=False))
-        elif node.op_type == "Identity" and all(name in tensors for name in node.input):
-            tensors.update(zip(node.output, (tensors[name] for name in node.input), strict=False))
+    """Return the constants that Unity reads from a model."""
+    tensors = stored_tensors(graph)
     return {
         name: [*map(json_number, onnx.numpy_helper.to_array(tensors[name]).ravel().tolist())]
         for name in _CONSTANTS

@@ -17,18 +17,29 @@ def read_onnx(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
-        raise no_model(path) from error
+        raise invalid_model(path) from error
     if not model.graph.output:
-        raise no_model(path)
+        raise invalid_model(path)
     return model
 
 
-def no_model(path: Path) -> UserError:
+def invalid_model(path: Path) -> UserError:
     return UserError(f"{path} is no ONNX model, or is damaged. Copy or export it again.")
 
 
+def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Return each weight, each Constant, and each Identity of either, by name."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            tensors.update(zip(node.output, (value.t for value in node.attribute), strict=False))
+        elif node.op_type == "Identity" and all(name in tensors for name in node.input):
+            tensors.update(zip(node.output, (tensors[name] for name in node.input), strict=False))
+    return tensors
+
+
 def sensor_names(shapes: Sequence[Sequence[int]], version: int) -> list[str]:
-    """The input that takes each sensor. In version 2, all vector sensors share one."""
+    """Return the name of each sensor's input. In version 2, all vector sensors share one."""
     names, images = [], 0
     for index, shape in enumerate(shapes):
         if version == 3 or len(shape) == 2:
@@ -44,7 +55,7 @@ def sensor_names(shapes: Sequence[Sequence[int]], version: int) -> list[str]:
 def feed_for(
     version: int, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray | None
 ) -> dict[str, np.ndarray]:
-    """What Unity would feed a file for these rows. Images come with their channels last."""
+    """Return the inputs that Unity would feed a file. Give images with their channels last."""
     feed: dict[str, np.ndarray] = {}
     names = sensor_names([column.shape[1:] for column in observations], version)
     for name, column in zip(names, observations, strict=True):
@@ -74,8 +85,8 @@ def is_random(node: onnx.NodeProto) -> bool:
     return node.op_type.startswith(("Random", "Multinomial"))
 
 
-def seed_chance(model: onnx.ModelProto, random: np.random.Generator) -> None:
-    """Gives each random operator a seed of its own."""
+def seed_random_operators(model: onnx.ModelProto, random: np.random.Generator) -> None:
+    """Give each random operator a seed of its own."""
     for node in model.graph.node:
         if is_random(node):
             others = [attribute for attribute in node.attribute if attribute.name != "seed"]
@@ -84,8 +95,8 @@ def seed_chance(model: onnx.ModelProto, random: np.random.Generator) -> None:
             node.attribute.extend([*others, seed])
 
 
-def remove_chance(model: onnx.ModelProto) -> None:
-    """Has the sampled outputs give the most likely actions."""
+def remove_sampling(model: onnx.ModelProto) -> None:
+    """Change the model so that its sampled outputs give the most likely actions."""
     for node in model.graph.node:
         if node.op_type == "Multinomial":
             node.CopyFrom(onnx.helper.make_node("ArgMax", node.input, node.output, axis=1))

@@ -32,11 +32,12 @@ class Dialect(NamedTuple):
         package = release(package_version) or (4,)
         if package < (2,) and not has_memory:
             return Dialect(2, computed_constants=False)
-        return Dialect(3, package >= (3,) and not package_version.startswith("3.0.0-exp"))
+        has_sentis_2 = package >= (3,) and not package_version.startswith("3.0.0-exp")
+        return Dialect(3, computed_constants=has_sentis_2)
 
 
 def convert(model: LearningModel, actor: Actor, dialect: Dialect) -> Template:
-    """It is filled with the actor's weights, in their order."""
+    """Trace the actor into a template, whose `fill` takes the actor's weights in their order."""
     ports, weights = Ports(model, actor, dialect), actor.weights
     fed = [tf.TensorSpec(shape, tf.float32, name) for name, shape in ports.shapes.items()]
     held = [tf.TensorSpec(w.shape, w.dtype, f"weight_{i}") for i, w in enumerate(weights)]
@@ -71,7 +72,7 @@ class Ports:
         return feed_for(self._version, inputs.observations, inputs.allowed, memory)
 
     def inputs(self, fed: dict[str, tf.Tensor]) -> Inputs:
-        """The reverse of `feed`, in the graph."""
+        """Turn the file's input tensors back into `Inputs`. This is the inverse of `feed`."""
         widths = [shape[0] for shape in self._sensors if len(shape) == 1]
         joined = fed.get("vector_observation")
         vectors = iter(() if joined is None else tf.split(joined, widths, axis=1))
@@ -87,8 +88,7 @@ class Ports:
 
     def outputs(self, inputs: Inputs) -> dict[str, tf.Tensor]:
         actor, body = self._actor, self._actor.body
-        features, state = body.features_and_state(inputs)
-        distribution = actor.distribution(features, inputs.allowed)
+        distribution, _, state = actor.forward(inputs)
         sampled, best = self._choices(distribution)
         outputs = {}
         if distribution.gaussian:
@@ -108,7 +108,7 @@ class Ports:
         return outputs
 
     def _choices(self, distribution: ActionDistribution) -> tuple[Choices, Choices]:
-        """A sample, drawn by operators that the engines have, and the most likely choices."""
+        """Return a sample, drawn by operators that Unity has, and the most likely choices."""
         gaussian, branches = distribution
         sampled = best = Choices(gaussian and gaussian.mean, None)
         if gaussian and self._actor.head.samples_in_game:
@@ -123,7 +123,7 @@ class Ports:
 
     @property
     def _has_old_outputs(self) -> bool:
-        """Packages before 1.7 know one output, `action`, and no mixed actions."""
+        """Tell whether to add `action`, the one output before package 1.7. It cannot be hybrid."""
         return self._version == 2 and not all(self._actions)
 
     def constants(self) -> dict[str, list]:
@@ -173,7 +173,7 @@ def _tidy(exported: onnx.ModelProto) -> None:
 
 
 def _bypass_shape(graph: onnx.GraphProto, noise: onnx.NodeProto) -> None:
-    """Barracuda folds Shape at import, and would then draw the noise once and for all."""
+    """Remove the Shape before the noise, or Barracuda would draw it only once, at import."""
     producers = {output: node for node in graph.node for output in node.output}
     while (source := producers[noise.input[0]]).op_type in ("ConstantOfShape", "Cast", "Shape"):
         noise.input[0] = source.input[0]

@@ -6,18 +6,18 @@ from typing import Any
 
 import keras
 import numpy as np
-from mlagents_envs.base_env import BehaviorSpec, ObservationType
+from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import NetworkSettings
-from brainforge.models.inputs import Normalizer
-from brainforge.models.layers.encoders import CONVOLUTIONS
-from brainforge.models.layers.factory import Chain
+from brainforge.models.inputs import Normalizer, is_goal
+from brainforge.models.layers.encoders import VISUAL_ENCODERS
+from brainforge.models.layers.factory import flatten_chains
 from brainforge.models.layers.heads import ClippedHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.check import difference
-from brainforge.models.onnx.file import read_onnx, remove_chance
+from brainforge.models.onnx.file import read_onnx, remove_sampling
 from brainforge.models.onnx.official_policy import OfficialPolicy
 from brainforge.models.onnx.policy import OnnxPolicy
 
@@ -27,8 +27,8 @@ scale that the weights were made for."""
 
 
 def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
-    """Refuses a file unless `actor` can be made to act just as it does."""
-    policy, playable = OfficialPolicy.read(path), OnnxPolicy(path, seed=0)
+    """Load the file's weights into `actor`, or refuse if it would not act just as the file does."""
+    policy, playable = OfficialPolicy(path), OnnxPolicy(path, seed=0)
     if misfit := playable.misfit(model.spec):
         raise UserError(
             f"{path} was trained for other agents: {misfit}. Change the game back, or take "
@@ -36,13 +36,13 @@ def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
         )
     _check_head(policy, actor)
     file = read_onnx(path)
-    remove_chance(file)
+    remove_sampling(file)
     try:
         _check_settings(policy, model.spec, model.settings)
         _fill(actor, model, policy)
     except (IndexError, ValueError) as error:
         raise _unknown_network(path, "its layers") from error
-    # The sampled outputs, because SAC's deterministic one lacks its tanh.
+    # Compare the sampled outputs, because SAC's deterministic one lacks its tanh.
     if found := difference(file.SerializeToString(), model, actor, playable.version, prefix=""):
         raise _unknown_network(path, found)
 
@@ -83,7 +83,7 @@ def _check_settings(policy: OfficialPolicy, spec: BehaviorSpec, settings: Networ
 
 
 def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
-    """Only those that matter with these sensors."""
+    """Infer the file's `network_settings`, but only those that matter with these sensors."""
     continuous, branches = spec.action_spec
     ranks = [len(sensor.shape) for sensor in spec.observation_specs]
     heads = len(branches) + bool(continuous) + policy.is_squashed
@@ -103,16 +103,19 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         settings["normalize"] = bool(policy.normalizers)
     if 3 in ranks:
         first = policy.convolutions[: len(policy.convolutions) // ranks.count(3)]
-        kinds = {tuple(x[0] for x in layers): kind for kind, layers in CONVOLUTIONS.items()}
-        settings["vis_encode_type"] = kinds.get(tuple(len(x.bias) for x in first), "resnet")
-    if any(s.observation_type == ObservationType.GOAL_SIGNAL for s in spec.observation_specs):
+        filters = [len(convolution.bias) for convolution in first]
+        settings["vis_encode_type"] = "resnet"  # ML-Agents' only encoder with other layers
+        for kind, encoder in VISUAL_ENCODERS.items():
+            if not encoder.build and filters == [shape[0] for shape in encoder.convolutions]:
+                settings["vis_encode_type"] = kind
+    if any(map(is_goal, spec.observation_specs)):
         settings["goal_conditioning_type"] = "none"
     return settings
 
 
 def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     body, head = actor.body, actor.head
-    layers = _flattened([*body.encoder.encoders, body.dense])
+    layers = flatten_chains([*body.encoder.encoders, body.dense])
     layers += [head.mean, head.spread, *actor.branches] if head else actor.branches
     for kind, weights in (
         (keras.layers.Conv2D, policy.convolutions),
@@ -128,8 +131,3 @@ def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     normalizers = [scaler for scaler in model.senses.scalers if isinstance(scaler, Normalizer)]
     for normalizer, (mean, deviation) in zip(normalizers, policy.normalizers, strict=True):
         normalizer.assume(mean, deviation, _SAMPLES_SEEN)
-
-
-def _flattened(links: list[keras.Layer]) -> list[keras.Layer]:
-    parts = (_flattened(link.links) if isinstance(link, Chain) else [link] for link in links)
-    return [layer for part in parts for layer in part]

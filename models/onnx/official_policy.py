@@ -3,53 +3,43 @@
 Their names differ between releases, so they are taken in the order in which the graph uses them.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx.file import no_model, read_onnx
+from brainforge.models.onnx.file import invalid_model, read_onnx, stored_tensors
 
 _FOLDED: dict[str, Any] = {"Identity": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
-_ONNX_GATES = [0, 2, 3, 1]  # where it keeps our input, forget, candidate and output gates
+_ONNX_GATES = [0, 2, 3, 1]  # where ONNX keeps our input, forget, candidate and output gates
 
 
 class Affine(NamedTuple):
-    """A dense layer or a convolution, laid out as Keras does it."""
+    """The weights of a dense layer or a convolution, in Keras' layout."""
 
     kernel: np.ndarray
     bias: np.ndarray
 
 
-class Lstm(NamedTuple):
+class LstmWeights(NamedTuple):
     from_input: Affine
     from_hidden: np.ndarray
 
 
-@dataclass
 class OfficialPolicy:
-    path: Path
-    normalizers: list[tuple[np.ndarray, np.ndarray]]  # each vector sensor's mean and deviation
-    convolutions: list[Affine]
-    dense: list[Affine]  # one for each image, then the hidden layers, then the heads
-    lstm: Lstm | None
-    log_deviation: np.ndarray | None
-    is_squashed: bool  # SAC's continuous actions
+    """The weights of a policy that `mlagents-learn` exported."""
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        model = read_onnx(path)
+    def __init__(self, path: Path) -> None:
+        self.path, model = path, read_onnx(path)
         _check_origin(model, path)
         try:
-            return cls._from_graph(model.graph, path)
+            self._read_weights(model.graph)
         except (KeyError, TypeError, ValueError) as error:
-            raise no_model(path) from error
+            raise invalid_model(path) from error
 
-    @classmethod
-    def _from_graph(cls, graph: onnx.GraphProto, path: Path) -> Self:
+    def _read_weights(self, graph: onnx.GraphProto) -> None:
         values = _constants(graph)
 
         def weights_of(operator: str) -> list[list[np.ndarray]]:
@@ -57,21 +47,18 @@ class OfficialPolicy:
             return [[values[name] for name in node.input[1:4] if name] for node in nodes]
 
         made_by = {output: node for node in graph.node for output in node.output}
-        normalizers = [
+        self.normalizers = [  # each vector sensor's mean and deviation
             (values[centered.input[1]], values[node.input[1]])
             for node in graph.node
             if node.op_type == "Div" and (centered := made_by.get(node.input[0]))
             if centered.op_type == "Sub"
         ]
-        return cls(
-            path,
-            normalizers,
-            [Affine(kernel.transpose(2, 3, 1, 0), bias) for kernel, bias in weights_of("Conv")],
-            [Affine(matrix.T, bias) for matrix, bias in weights_of("Gemm")],
-            next((_lstm(*weights) for weights in weights_of("LSTM")), None),
-            next((value for name, value in values.items() if name.endswith("log_sigma")), None),
-            any(node.op_type == "Tanh" for node in graph.node),
-        )
+        self.convolutions = [Affine(w.transpose(2, 3, 1, 0), b) for w, b in weights_of("Conv")]
+        # There is one dense layer for each image, then the hidden layers, then the heads.
+        self.dense = [Affine(w.T, b) for w, b in weights_of("Gemm")]
+        self.lstm = next((_lstm(*weights) for weights in weights_of("LSTM")), None)
+        self.log_deviation = next((values[n] for n in values if n.endswith("log_sigma")), None)
+        self.is_squashed = any(node.op_type == "Tanh" for node in graph.node)  # as SAC's actions
 
 
 def _check_origin(model: onnx.ModelProto, path: Path) -> None:
@@ -96,18 +83,16 @@ def _check_origin(model: onnx.ModelProto, path: Path) -> None:
 
 
 def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
-    """The weights, and what an exporter may have left to be computed from them alone."""
-    values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    """Return the weights, and the values that the graph computes from weights alone."""
+    values = {name: onnx.numpy_helper.to_array(x) for name, x in stored_tensors(graph).items()}
     for node in graph.node:
-        if node.op_type == "Constant":
-            values[node.output[0]] = onnx.numpy_helper.to_array(node.attribute[0].t)
-        elif node.op_type in _FOLDED and all(name in values for name in node.input):
+        if node.op_type in _FOLDED and all(name in values for name in node.input):
             values[node.output[0]] = _FOLDED[node.op_type](*(values[name] for name in node.input))
     return values
 
 
-def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> Lstm:
-    """Shapes: [1, 4 units, inputs], [1, 4 units, units], [1, 8 units]."""
+def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> LstmWeights:
+    """Convert ONNX's [1, 4 units, inputs], [1, 4 units, units] and [1, 8 units] to our layout."""
     rows = np.arange(from_input.shape[1]).reshape(4, -1)[_ONNX_GATES].ravel()
     bias = biases.reshape(2, -1).sum(axis=0)
-    return Lstm(Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T)
+    return LstmWeights(Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T)

@@ -17,14 +17,16 @@ from brainforge.models.onnx.file import (
     feed_for,
     open_session,
     read_onnx,
-    remove_chance,
-    seed_chance,
+    remove_sampling,
+    seed_random_operators,
 )
 
 _KINDS = ("continuous", "discrete")
 
 
 class OnnxPolicy:
+    """Chooses actions with an ONNX file of model version 2 or 3."""
+
     def __init__(self, path: Path, seed: int, deterministic: bool = False) -> None:
         self.path, self._deterministic = path, deterministic
         self._random = np.random.default_rng(seed)
@@ -39,9 +41,9 @@ class OnnxPolicy:
                 self._outputs = {k: f"{k}_actions" for k in _KINDS if f"{k}_actions" in found}
                 sizes = {kind: found[f"{kind}_action_output_shape"] for kind in self._outputs}
         except (KeyError, ValueError) as error:
-            raise self._foreign("it lacks the outputs that say what it is") from error
+            raise self._unplayable("it lacks the outputs that say what it is") from error
         if self.version not in (2, 3):
-            raise self._foreign(f"its version_number is {self.version}, and not 2 or 3")
+            raise self._unplayable(f"its version_number is {self.version}, and not 2 or 3")
         self._continuous = int(np.sum(sizes.get("continuous", 0)))
         self._branches = [int(size) for size in np.ravel(sizes.get("discrete", []))]
 
@@ -53,28 +55,28 @@ class OnnxPolicy:
             self._outputs["memory"] = "recurrent_out"
 
     def _open(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
-        """Returns all outputs for inputs of zeros, which is how Unity reads the constants."""
+        """Open the model, and return its outputs for zeros, as Unity does to read the constants."""
         if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
-            raise self._foreign("its weights are in another file")
-        if self._deterministic:  # Old files have no outputs of their own for that.
-            remove_chance(model)
-        seed_chance(model, self._random)
+            raise self._unplayable("its weights are in another file")
+        if self._deterministic:  # Old files have no deterministic outputs.
+            remove_sampling(model)
+        seed_random_operators(model, self._random)
         try:
             self._session = open_session(model.SerializeToString())
             self._shapes = {port.name: port.shape[1:] for port in self._session.get_inputs()}
             zeros = {name: np.zeros((1, *shape), "f4") for name, shape in self._shapes.items()}
             names = [port.name for port in self._session.get_outputs()]
             return dict(zip(names, self._session.run(names, zeros), strict=True))
-        except Exception as error:  # onnxruntime's errors have no base of their own
-            raise self._foreign(f"it cannot be run ({error})") from error
+        except Exception as error:  # onnxruntime's errors have no common base class.
+            raise self._unplayable(f"it cannot be run ({error})") from error
 
-    def _foreign(self, reason: str) -> UserError:
+    def _unplayable(self, reason: str) -> UserError:
         return UserError(
             f"{self.path} is not a model of ML-Agents: {reason}. Give one that Unity can play."
         )
 
     def misfit(self, spec: BehaviorSpec) -> str | None:
-        """Why the file cannot play such agents, if it cannot."""
+        """Say why the file cannot play agents with this spec, or return None if it can."""
         continuous, branches = spec.action_spec
         sizes = [sum(branches)] if self.version == 2 and branches else list(branches)
         if (self._continuous, self._branches) != (continuous, sizes):
@@ -99,7 +101,7 @@ class OnnxPolicy:
         allowed: np.ndarray,
         memory: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Continuous actions, discrete actions and the next memory, each [agents, its size]."""
+        """Return the continuous actions, discrete actions and next memory, each [agents, n]."""
         played = self._session.run(
             list(self._outputs.values()), self._feed(observations, allowed, memory)
         )
@@ -123,7 +125,7 @@ class OnnxPolicy:
         return feed
 
     def _draw(self, log_probs: np.ndarray, allowed: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-        """Version 2 leaves the sampling to the engine."""
+        """Sample each branch, which a model of version 2 leaves to the engine."""
         if not self._deterministic:
             log_probs = log_probs + self._random.gumbel(size=log_probs.shape)
         branches = np.split(np.where(allowed, log_probs, -np.inf), np.cumsum(sizes)[:-1], axis=1)

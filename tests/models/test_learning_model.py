@@ -1,3 +1,5 @@
+from typing import get_args
+
 import keras
 import numpy as np
 import pytest
@@ -5,7 +7,8 @@ import tensorflow as tf
 from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.layers.encoders import SMALLEST_SIDE
+from brainforge.config.sections.network import VisEncodeType
+from brainforge.models.layers.encoders import VISUAL_ENCODERS
 from support.learners import Harness
 from support.specs import CONTINUOUS, DISCRETE, make_behavior, make_model, sensor, shake, tensors
 
@@ -39,9 +42,13 @@ def test_image_encoders_have_the_official_shapes(kind, expected):
     assert kernels(actor.body.encoder.encoders[0]) == expected
 
 
-@pytest.mark.parametrize("kind", ["simple", "nature_cnn", "resnet", "match3"])
+def test_every_vis_encode_type_has_an_encoder():
+    assert set(get_args(VisEncodeType)) == set(VISUAL_ENCODERS)
+
+
+@pytest.mark.parametrize("kind", [k for k, e in VISUAL_ENCODERS.items() if e.smallest_side > 1])
 def test_the_smallest_image_works_and_a_smaller_one_is_explained(kind):
-    side = SMALLEST_SIDE[kind]
+    side = VISUAL_ENCODERS[kind].smallest_side
     assert kernels(make_model([sensor(side, side, 1)], vis_encode_type=kind).actor())
     with pytest.raises(UserError, match=f"{kind} needs {side} or more.*fully_connected"):
         make_model([sensor(side - 1, 50, 1)], vis_encode_type=kind).actor()
@@ -58,6 +65,20 @@ def test_weights_follow_the_seed():
     first, again, other = (make_model(seed=seed).actor().get_weights() for seed in (1, 1, 2))
     assert all(map(np.array_equal, first, again))
     assert not all(map(np.array_equal, first, other))
+
+
+def test_a_plugins_unnamed_layers_get_the_same_keys_and_weights_whatever_came_before():
+    def build():
+        with make_model().building("mine"):
+            layers = [keras.layers.Dense(2), keras.layers.Dense(2)]
+            for layer in layers:
+                layer(tf.zeros([1, 3]))
+        return {layer.kernel.path: layer.kernel.numpy().tolist() for layer in layers}
+
+    first, outside = build(), keras.layers.Dense(2)
+    assert list(first) == ["mine/dense/kernel", "mine/dense_1/kernel"]
+    assert build() == first
+    assert keras.layers.Dense(2).name != outside.name
 
 
 def test_memory_agrees_with_the_lstm_of_keras():
