@@ -212,11 +212,12 @@ class WorkerGroup:
         )
 
     def _begin(self, worker: WorkerHandle) -> None:
-        own = self._settings.env_settings
-        path = own.env_path and str(Path(own.env_path).expanduser().absolute())
-        # Workers may share a machine, so each takes free ports.
-        own = own.model_copy(update={"num_envs": worker.players, "base_port": 0, "env_path": path})
-        settings = self._settings.model_copy(update={"env_settings": own})
+        path = self._settings.env_settings.env_path
+        settings = self._settings.with_env_settings(
+            num_envs=worker.players,
+            base_port=0,  # Workers may share a machine, so each takes free ports.
+            env_path=path and str(Path(path).expanduser().absolute()),
+        )
         worker.serial = next(self._serials)
         worker.answer = worker.actor.begin.remote(
             settings, self._scene, self._logs, worker.serial, version("brainforge")
