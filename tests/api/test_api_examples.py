@@ -2,6 +2,7 @@ import re
 import runpy
 import shutil
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -17,6 +18,21 @@ from support.policies import EXAMPLES
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+def test_the_released_examples_are_unchanged():
+    """Users' programs are modelled on them, so they must run as they are. Add new ones instead."""
+    released = {
+        "cartpole.yaml": 0x3875625A,
+        "my_plugins.py": 0x9F3F1567,
+        "my_plugins.yaml": 0x76DA6D44,
+        "read_policy.mjs": 0x0E678DE8,
+        "read_policy.py": 0x633D369E,
+        "side_channels.py": 0x525A8020,
+        "stop_early.py": 0x29DFA6AF,
+    }
+    texts = {name: (EXAMPLES / name).read_text(encoding="utf-8") for name in released}
+    assert {name: zlib.crc32(text.encode()) for name, text in texts.items()} == released
 
 
 def test_stop_early(capsys):

@@ -74,5 +74,6 @@ def test_every_flag_is_named(command):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.*")), ids=lambda path: path.name)
 def test_every_example_is_in_the_manual_and_in_a_test(example):
     tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/*.py"))
+    tests = re.sub(r'"[\w.]+": 0x\w+,', "", tests)  # A checksum does not run an example.
     assert example.name in tests
     assert any(example.name in text for text in PAGES.values())

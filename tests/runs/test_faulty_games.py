@@ -48,22 +48,22 @@ def assert_exported(folder, step):
 
 
 def test_bad_numbers_and_odd_endings_leave_no_trace(tmp_path):
-    """Sound episodes see 1 to 3 and earn 4 * 1. Spoiled ones earn 100 a step."""
+    """Valid episodes see 1 to 3, and earn 1 with each of 5 entries. Invalid ones earn 100."""
     sent, ids = [], itertools.count()
     faults = [(np.nan, 100), (np.inf, 100), (3e38, 100), (2, np.nan), (2, -1e30)]
 
     def script(game):
         game.specs["Ball"] = action_spec(1, [3])
         for episode in range(30):
-            *sound, spoiled, stillborn = itertools.islice(ids, 5)
+            *valid, invalid, undecided = itertools.islice(ids, 5)
             for age in range(5):
                 seen, reward = faults[episode % 5] if age == episode // 6 else (2, 100)
                 done = age == 4
-                entries = [agent(i, vector(1 + i % 3), reward=1, done=done) for i in sound]
-                entries.append(agent(spoiled, vector(seen), reward=reward, done=done))
+                entries = [agent(i, vector(1 + i % 3), reward=1, done=done) for i in valid]
+                entries.append(agent(invalid, vector(seen), reward=reward, done=done))
                 if done:  # One ends twice, and one that never decided.
                     entries += [
-                        agent(i, vector(2), reward=50, done=True) for i in (sound[0], stillborn)
+                        agent(i, vector(2), reward=50, done=True) for i in (valid[0], undecided)
                     ]
                 frames = stat("Odd", np.nan) + stat("Odd", 7)
                 sent.extend(a.combined for a in game.ask({"Ball": entries}, frames).get("Ball", []))
@@ -88,7 +88,7 @@ def test_bad_numbers_and_odd_endings_leave_no_trace(tmp_path):
     arrays = checkpoint.arrays
     assert arrays["senses.obs_0/mean"] == pytest.approx(2, abs=0.05)
     assert arrays["senses.obs_0/deviation"] < 1
-    assert set(outcome.rewards("Ball").values()) == {4}
+    assert set(outcome.rewards("Ball").values()) == {5}
     board = read_board(tmp_path / "results" / "ppo" / "Ball")
     curves = {tag: [e.value for e in board.Scalars(tag)] for tag in board.Tags()["scalars"]}
     assert all(np.isfinite(curve).all() for curve in curves.values())

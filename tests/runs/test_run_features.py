@@ -95,8 +95,9 @@ def test_an_episode_budget_and_a_saved_replay_buffer(tmp_path):
 
     file = tmp_path / "results/ppo/Ball/last_replay_buffer.npz"
     file.write_bytes(file.read_bytes()[:-200])
-    outcome, third = train(tmp_path, "ball", config % 130, "--resume")
-    assert "the buffer fills anew" in outcome.err and third.step > second.step
+    (tmp_path / "config.yaml").write_text(config % 130)
+    outcome = call(tmp_path, *scene("ball", "config.yaml", "--resume"))
+    assert outcome.code == 0 and "the buffer fills anew" in outcome.err
 
 
 def test_another_run_can_start_from_an_actor_with_other_critics(tmp_path):

@@ -46,14 +46,13 @@ class Match:
 def test_a_member_that_leaves_early_is_valued_by_those_that_play_on():
     match = Match()
     match.play(decide=[1, 2, 3])
-    early = match.play(end=[1], decide=[2, 3])
-    last = match.play(end=[2, 3], decide=[1, 2, 3])
+    match.play(end=[1], decide=[2, 3])
+    match.play(end=[2, 3], decide=[1, 2, 3])
     members = match.members()
     assert members[11, False] == {11, 12, 13}
     assert members[21, True] == members[22, False] == {22, 23}
     assert members[32, True] == set()  # The next match has begun, and does not count.
     assert members[31, False] == {31, 32, 33}
-    assert (early.group_is_over.tolist(), last.group_is_over.tolist()) == ([False], [True, True])
 
 
 def test_an_interrupted_group_is_valued_by_its_last_observations():

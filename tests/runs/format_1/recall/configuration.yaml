@@ -1,0 +1,161 @@
+default_settings: null
+behaviors:
+  Recall:
+    trainer_type: ppo
+    hyperparameters:
+      batch_size: 32
+      buffer_size: 128
+      learning_rate: 0.003
+      learning_rate_schedule: linear
+      exponential_decay: 0.01
+      max_grad_norm: null
+      num_epoch: 4
+      beta: 0.005
+      beta_schedule: linear
+      epsilon: 0.2
+      epsilon_schedule: linear
+      lambd: 0.9
+      normalize_rewards: false
+      age_baseline: false
+      advantage_floor: 0.0
+      shared_critic: false
+      clip_ratio: true
+      joint_ratio: false
+      kl_coefficient: 0.0
+      adaptive_kl_target: null
+      target_kl: null
+      clip_value_loss: false
+      value_loss_weight: 0.5
+      use_critic: true
+      target_critic_tau: null
+      deviation: learned
+      initial_deviation: 1.0
+    network_settings:
+      normalize: true
+      hidden_units: 4
+      num_layers: 1
+      activation: swish
+      layer_norm: false
+      architecture: standard
+      vis_encode_type: simple
+      encoder: null
+      memory:
+        sequence_length: 4
+        memory_size: 4
+        previous_action: false
+      goal_conditioning_type: hyper
+      deterministic: false
+      discrete_observations: {}
+      heads: null
+    reward_signals:
+      extrinsic:
+        gamma: 0.95
+        strength: 1.0
+        network_settings:
+          normalize: false
+          hidden_units: 128
+          num_layers: 2
+          activation: swish
+          layer_norm: false
+          architecture: standard
+          vis_encode_type: simple
+          encoder: null
+          memory: null
+          goal_conditioning_type: hyper
+          deterministic: false
+          discrete_observations: {}
+          heads: null
+      rnd:
+        gamma: 0.99
+        strength: 1.0
+        network_settings:
+          normalize: true
+          hidden_units: 4
+          num_layers: 1
+          activation: swish
+          layer_norm: false
+          architecture: standard
+          vis_encode_type: simple
+          encoder: null
+          memory: null
+          goal_conditioning_type: hyper
+          deterministic: false
+          discrete_observations: {}
+          heads: null
+        learning_rate: 0.0001
+        encoding_size: null
+    max_steps: 450
+    max_episodes: null
+    max_minutes: null
+    stop_at_reward: null
+    stop_on_plateau: null
+    plateau_gain: 0.0
+    judged_episodes: 5
+    time_horizon: 8
+    summary_freq: 200
+    checkpoint_interval: 500000
+    keep_checkpoints: 1
+    even_checkpoints: false
+    init_path: null
+    threaded: false
+    self_play: null
+    behavioral_cloning: null
+environment_parameters:
+  level:
+    curriculum:
+    - name: a
+      value:
+        sampler_type: constant
+        sampler_parameters:
+          seed: -1
+          value: 1.0
+      completion_criteria:
+        behavior: Recall
+        measure: progress
+        threshold: 0.5
+        min_lesson_length: 0
+        signal_smoothing: true
+        require_reset: false
+    - name: b
+      value:
+        sampler_type: constant
+        sampler_parameters:
+          seed: -1
+          value: 2.0
+      completion_criteria: null
+env_settings:
+  env_path: null
+  gym: null
+  env_args: null
+  base_port: 0
+  num_envs: 1
+  listen: null
+  ray_address: null
+  num_areas: 1
+  timeout_wait: 60
+  seed: 1
+  max_lifetime_restarts: 10
+  restarts_rate_limit_n: 1
+  restarts_rate_limit_period_s: 60
+  raw_image_order: auto
+engine_settings:
+  width: 84
+  height: 84
+  quality_level: 5
+  time_scale: 20.0
+  target_frame_rate: -1
+  capture_frame_rate: 60
+  no_graphics: false
+  no_graphics_monitor: false
+checkpoint_settings:
+  run_id: recall
+  results_dir: results
+  resume: false
+  force: false
+  initialize_from: null
+  inference: false
+  load_model: false
+  train_model: false
+torch_settings:
+  device: null
+debug: false
