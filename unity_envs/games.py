@@ -57,8 +57,8 @@ def _find_plain_game(
         if side_channels:
             raise UserError("Only Unity games have side channels. Leave them out.")
         require("gymnasium", "gym")
-        from brainforge.unity_envs.wrappers.python_pool import PythonPool
-        from brainforge.unity_envs.wrappers.registry import find_maker
+        from brainforge.unity_envs.python_envs.python_pool import PythonPool
+        from brainforge.unity_envs.python_envs.registry import find_maker
 
         make = find_maker(gym, settings.env_settings.env_args or [])
         return lambda logs: PythonPool(settings, make, first_round)

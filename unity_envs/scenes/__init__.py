@@ -1,13 +1,13 @@
 """Learning tasks in NumPy, played over Unity's protocol so that training runs without Unity."""
 
-from brainforge.unity_envs.scenes.ball import Ball
-from brainforge.unity_envs.scenes.catch import Catch
-from brainforge.unity_envs.scenes.duel import Duel
-from brainforge.unity_envs.scenes.escape import Escape
-from brainforge.unity_envs.scenes.labyrinth import Labyrinth
-from brainforge.unity_envs.scenes.maze import Maze
-from brainforge.unity_envs.scenes.recall import Recall
 from brainforge.unity_envs.scenes.scene import Scene
+from brainforge.unity_envs.scenes.tasks.ball import Ball
+from brainforge.unity_envs.scenes.tasks.catch import Catch
+from brainforge.unity_envs.scenes.tasks.duel import Duel
+from brainforge.unity_envs.scenes.tasks.escape import Escape
+from brainforge.unity_envs.scenes.tasks.labyrinth import Labyrinth
+from brainforge.unity_envs.scenes.tasks.maze import Maze
+from brainforge.unity_envs.scenes.tasks.recall import Recall
 
 SCENES: dict[str, type[Scene]] = {
     "ball": Ball,

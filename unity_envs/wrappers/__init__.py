@@ -1,1 +1,1 @@
-"""Gymnasium and PettingZoo games as pools, and Unity games behind those libraries."""
+"""Presents a Unity game through the interfaces of mlagents_envs, Gymnasium and PettingZoo."""

@@ -177,7 +177,7 @@ def test_global_done_ends_the_episodes_and_is_answered_with_a_reset(stage):
 
 
 def test_agents_that_vanish_are_reported_once_and_patient_ones_are_kept(stage, monkeypatch):
-    monkeypatch.setattr("brainforge.unity_envs.wire.api4.roster.PATIENCE", 5)
+    monkeypatch.setattr("brainforge.unity_envs.wire.api4.agent_tracker.PATIENCE", 5)
     puppet, vanished = start(stage), []
     for step in range(30):
         visitor, patient = entry(100 + step), [entry(2)] * (step % 5 == 0)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.steps import Actions, Brain
+from brainforge.unity_envs.wire.api4.agent_tracker import Roster
 from brainforge.unity_envs.wire.api4.parameters import ResetParameters
 from brainforge.unity_envs.wire.api4.reader import API_VERSION, EntryReader
-from brainforge.unity_envs.wire.api4.roster import Roster
 from brainforge.unity_envs.wire.codec import ActionWriter
 from brainforge.unity_envs.wire.connection import Heard, ProtocolError, unknown_protocol
 from brainforge.unity_envs.wire.proto import api4_pb2 as wire

@@ -9,8 +9,8 @@ import brainforge
 from brainforge.config.errors import UserError
 from brainforge.config.loading import load_settings
 from brainforge.unity_envs.games import find_game
+from brainforge.unity_envs.python_envs.python_pool import PythonPool
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
-from brainforge.unity_envs.wrappers.python_pool import PythonPool
 from support.cli import call
 from support.toy_envs import Relay, Still
 

@@ -14,9 +14,9 @@ import numpy as np
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.pool import Pool, Turn
+from brainforge.unity_envs.python_envs.adapters import Adapter
 from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps
-from brainforge.unity_envs.wrappers.adapters import Adapter
 
 logger = logging.getLogger(__name__)
 

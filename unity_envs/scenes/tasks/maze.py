@@ -3,8 +3,8 @@
 import numpy as np
 
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.grid import MOVES, read_plan
 from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.tasks.grid import MOVES, read_plan
 
 PLAN = """
 #########

@@ -3,9 +3,9 @@
 import numpy as np
 
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.grid import MOVES
 from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.scene import Actions, Behavior, Sensor
+from brainforge.unity_envs.scenes.tasks.grid import MOVES
 
 SIDE = 7
 MEMBERS = 3
