@@ -14,9 +14,9 @@ from plan import Plan
 
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import idle_actions
-from brainforge.unity_envs.wire.connection import FAREWELL, Connection
+from brainforge.unity_envs.wire.connection import CLOSE_REPLY, Connection
 from brainforge.unity_envs.wire.server import Call, Server
-from brainforge.unity_envs.wire.side_channels import Link
+from brainforge.unity_envs.wire.side_channels import ChannelLink
 
 COUNTER = Path(__file__).resolve().with_name("operations.py")
 PEAK = COUNTER.with_name("peak.py")
@@ -29,17 +29,17 @@ def wire_seconds(plan: Plan, grpcio: bool) -> float:
     with tempfile.TemporaryDirectory() as folder, Server() as server:
         command = [sys.executable, str(PLAYER), "--mlagents-port", str(server.listen(0))]
         with subprocess.Popen([*command, *player_arguments(plan, Path(folder), grpcio)]):
-            dialogue = Connection(RunSettings(), 0, Link({}, bytes))
+            dialogue = Connection(RunSettings(), 0, ChannelLink({}, bytes))
             for _ in ("greeting", "reset", "first decisions"):
                 call = _next_call(server)
-                heard = dialogue.hear(call.request, id_offset=0)
+                heard = dialogue.read_request(call.request, id_offset=0)
                 actions = {steps.brain: idle_actions(steps) for steps in heard.steps}
                 call.answer(reply := dialogue.reply(actions, reset=False))
             exchanges, start = 0, time.perf_counter()
             while (seconds := time.perf_counter() - start) < WIRE_SECONDS:
                 _next_call(server).answer(reply)
                 exchanges += 1
-            _next_call(server).answer(FAREWELL)
+            _next_call(server).answer(CLOSE_REPLY)
             server.close()
     learners = plan.workload.agents // len(plan.workload.behavior.teams)
     return seconds / exchanges / learners

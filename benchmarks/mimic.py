@@ -13,7 +13,7 @@ from workloads import Workload
 
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
-from brainforge.unity_envs.scenes.player import Player, unity_arguments
+from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
 from brainforge.unity_envs.scenes.scene import Actions, Scene
 from brainforge.unity_envs.wire.protocol import METHOD
 
@@ -84,7 +84,7 @@ def main() -> None:
     workload = pickle.loads(arguments.workload.read_bytes())
     scene = GroupMimic if workload.behavior.group_size else Mimic
     trace: Trace = []
-    player = Player(lambda academy: scene(academy, workload, trace))
+    player = ScenePlayer(lambda academy: scene(academy, workload, trace))
     if arguments.grpcio:
         player.play(arguments.port)
     else:

@@ -11,7 +11,7 @@ from client import Client
 from mimic import Mimic
 from workloads import BALL
 
-from brainforge.unity_envs.scenes.player import Exchange, Player, unity_arguments
+from brainforge.unity_envs.scenes.player import Exchange, ScenePlayer, unity_arguments
 from brainforge.unity_envs.wire.protocol import METHOD
 
 
@@ -42,7 +42,7 @@ def main() -> None:
     with closing(Client(arguments.port, METHOD)) as client:
         paced = Paced(client.call, arguments.milliseconds / 1000)
         with suppress(ConnectionError):  # A trainer may hang up in place of saying goodbye.
-            Player(lambda academy: Mimic(academy, BALL, [])).play_over(paced)
+            ScenePlayer(lambda academy: Mimic(academy, BALL, [])).play_over(paced)
     np.save(arguments.traces / f"{uuid4()}.npy", paced.trace[2:])  # without the handshake
 
 

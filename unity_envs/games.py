@@ -12,7 +12,7 @@ from brainforge.unity_envs.players.auto_pool import AutoPool
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.players.launch import find_build, scene_command
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.wire.custom_channels import CustomChannels, linker
+from brainforge.unity_envs.wire.custom_channels import CustomChannels, link_factory
 
 logger = logging.getLogger(__name__)
 
@@ -58,9 +58,11 @@ def _find_plain_game(
             raise UserError("Only Unity games have side channels. Leave them out.")
         require("gymnasium", "gym")
         from brainforge.unity_envs.python_envs.python_pool import PythonPool
-        from brainforge.unity_envs.python_envs.registry import find_maker
+        from brainforge.unity_envs.python_envs.registry import find_env_factory
 
-        make = find_maker(gym, settings.env_settings.env_args or [])
+        make = find_env_factory(gym, settings.env_settings.env_args or [])
         return lambda logs: PythonPool(settings, make, first_round)
     command = scene_command(scene) if scene else [str(find_build(build))] if build else None
-    return partial(EnvPool, settings, command, link=linker(side_channels), first_round=first_round)
+    return partial(
+        EnvPool, settings, command, link=link_factory(side_channels), first_round=first_round
+    )

@@ -26,7 +26,7 @@ with atheris.instrument_imports(include=["brainforge"]):
     from brainforge.unity_envs.demos.recording import RecordingReader
     from brainforge.unity_envs.wire.api4.connection import Api4Connection
     from brainforge.unity_envs.wire.connection import Connection, ProtocolError
-    from brainforge.unity_envs.wire.side_channels import Link, SideChannels
+    from brainforge.unity_envs.wire.side_channels import ChannelLink, SideChannels
 
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec
 from PIL import Image
@@ -34,7 +34,7 @@ from PIL import Image
 from support import api4_player, fields, puppet, recordings
 from support.policies import make_policy
 
-SETTINGS, NO_CHANNELS = RunSettings(), Link({}, bytes)
+SETTINGS, NO_CHANNELS = RunSettings(), ChannelLink({}, bytes)
 BETWEEN_REQUESTS = b"<next>"
 PIXELS = np.arange(2 * 4 * 3, dtype=np.uint8).reshape(2, 4, 3)
 STAT = puppet.frame(
@@ -42,11 +42,11 @@ STAT = puppet.frame(
 )
 
 
-def converse(dialogue, data):
+def converse(connection, data):
     with suppress(ProtocolError, DecodeError):  # `Player` explains both.
         for request in data.split(BETWEEN_REQUESTS):
-            heard = dialogue.hear(request, 0)
-            dialogue.reply(puppet.idle_actions(heard), heard.wants_reset)
+            parsed = connection.read_request(request, 0)
+            connection.reply(puppet.idle_actions(parsed), parsed.wants_reset)
 
 
 def conversation(*outputs):

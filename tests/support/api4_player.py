@@ -70,23 +70,23 @@ def jpeg(image):
     return file.getvalue()
 
 
-class Orders(NamedTuple):
+class RLInput(NamedTuple):
     command: int
     actions: dict
     parameters: dict
     is_training: bool
 
 
-def read_orders(reply):
-    orders = fields.inner(reply, 1)
+def read_rl_input(reply):
+    rl_input = fields.inner(reply, 1)
     actions = {}
-    for name, entries in fields.pairs(orders, 1, b"").items():
+    for name, entries in fields.pairs(rl_input, 1, b"").items():
         decoded = [fields.decode(action) for action in fields.decode(entries)[1]]
         assert all(action.keys() <= {1, 2, 3} for action in decoded), "a field unknown to API-4"
         actions[name] = [fields.unpack_floats(action, 1) for action in decoded]
-    parameters = fields.pairs(fields.decode(fields.last(orders, 2, b"")), 1, 0.0)
-    return Orders(
-        fields.last(orders, 4, STEP), actions, parameters, bool(fields.last(orders, 3, 0))
+    parameters = fields.pairs(fields.decode(fields.last(rl_input, 2, b"")), 1, 0.0)
+    return RLInput(
+        fields.last(rl_input, 4, STEP), actions, parameters, bool(fields.last(rl_input, 3, 0))
     )
 
 
@@ -106,11 +106,11 @@ class Guesser:
     def observe(self):
         return {"vector": self.cues[-1:]}
 
-    def judge(self, action):
+    def is_right(self, action):
         return action == [self.cues[-1]]
 
     def act(self, action, prize):
-        self.reward += prize * self.judge(action)
+        self.reward += prize * self.is_right(action)
         self.cues, self.age = [self.cues[-1], self.deal()], self.age + 1
         self.time_is_up = self.age == STEP_LIMIT and not self.done
 
@@ -131,7 +131,7 @@ class Pusher(Guesser):
     def observe(self):
         return {"vector": self.cues}
 
-    def judge(self, action):
+    def is_right(self, action):
         (push,) = action
         self.done = push * self.cues[-1] <= 0
         return not self.done
@@ -166,16 +166,16 @@ def play(exchange, names, academy_steps):
             for agent in everyone:
                 agent.time_is_up = True
         entries = {name: [agent.report() for agent in agents[name]] for name in names}
-        orders = read_orders(exchange(step(entries | {"Watcher": [entry(8)]}, global_done)))
-        if orders.command == RESET:
-            parameters, age = parameters | orders.parameters, 0
+        rl_input = read_rl_input(exchange(step(entries | {"Watcher": [entry(8)]}, global_done)))
+        if rl_input.command == RESET:
+            parameters, age = parameters | rl_input.parameters, 0
             for agent in everyone:
                 agent.reset()
                 agent.reward = -100  # left over from the step that was cut short
             continue
-        assert orders.actions.keys() == set(names)
+        assert rl_input.actions.keys() == set(names)
         for name in names:
-            for agent, action in zip(agents[name], orders.actions[name], strict=True):
+            for agent, action in zip(agents[name], rl_input.actions[name], strict=True):
                 agent.act(action, parameters["prize"])
         age += 1
 

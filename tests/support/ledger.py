@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.player import Player, unity_arguments
+from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
 from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
 
 AGENTS, LENGTH = 4, 5
@@ -60,4 +60,4 @@ class Ledger(Scene):
 
 
 def main():
-    Player(Ledger).play(argparse.ArgumentParser(parents=[unity_arguments()]).parse_args().port)
+    ScenePlayer(Ledger).play(argparse.ArgumentParser(parents=[unity_arguments()]).parse_args().port)

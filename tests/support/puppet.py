@@ -3,7 +3,7 @@
     puppet = stage.start()
     turn = puppet.step({"Ball": [agent(7, vector(1, 2))]})
     stage.pool.reply(...)
-    puppet.orders().actions["Ball?team=0"]
+    puppet.rl_input().actions["Ball?team=0"]
 
 The pool starts a real process for each puppet. That only reports its arguments and exits on cue;
 the calls are made from the test, so that their order is never left to chance.
@@ -28,7 +28,7 @@ from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Actions
-from brainforge.unity_envs.wire.custom_channels import linker
+from brainforge.unity_envs.wire.custom_channels import link_factory
 from support import api4_player, fields
 
 STEP, RESET = 0, 1
@@ -116,7 +116,7 @@ class Action(NamedTuple):
     discrete: list
 
 
-class Orders(NamedTuple):
+class RLInput(NamedTuple):
     command: int
     actions: dict
     side_channel: bytes
@@ -146,7 +146,7 @@ class Puppet:
         with suppress(grpc.RpcError):
             self.channel.unary_unary(self.method)(b"", PATIENCE, [("padding", "x" * 50_000)])
 
-    def be_heard(self):
+    def await_turn(self):
         """Runs the pool until it has taken the last request, and returns that turn."""
         while (turn := self.pool.wait()) == Turn() and not self.is_answered():
             pass
@@ -164,7 +164,7 @@ class Puppet:
 
     def exchange(self, output=None, status=200):
         self.send(output, status)
-        self.be_heard()
+        self.await_turn()
         return self.answer()
 
     def greet(self, api="1.5.0", package="4.0.0"):
@@ -172,7 +172,7 @@ class Puppet:
 
     def shake_hands(self, api="1.5.0", package="4.0.0"):
         self.greet(api, package)
-        self.be_heard()
+        self.await_turn()
         return self.finish_handshake()
 
     def finish_handshake(self):
@@ -180,7 +180,7 @@ class Puppet:
         assert status == 200
         self.trainer_hello = fields.inner(reply, 2)
         self.exchange()
-        self.first_orders = self.orders()
+        self.first_rl_input = self.rl_input()
         return self
 
     def send_step(self, agents, side_channel=b"", announce=True):
@@ -193,7 +193,7 @@ class Puppet:
 
     def step(self, agents, side_channel=b"", announce=True):
         self.send_step(agents, side_channel, announce)
-        return self.be_heard()
+        return self.await_turn()
 
     def play(self, agents, side_channel=b""):
         """A whole exchange, answered with zeros."""
@@ -202,15 +202,15 @@ class Puppet:
         self.answer()
         return turn
 
-    def orders(self):
+    def rl_input(self):
         status, reply = self.answer()
-        orders = fields.inner(reply, 1)
-        assert status == 200 and orders is not None
+        rl_input = fields.inner(reply, 1)
+        assert status == 200 and rl_input is not None
         actions = {
             key: [_action(fields.decode(entry)) for entry in fields.decode(entries)[1]]
-            for key, entries in fields.pairs(orders, 1, b"").items()
+            for key, entries in fields.pairs(rl_input, 1, b"").items()
         }
-        return Orders(fields.last(orders, 4, STEP), actions, fields.last(orders, 5, b""))
+        return RLInput(fields.last(rl_input, 4, STEP), actions, fields.last(rl_input, 5, b""))
 
     def exit_once_answered(self):
         self._call.add_done_callback(lambda _: self.cues.sendall(b"0"))
@@ -238,19 +238,19 @@ class Api4Puppet(Puppet):
         )
         self.trainer_hello = fields.inner(self.exchange(hello)[1], 2)
         self.exchange()
-        self.first_orders = self.orders()
+        self.first_rl_input = self.rl_input()
         return self
 
     def play(self, *entries, global_done=False):
         """An exchange about the brain Ball, answered with zeros."""
         self.send(api4_player.step({"Ball": list(entries)}, global_done))
-        turn = self.be_heard()
+        turn = self.await_turn()
         self.pool.reply(idle_actions(turn))
         self.answer()
         return turn
 
-    def orders(self):
-        return api4_player.read_orders(self.answer()[1])
+    def rl_input(self):
+        return api4_player.read_rl_input(self.answer()[1])
 
 
 class Stage(ExitStack):
@@ -268,7 +268,9 @@ class Stage(ExitStack):
             {"env_settings": {"base_port": 0, "seed": 10} | env_settings} | (sections or {})
         )
         command = None if editor else self.command
-        self.pool = EnvPool(self.settings, command, self.logs, linker(side_channels), first_round)
+        self.pool = EnvPool(
+            self.settings, command, self.logs, link_factory(side_channels), first_round
+        )
         return self.enter_context(self.pool)
 
     def dial(self, port, kind=Puppet, **options):

@@ -38,14 +38,14 @@ class Game(Puppet):
         exchange = self.channel.unary_unary(self.method)
         self._call = exchange.future(request, timeout=PATIENCE, wait_for_ready=True)
 
-    def be_heard(self):
+    def await_turn(self):
         if self.answer()[0] != 200:
             raise _TrainerClosed
 
     def ask(self, agents, side_channel=b""):
         """The actions of each behaviour."""
         self.step(agents, side_channel)
-        return {key.split("?")[0]: actions for key, actions in self.orders().actions.items()}
+        return {key.split("?")[0]: actions for key, actions in self.rl_input().actions.items()}
 
 
 def train(folder, script, *flags, parameters=None, **settings):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from brainforge.unity_envs.scenes.groups import GroupScene
-from brainforge.unity_envs.scenes.player import Player, unity_arguments
+from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
 from brainforge.unity_envs.scenes.scene import Scene
 
 
@@ -64,6 +64,6 @@ class GroupNoise(Noise, GroupScene):
 def main():
     port = argparse.ArgumentParser(parents=[unity_arguments()]).parse_args().port
     behavior, agents = pickle.loads(Path(sys.argv[0]).with_suffix(".pickle").read_bytes())
-    Player(
+    ScenePlayer(
         partial(GroupNoise if behavior.group_size else Noise, behavior=behavior, agents=agents)
     ).play(port)

@@ -25,7 +25,7 @@ class Still(gymnasium.Env):
 class Relay(ParallelEnv):
     """Each agent sees the time, in one shared array, and earns its action.
 
-    runner_0 terminates at time 1, when runner_2 joins. At time 2 runner_1 is truncated, judge is
+    runner_0 terminates at time 1, when runner_2 joins. At time 2 runner_1 is truncated, timer is
     both terminated and truncated, and runner_2 leaves without a word.
     """
 
@@ -36,22 +36,22 @@ class Relay(ParallelEnv):
         return spaces.Box(0, 2, (1,))
 
     def action_space(self, agent):
-        return spaces.Discrete(2 if agent == "judge" else 3)
+        return spaces.Discrete(2 if agent == "timer" else 3)
 
     def reset(self, seed=None, options=None):
         self._time[:] = 0
-        self.agents = ["runner_0", "runner_1", "judge"]
+        self.agents = ["runner_0", "runner_1", "timer"]
         return dict.fromkeys(self.agents, self._time), {}
 
     def step(self, actions):
         assert list(actions.keys() ^ self.agents) == []
         self._time += 1
         if self._time[0] == 1:
-            self.agents = ["runner_1", "judge", "runner_2"]
+            self.agents = ["runner_1", "timer", "runner_2"]
             terminated, truncated = {"runner_0": True}, {}
         else:
             self.agents = []
-            terminated, truncated = {"judge": True}, {"judge": True, "runner_1": True}
+            terminated, truncated = {"timer": True}, {"timer": True, "runner_1": True}
         observations = dict.fromkeys([*actions, *self.agents], self._time)
         return (
             observations,

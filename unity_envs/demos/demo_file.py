@@ -24,7 +24,7 @@ _LONGEST_VARINT = 4
 Block = TypeVar("Block", bound=Message)
 
 
-class Record(NamedTuple):
+class DemoRecord(NamedTuple):
     agent: wire.Agent
     previous_action: demo.Action
 
@@ -38,7 +38,7 @@ class DemoFile:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise UserError(
                     f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for one "
-                    "recording. Record several shorter ones into a folder."
+                    "recording. DemoRecord several shorter ones into a folder."
                 )
             self._data = data = path.read_bytes()
         except OSError as error:
@@ -64,7 +64,7 @@ class DemoFile:
         )
         """From release 0.11 or before, which joined all vector observations into one."""
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[DemoRecord]:
         at = self._start
         for index in range(self.metadata.records) if self.metadata.records else count():
             block, at = self._block(at)
@@ -105,19 +105,19 @@ class DemoFile:
         except DecodeError as error:
             raise self.damaged(f"{name} cannot be parsed") from error
 
-    def _bare_record(self, block: bytes) -> Record:
+    def _bare_record(self, block: bytes) -> DemoRecord:
         agent, bare = wire.Agent.FromString(block), demo.BareRecord.FromString(block)
         for camera, picture in zip(self._cameras, bare.pictures, strict=False):
             shape = [camera.height, camera.width, 1 if camera.is_gray else 3]
             agent.observations.add(shape=shape, compressed=True, pngs=picture)
         if bare.vector:
             agent.observations.add(shape=[len(bare.vector) // 4]).floats.data = bare.vector
-        return Record(agent, demo.Action(combined=bare.action))
+        return DemoRecord(agent, demo.Action(combined=bare.action))
 
 
-def _pair(block: bytes) -> Record:
+def _pair(block: bytes) -> DemoRecord:
     record = demo.Record.FromString(block)
-    return Record(wire.Agent.FromString(record.agent), record.action)
+    return DemoRecord(wire.Agent.FromString(record.agent), record.action)
 
 
 def demo_paths(path: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
-from brainforge.unity_envs.demos.demo_file import DemoFile, Record
+from brainforge.unity_envs.demos.demo_file import DemoFile, DemoRecord
 from brainforge.unity_envs.steps import Actions, Steps, join_steps
 from brainforge.unity_envs.wire.codec import AgentReader, announced_actions
 from brainforge.unity_envs.wire.proto import demo_pb2 as demo
@@ -84,7 +84,7 @@ class RecordingReader:
             branches[at : at + len(counted)] == counted for at in range(len(branches) + 1)
         )
 
-    def _batches(self) -> Iterator[list[Record]]:
+    def _batches(self) -> Iterator[list[DemoRecord]]:
         records = self.file.records()
         return iter(lambda: list(islice(records, _RECORDS_AT_ONCE)), [])
 
@@ -98,7 +98,7 @@ class RecordingReader:
         floats = np.frombuffer(action.combined, "<f4", len(action.combined) // 4)
         return b"", np.nan_to_num(floats, nan=-1).clip(-1, 1 << 30).astype(int).tolist()
 
-    def _actions(self, records: Sequence[Record]) -> Actions:
+    def _actions(self, records: Sequence[DemoRecord]) -> Actions:
         count, (continuous, branches) = len(records), self._widths
         blank = bytes(4 * continuous), [0] * branches
         stored = (self._split(record.previous_action) for record in records)

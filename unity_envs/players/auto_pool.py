@@ -11,18 +11,18 @@ import psutil
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import Sampler
-from brainforge.unity_envs.players.player import NeverPlayed
+from brainforge.unity_envs.players.player import PlayerStartupError
 from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.steps import Actions, Brain
 
 logger = logging.getLogger(__name__)
 
-MOST_PLAYERS = 64
-_WORTH = 0.25  # A newcomer must add this share of what each earlier player gave.
+MAX_PLAYERS = 64
+_MIN_GAIN = 0.25  # A newcomer must add this share of what each earlier player gave.
 _SPARE_MEMORY = 0.2  # of the machine's, for the buffers that have yet to fill
 _SPANS, _SPAN_SECONDS, _SPAN_TURNS = 9, 0.3, 8
 
-_Watch: TypeAlias = Generator[None, int, float]
+_Measurement: TypeAlias = Generator[None, int, float]
 """Is sent each turn's number of decisions, until it knows the steps per second."""
 
 
@@ -31,17 +31,17 @@ class AutoPool(Pool):
 
     def __init__(self, pool: Pool, clock: Callable[[], float] = time.perf_counter) -> None:
         self._pool, self._clock = pool, clock
-        self.players = min(os.cpu_count() or 1, MOST_PLAYERS)  # a guess, for fitted settings
+        self.players = min(os.cpu_count() or 1, MAX_PLAYERS)  # a guess, for fitted settings
         self.count = self._best = 1
         """The players that there are now."""
         self.has_settled = False
-        self._search = self._look_for_best()
+        self._search = self._search_for_best()
         next(self._search)
 
     def wait(self) -> Turn:
         try:
             turn = self._pool.wait()
-        except NeverPlayed as error:
+        except PlayerStartupError as error:
             if self.count == self._best:
                 raise
             self._give_up(error)
@@ -56,32 +56,36 @@ class AutoPool(Pool):
                 self._give_up(error)
         return turn
 
-    def _look_for_best(self) -> Generator[None, int, str]:
+    def _search_for_best(self) -> Generator[None, int, str]:
         """Returns the reason why there are no more."""
         best_rate = yield from self._measure(1)
-        while (count := min(2 * self._best, MOST_PLAYERS, self._affordable())) > self._best:
+        while (count := min(2 * self._best, MAX_PLAYERS, self._max_by_memory())) > self._best:
             rate = yield from self._measure(count)
-            if not self._pays(count, rate, best_rate):  # The learner may have been compiling.
+            if not self._is_worthwhile(
+                count, rate, best_rate
+            ):  # The learner may have been compiling.
                 rate = yield from self._measure(count)
-            if self._pays(count, rate, best_rate):
+            if self._is_worthwhile(count, rate, best_rate):
                 self._best, best_rate = count, rate
                 continue
             between = (self._best + count) // 2
             if between > self._best:
                 rate = yield from self._measure(between)
-                self._best = between if self._pays(between, rate, best_rate) else self._best
+                self._best = (
+                    between if self._is_worthwhile(between, rate, best_rate) else self._best
+                )
             return "more add too little"
-        return "it starts no more" if self._best == MOST_PLAYERS else "memory allows no more"
+        return "it starts no more" if self._best == MAX_PLAYERS else "memory allows no more"
 
-    def _pays(self, count: int, rate: float, best_rate: float) -> bool:
-        return rate >= best_rate * (1 + _WORTH * (count - self._best) / self._best)
+    def _is_worthwhile(self, count: int, rate: float, best_rate: float) -> bool:
+        return rate >= best_rate * (1 + _MIN_GAIN * (count - self._best) / self._best)
 
-    def _affordable(self) -> int:
+    def _max_by_memory(self) -> int:
         memory = psutil.virtual_memory()
         room = memory.available - _SPARE_MEMORY * memory.total
         return self.count + int(room * self.count / max(self._pool.held_bytes, 1))
 
-    def _measure(self, count: int) -> _Watch:
+    def _measure(self, count: int) -> _Measurement:
         self.count = count
         self._pool.resize(count)
         while not (yield) or self._pool.is_changing:
@@ -93,7 +97,7 @@ class AutoPool(Pool):
         logger.info("--num-envs auto: %s steps/s with %s.", f"{rate:,.0f}", _players(count))
         return rate
 
-    def _time_a_span(self) -> _Watch:
+    def _time_a_span(self) -> _Measurement:
         """Long enough for the slowest game's players to take a few steps each."""
         began, steps, turns = self._clock(), 0, 0
         while turns < max(_SPAN_TURNS, 2 * self.count) or self._clock() - began < _SPAN_SECONDS:

@@ -10,12 +10,12 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.config.text import describe_spec
 from brainforge.unity_envs.players.manager import PlayerManager
-from brainforge.unity_envs.players.player import Player, Terms
+from brainforge.unity_envs.players.player import Player, PlayerContext
 from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
-from brainforge.unity_envs.wire.connection import FAREWELL
-from brainforge.unity_envs.wire.custom_channels import Linker, linker
+from brainforge.unity_envs.wire.connection import CLOSE_REPLY
+from brainforge.unity_envs.wire.custom_channels import LinkFactory, link_factory
 from brainforge.unity_envs.wire.server import Call, Server
 from brainforge.unity_envs.wire.side_channels import Aggregation
 
@@ -36,49 +36,49 @@ class EnvPool(Pool):
         settings: RunSettings,
         command: Sequence[str] | None,
         logs: Path,
-        link: Linker | None = None,
+        link: LinkFactory | None = None,
         first_round: int = 0,
     ) -> None:
         self.players = settings.env_settings.players_at_start
-        self._terms = Terms(settings, link or linker(()), Rounds(first_round), {})
+        self._context = PlayerContext(settings, link or link_factory(()), Rounds(first_round), {})
         self._server = Server()
-        self._lineup = PlayerManager(self._server, self._terms, command, logs)
+        self._manager = PlayerManager(self._server, self._context, command, logs)
         self._brains: dict[Brain, Brain] = {}  # each player's own to the one that all share
         self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
         self._checked_at = time.monotonic()
         try:
-            self._lineup.open()
+            self._manager.open()
         except BaseException:
             self.close()
             raise
 
     def resize(self, count: int) -> None:
-        self._lineup.resize(count)
+        self._manager.resize(count)
         self.players = count
 
     @property
     def is_changing(self) -> bool:
-        return bool(self._lineup.leaving) or not all(p.has_played for p in self._lineup.players)
+        return bool(self._manager.leaving) or not all(p.has_played for p in self._manager.players)
 
     @property
     def held_bytes(self) -> int:
-        return self._lineup.held_bytes
+        return self._manager.held_bytes
 
     @property
     def ports(self) -> list[int]:
-        return list(self._lineup.player_at)
+        return list(self._manager.player_at)
 
     @property
     def index_of_round(self) -> dict[int, int]:
-        return {player.round: player.index for player in self._lineup.players}
+        return {player.round: player.index for player in self._manager.players}
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
-        self._terms.parameters.update(samplers)
-        for player in self._lineup.players:
+        self._context.parameters.update(samplers)
+        for player in self._manager.players:
             player.set_parameters(samplers)
 
     def reset(self) -> None:
-        for player in self._lineup.players:
+        for player in self._manager.players:
             player.request_reset()
 
     @property
@@ -96,20 +96,20 @@ class EnvPool(Pool):
         self._check_players()  # first, so that no steps are lost if it raises
         turn = Turn()
         parts: dict[tuple[bool, Brain], list[Steps]] = defaultdict(list)
-        for call in self._calls():
-            for steps in self._hear(call, turn):
+        for call in self._receive_calls():
+            for steps in self._handle_call(call, turn):
                 parts[steps.done, steps.brain].append(steps)
         turn.steps = [join_steps(steps) for steps in parts.values()]
         turn.steps.sort(key=lambda steps: not steps.done)
-        turn.abandoned = self._terms.rounds.take_abandoned()
+        turn.abandoned = self._context.rounds.take_abandoned()
         return turn
 
-    def _calls(self) -> list[Call]:
+    def _receive_calls(self) -> list[Call]:
         """All that have arrived. None is answered yet, so no quick player can crowd others out."""
         calls: list[Call] = []
         while call := self._server.receive(0 if calls else _CHECK_SECONDS):
             calls.append(call)
-            if len(calls) >= len(self._lineup.player_at):
+            if len(calls) >= len(self._manager.player_at):
                 break
         return calls
 
@@ -127,39 +127,39 @@ class EnvPool(Pool):
                 player.reply(own)
         self._waiting.clear()
 
-    def _hear(self, call: Call, turn: Turn) -> list[Steps]:
-        player = self._lineup.player_at.get(call.port)
+    def _handle_call(self, call: Call, turn: Turn) -> list[Steps]:
+        player = self._manager.player_at.get(call.port)
         if not player or player.is_retired:
-            call.answer(FAREWELL)
+            call.answer(CLOSE_REPLY)
             return []
-        if not (heard := player.hear(call)):
+        if not (parsed := player.read_request(call)):
             return []
         if not player.has_played:
-            self._lineup.note_caller(player)
-        for stat in heard.stats:
+            self._manager.release_spare_ports(player)
+        for stat in parsed.stats:
             # A latest value is ambiguous between players, so only the first one's counts.
             if player.index == 0 or stat[2] != Aggregation.MOST_RECENT:
                 turn.stats.append(stat)
-        if heard.closing:
-            if player.part(is_alone=self.players == 1):
+        if parsed.closing:
+            if player.handle_close(is_alone=self.players == 1):
                 logger.info("%s was closed.", player.name)
                 self.closed = True
             return []
-        if player.wants_reset and heard.steps:
+        if player.wants_reset and parsed.steps:
             player.reset()
             return []
-        turn.vanished += heard.vanished
-        if heard.wants_reset:
+        turn.vanished += parsed.vanished
+        if parsed.wants_reset:
             player.reset()
-        elif shares := [(steps.brain, len(steps)) for steps in heard.steps if not steps.done]:
+        elif shares := [(steps.brain, len(steps)) for steps in parsed.steps if not steps.done]:
             self._waiting.append((player, shares))
         else:
             player.reply({})
-        for steps in heard.steps:
-            steps.brain = self._brains.get(steps.brain) or self._share(steps.brain)
-        return heard.steps
+        for steps in parsed.steps:
+            steps.brain = self._brains.get(steps.brain) or self._shared_brain(steps.brain)
+        return parsed.steps
 
-    def _share(self, brain: Brain) -> Brain:
+    def _shared_brain(self, brain: Brain) -> Brain:
         namesakes = [b for b in self._brains.values() if b.name.lower() == brain.name.lower()]
         if namesakes and brain.name != namesakes[0].name:
             raise UserError(
@@ -179,8 +179,8 @@ class EnvPool(Pool):
         if now - self._checked_at >= _CHECK_SECONDS and not self.closed:
             # A long update, or a laptop's sleep, is not the players' fault.
             elapsed, self._checked_at = min(now - self._checked_at, 3 * _CHECK_SECONDS), now
-            self._lineup.check(elapsed)
+            self._manager.check(elapsed)
 
     def close(self) -> None:
         with self._server:
-            self._lineup.close()
+            self._manager.close()

@@ -5,113 +5,121 @@ import logging
 from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
-from brainforge.unity_envs.players.player import NO_DECISIONS_CURE, Player, Terms
-from brainforge.unity_envs.wire.connection import Connection, Heard, ProtocolError
+from brainforge.unity_envs.players.player import NO_DECISIONS_ADVICE, Player, PlayerContext
+from brainforge.unity_envs.wire.connection import Connection, ParsedRequest, ProtocolError
 from brainforge.unity_envs.wire.server import Call
 
 logger = logging.getLogger(__name__)
 
-HANDOVER_SECONDS = 2.0
+TAKEOVER_SECONDS = 2.0
 """A player that is silent for so long, while another waits on its port, is taken to be dead."""
 
 
 class ExternalPlayer(Player):
     """Its port stays open for the whole run, for whichever player dials it next."""
 
-    def __init__(self, index: int, port: int, terms: Terms) -> None:
-        super().__init__(index, port, terms)
-        self._heir: Call | None = None  # the greeting of a second player
-        self._calls_since_heir = 0
+    def __init__(self, index: int, port: int, context: PlayerContext) -> None:
+        super().__init__(index, port, context)
+        self._successor: Call | None = None  # the greeting of a second player
+        self._calls_since_successor = 0
         self._peer = ""
-        self._ousted: set[str] = set()  # Should one wake, its steps must not pass for its heir's.
+        self._dropped_peers: set[str] = (
+            set()
+        )  # Should one wake, its steps must not pass for its successor's.
         self.is_overdue = False
         """Whether nobody has been heard on its port for `timeout_wait`."""
 
     @property
-    def _connection_cure(self) -> str:
+    def _connection_advice(self) -> str:
         return f"Start it with --mlagents-port {self.port} once brainforge is waiting"
 
     @property
     def is_playing(self) -> bool:
-        return bool(self.has_played and self._dialogue) and not self._is_dismissed
+        return bool(self.has_played and self._connection) and not self._is_told_to_quit
 
     @property
     def _is_needed(self) -> bool:
         """Whether the run cannot go on without this very player."""
-        return self._terms.settings.env_settings.max_lifetime_restarts == 0
+        return self._context.settings.env_settings.max_lifetime_restarts == 0
 
-    def hear(self, call: Call) -> Heard | None:
-        if self._ousted and call.peer in self._ousted and not self._is_greeting(call):
+    def read_request(self, call: Call) -> ParsedRequest | None:
+        if (
+            self._dropped_peers
+            and call.peer in self._dropped_peers
+            and not self._is_handshake(call)
+        ):
             call.refuse("This player was given up.")
             return None
-        heard = super().hear(call)
-        if heard and self._heir:
-            self._calls_since_heir += 1
-            if self._calls_since_heir > 1:  # The first may have been sent before a crash.
-                self._refuse_heir()
-        return heard
+        parsed = super().read_request(call)
+        if parsed and self._successor:
+            self._calls_since_successor += 1
+            if self._calls_since_successor > 1:  # The first may have been sent before a crash.
+                self._refuse_successor()
+        return parsed
 
     def _on_connection(self) -> None:
         assert self._call
         self._peer, self.is_overdue = self._call.peer, False
-        self._ousted.discard(self._peer)
+        self._dropped_peers.discard(self._peer)
         logger.info("%s has connected on port %d.", self.name, self.port)
 
-    def _turn_away(self, call: Call) -> None:
-        if self._is_needed or not self._is_greeting(call):
-            super()._turn_away(call)
+    def _refuse(self, call: Call) -> None:
+        if self._is_needed or not self._is_handshake(call):
+            super()._refuse(call)
         else:
-            self._refuse_heir()
-            self._heir, self._calls_since_heir = call, 0
+            self._refuse_successor()
+            self._successor, self._calls_since_successor = call, 0
 
-    def _refuse_heir(self) -> None:
-        if self._heir:
-            super()._turn_away(self._heir)
-        self._heir = None
+    def _refuse_successor(self) -> None:
+        if self._successor:
+            super()._refuse(self._successor)
+        self._successor = None
 
-    def _is_greeting(self, call: Call) -> bool:
+    def _is_handshake(self, call: Call) -> bool:
         try:
-            self._begin_dialogue(call)
+            self._connect(call)
         except (ProtocolError, DecodeError, UserError):
             return False
         return True
 
-    def part(self, is_alone: bool) -> bool:
-        self.dismiss()
+    def handle_close(self, is_alone: bool) -> bool:
+        self.send_quit()
         if self.has_played and (is_alone or self._is_needed):
             return True
         logger.info("%s has left. Port %d stays open for another.", self.name, self.port)
-        self._vacate()
+        self._disconnect()
         return False
 
     def check(self, elapsed: float) -> None:
         if self._call:  # It waits for us.
             return
-        self._silence += elapsed
-        fault = self._silence_fault()
-        if self._heir and (fault or self._silence > HANDOVER_SECONDS):
+        self._silent_seconds += elapsed
+        fault = self._timeout_fault()
+        if self._successor and (fault or self._silent_seconds > TAKEOVER_SECONDS):
             logger.warning("%s has gone silent, and another takes over its port.", self.name)
-            self._vacate()
+            self._disconnect()
         elif fault and self._is_needed:
-            raise UserError(f"{self.name} {fault}{self._loss_hint()}")
+            raise UserError(f"{self.name} {fault}{self._lost_request_hint()}")
         elif fault and not self.is_overdue:
-            logger.warning("%s %s%s Its port stays open.", self.name, fault, self._loss_hint())
-            self._vacate()
+            logger.warning(
+                "%s %s%s Its port stays open.", self.name, fault, self._lost_request_hint()
+            )
+            self._disconnect()
             self.is_overdue = True
-            self._custom.leave()
+            self._channel_link.leave()
 
-    def _vacate(self) -> None:
-        if self._dialogue:
-            self._ousted.add(self._peer)
-            self._abandon()
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._dropped_peers.add(self._peer)
+            self._start_new_round()
             self._await_connection()
-        if heir := self._heir:
-            self._heir = None
-            self.hear(heir)
+        if successor := self._successor:
+            self._successor = None
+            self.read_request(successor)
             self.reply({})
 
     def close(self) -> None:
-        self.dismiss(self._heir)
+        self.send_quit(self._successor)
 
 
 class SoleExternalPlayer(ExternalPlayer):
@@ -124,9 +132,9 @@ class SoleExternalPlayer(ExternalPlayer):
         return "The Unity Editor" if self._is_editor else super().name
 
     @property
-    def _connection_cure(self) -> str:
+    def _connection_advice(self) -> str:
         if not self._is_editor:
-            return super()._connection_cure
+            return super()._connection_advice
         return "Press Play once brainforge is waiting, or give a build with --env"
 
     @property
@@ -135,16 +143,16 @@ class SoleExternalPlayer(ExternalPlayer):
 
     def _on_connection(self) -> None:
         # In ML-Agents 0.4 the Editor and builds share a port.
-        is_on_base_port = self.port == self._terms.settings.env_settings.base_port
-        if is_on_base_port and isinstance(self._dialogue, Connection):
+        is_on_base_port = self.port == self._context.settings.env_settings.base_port
+        if is_on_base_port and isinstance(self._connection, Connection):
             self._is_editor = False
         super()._on_connection()
 
-    def part(self, is_alone: bool) -> bool:
+    def handle_close(self, is_alone: bool) -> bool:
         if self._is_editor and not self.has_played:
-            self.dismiss()
+            self.send_quit()
             raise UserError(
                 "The Unity Editor left Play mode before any agent asked for a decision. "
-                + NO_DECISIONS_CURE
+                + NO_DECISIONS_ADVICE
             )
-        return super().part(is_alone)
+        return super().handle_close(is_alone)

@@ -84,7 +84,7 @@ class PlayerProcess:
         index: int,
         port: int,
         logs: Path,
-        guardian: Watchdog,
+        watchdog: Watchdog,
         is_first: bool,
     ) -> None:
         engine, extra = settings.engine_settings, settings.env_settings.env_args or []
@@ -113,16 +113,16 @@ class PlayerProcess:
                 f"Cannot start {command[0]}: {error.strerror}. Check that it was built for this "
                 "operating system, and that it may be executed (chmod +x)."
             ) from error
-        self._guardian = guardian
-        self._family: set[psutil.Process] = set()
-        self.note_family()
+        self._watchdog = watchdog
+        self._tree: set[psutil.Process] = set()
+        self.track_descendants()
 
-    def note_family(self) -> None:
+    def track_descendants(self) -> None:
         """A build is often started through a script, and cannot be traced once that has died."""
         if self.exit_code is None:  # or its id may be another's by now
-            for process in with_descendants([psutil.Process(self._process.pid)]) - self._family:
-                self._family.add(process)
-                self._guardian.watch(process)
+            for process in with_descendants([psutil.Process(self._process.pid)]) - self._tree:
+                self._tree.add(process)
+                self._watchdog.watch(process)
 
     @property
     def exit_code(self) -> int | None:
@@ -131,7 +131,7 @@ class PlayerProcess:
     @property
     def held_bytes(self) -> int:
         held = 0
-        for process in self._family:
+        for process in self._tree:
             with suppress(psutil.Error):
                 held += process.memory_info().rss
         return held
@@ -146,7 +146,7 @@ class PlayerProcess:
         return f"\nThe end of {self._log}:\n  " + "\n  ".join(lines) if lines else ""
 
     def kill(self, wait: bool = True) -> None:
-        kill_with_descendants(self._family)
+        kill_with_descendants(self._tree)
         self._process.kill()
         if wait:
             self._process.wait()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players.launch import PlayerProcess
-from brainforge.unity_envs.players.player import NeverPlayed, Player, Terms
+from brainforge.unity_envs.players.player import Player, PlayerContext, PlayerStartupError
 
 logger = logging.getLogger(__name__)
 
@@ -15,9 +15,9 @@ QUIT_SECONDS = 5.0
 
 class ManagedPlayer(Player):
     def __init__(
-        self, index: int, port: int, terms: Terms, launch: Callable[[], PlayerProcess]
+        self, index: int, port: int, context: PlayerContext, launch: Callable[[], PlayerProcess]
     ) -> None:
-        super().__init__(index, port, terms)
+        super().__init__(index, port, context)
         self._launch = launch
         self._restarts: list[float] = []
         self._killed: list[PlayerProcess] = []
@@ -25,41 +25,41 @@ class ManagedPlayer(Player):
 
     @property
     def is_playing(self) -> bool:
-        return bool(self.has_played and self._dialogue) and self._process.exit_code is None
+        return bool(self.has_played and self._connection) and self._process.exit_code is None
 
     @property
     def held_bytes(self) -> int:
         return self._process.held_bytes
 
     @property
-    def _connection_cure(self) -> str:
+    def _connection_advice(self) -> str:
         return "Check that its scene has an agent whose Behavior Type is Default"
 
     def _on_connection(self) -> None:
-        self._process.note_family()
+        self._process.track_descendants()
 
-    def part(self, is_alone: bool) -> bool:
+    def handle_close(self, is_alone: bool) -> bool:
         """One build of several is replaced once it has exited, as in ML-Agents."""
-        self.dismiss()
-        return self.has_played and (is_alone or bool(self._obstacle_to_restart()))
+        self.send_quit()
+        return self.has_played and (is_alone or bool(self._restart_obstacle()))
 
     def check(self, elapsed: float) -> None:
         """Starts a new process in place of a failed one, or raises if that is not allowed."""
         if self._call:  # It waits for us.
             return
-        self._silence += elapsed
-        if not (fault := self._exit_fault() or self._silence_fault()):
+        self._silent_seconds += elapsed
+        if not (fault := self._exit_fault() or self._timeout_fault()):
             return
-        trouble = f"{self.name} {fault}{self._loss_hint()}{self._process.log_tail()}"
+        trouble = f"{self.name} {fault}{self._lost_request_hint()}{self._process.log_tail()}"
         if not self.has_played:
-            raise NeverPlayed(trouble)
+            raise PlayerStartupError(trouble)
         self._process.kill(wait=False)  # The others play on while a large one is torn down.
-        if obstacle := self._obstacle_to_restart():
+        if obstacle := self._restart_obstacle():
             raise UserError(f"{trouble}\n{obstacle}")
         logger.warning("%s\nStarting another.", trouble)
         self._restarts.append(time.monotonic())
         self._killed = [old for old in [*self._killed, self._process] if old.exit_code is None]
-        self._abandon()
+        self._start_new_round()
         self._await_connection()
         self._process = self._launch()
 
@@ -67,11 +67,11 @@ class ManagedPlayer(Player):
         if (code := self._process.exit_code) is None:
             return None
         when = "in mid-run" if self.has_played else "before it played"
-        how = "quit" if self._is_dismissed else "exited"
+        how = "quit" if self._is_told_to_quit else "exited"
         return f"{how} with code {code} {when}. Its log may say why."
 
-    def _obstacle_to_restart(self) -> str | None:
-        limits, now = self._terms.settings.env_settings, time.monotonic()
+    def _restart_obstacle(self) -> str | None:
+        limits, now = self._context.settings.env_settings, time.monotonic()
         recent = [at for at in self._restarts if now - at < limits.restarts_rate_limit_period_s]
         if 0 <= limits.max_lifetime_restarts <= len(self._restarts):
             return "It has no restart left; see --max-lifetime-restarts."
@@ -81,16 +81,16 @@ class ManagedPlayer(Player):
 
     def retire(self) -> None:
         """Sends it away for good, without waiting."""
-        self.is_retired, self._silence = True, 0.0
-        self.dismiss()
-        self._custom.leave()
-        self._terms.rounds.abandon(self.round)
+        self.is_retired, self._silent_seconds = True, 0.0
+        self.send_quit()
+        self._channel_link.leave()
+        self._context.rounds.abandon(self.round)
 
     def has_left(self, elapsed: float) -> bool:
         """For a retired one, which is killed if it cannot be told to quit or does not."""
-        self._silence += elapsed
+        self._silent_seconds += elapsed
         has_exited = self._process.exit_code is not None
-        if has_exited or not self._dialogue or self._silence > QUIT_SECONDS:
+        if has_exited or not self._connection or self._silent_seconds > QUIT_SECONDS:
             self._process.kill(wait=False)  # and with it, whatever it has started
         return has_exited and all(old.exit_code is not None for old in self._killed)
 

@@ -12,55 +12,55 @@ from brainforge.unity_envs.players import managed
 from brainforge.unity_envs.players.external import ExternalPlayer, SoleExternalPlayer
 from brainforge.unity_envs.players.launch import PlayerProcess
 from brainforge.unity_envs.players.managed import ManagedPlayer
-from brainforge.unity_envs.players.player import Player, Terms
+from brainforge.unity_envs.players.player import Player, PlayerContext
 from brainforge.unity_envs.players.watchdog import Watchdog
 from brainforge.unity_envs.wire.server import Server
 
 logger = logging.getLogger(__name__)
 
 EDITOR_PORT, API4_EDITOR_PORT = 5004, 5005
-_GUEST_QUIT_SECONDS = 1.0
+_EXTERNAL_QUIT_SECONDS = 1.0
 
 
 class PlayerManager:
     """Of builds if there is a `command`, and else of guests."""
 
     def __init__(
-        self, server: Server, terms: Terms, command: Sequence[str] | None, logs: Path
+        self, server: Server, context: PlayerContext, command: Sequence[str] | None, logs: Path
     ) -> None:
-        self._server, self._terms, self._command, self._logs = server, terms, command, logs
-        self._settings = terms.settings.env_settings
-        self._guardian: Watchdog | None = None
+        self._server, self._context, self._command, self._logs = server, context, command, logs
+        self._settings = context.settings.env_settings
+        self._watchdog: Watchdog | None = None
         self._ports: list[int] = []  # by index; one stays open when its player is retired
-        self._builds: list[ManagedPlayer] = []
-        self._guests: list[ExternalPlayer] = []
+        self.managed: list[ManagedPlayer] = []
+        self._external: list[ExternalPlayer] = []
         self.leaving: list[ManagedPlayer] = []
         self.player_at: dict[int, Player] = {}  # by port
 
     @property
     def players(self) -> Sequence[Player]:
-        return self._builds or self._guests
+        return self.managed or self._external
 
     @property
     def held_bytes(self) -> int:
-        return sum(build.held_bytes for build in self._builds)
+        return sum(build.held_bytes for build in self.managed)
 
     def open(self) -> None:
         count = self._settings.players_at_start
         if self._command:
             self.resize(count)
         elif count > 1 or self._settings.listen:
-            self._await_guests(count)
+            self._await_external(count)
         else:
             self._await_editor()
 
     def resize(self, count: int) -> None:
-        while len(self._builds) > count:
-            self.leaving.append(self._builds.pop())
+        while len(self.managed) > count:
+            self.leaving.append(self.managed.pop())
             self.leaving[-1].retire()
         self._open_ports(count + len(self.leaving))  # all of them before any process
         for index, port in enumerate(self._ports):
-            if len(self._builds) < count and port not in self.player_at:
+            if len(self.managed) < count and port not in self.player_at:
                 self._start_build(index, port)
 
     def _open_ports(self, count: int, host: str | None = None) -> None:
@@ -70,22 +70,22 @@ class PlayerManager:
 
     def _start_build(self, index: int, port: int) -> None:
         assert self._command, "Only builds can be started."
-        self._guardian = self._guardian or Watchdog()
+        self._watchdog = self._watchdog or Watchdog()
         launch = partial(
             PlayerProcess,
-            *(self._command, self._terms.settings, index, port, self._logs, self._guardian),
-            is_first=self._terms.rounds.first == index == 0,
+            *(self._command, self._context.settings, index, port, self._logs, self._watchdog),
+            is_first=self._context.rounds.first == index == 0,
         )
-        self._builds.append(ManagedPlayer(index, port, self._terms, launch))
-        self.player_at[port] = self._builds[-1]
+        self.managed.append(ManagedPlayer(index, port, self._context, launch))
+        self.player_at[port] = self.managed[-1]
 
-    def _await_guests(self, count: int) -> None:
+    def _await_external(self, count: int) -> None:
         host = self._settings.listen
         self._open_ports(count, host)
-        self._guests = [
-            ExternalPlayer(index, port, self._terms) for index, port in enumerate(self._ports)
+        self._external = [
+            ExternalPlayer(index, port, self._context) for index, port in enumerate(self._ports)
         ]
-        self.player_at = {guest.port: guest for guest in self._guests}
+        self.player_at = {player.port: player for player in self._external}
         if host and not ip_address(host).is_loopback:
             logger.warning(
                 "Unity's protocol has no authentication: whoever can reach %s can feed this run "
@@ -98,11 +98,11 @@ class PlayerManager:
         )
 
     def _port_list(self) -> str:
-        return ", ".join(str(guest.port) for guest in self._guests)
+        return ", ".join(str(player.port) for player in self._external)
 
     def _await_editor(self) -> None:
-        editor = SoleExternalPlayer(0, self._server.listen(EDITOR_PORT), self._terms)
-        self._guests, self.player_at = [editor], {editor.port: editor}
+        editor = SoleExternalPlayer(0, self._server.listen(EDITOR_PORT), self._context)
+        self._external, self.player_at = [editor], {editor.port: editor}
         spares = {API4_EDITOR_PORT: "ML-Agents 0.4"}
         if self._settings.base_port not in (0, EDITOR_PORT):
             spares.setdefault(self._settings.base_port, "a build")
@@ -113,9 +113,9 @@ class PlayerManager:
                 logger.info("Port %d is in use, so %s cannot connect.", port, caller)
         logger.info("Listening on port %d: press Play in the Unity Editor.", editor.port)
 
-    def note_caller(self, player: Player) -> None:
+    def release_spare_ports(self, player: Player) -> None:
         """Frees the ports on which a sole player might also have come."""
-        if len(self._guests) == 1:
+        if len(self._external) == 1:
             for spare in self.player_at.keys() - {player.port}:
                 self._server.release(spare)
                 del self.player_at[spare]
@@ -129,7 +129,7 @@ class PlayerManager:
         for build in [build for build in self.leaving if build.has_left(elapsed)]:
             self.leaving.remove(build)
             del self.player_at[build.port]
-        if self._guests and all(guest.is_overdue for guest in self._guests):
+        if self._external and all(player.is_overdue for player in self._external):
             raise UserError(
                 f"No player has been heard for {self._settings.timeout_wait} s. Once brainforge "
                 f"is waiting, start one for each of these, with --mlagents-port: "
@@ -144,14 +144,14 @@ class PlayerManager:
         finally:  # even if a second Ctrl-C cuts the wait short
             for player in players:
                 player.close()
-            if self._guardian:
-                self._guardian.dismiss()
+            if self._watchdog:
+                self._watchdog.close()
 
     def _ask_to_quit(self, players: Sequence[Player]) -> None:
         for player in players:
-            player.dismiss()
-        patience = managed.QUIT_SECONDS if self._command else _GUEST_QUIT_SECONDS
-        deadline = time.monotonic() + patience
+            player.send_quit()
+        timeout = managed.QUIT_SECONDS if self._command else _EXTERNAL_QUIT_SECONDS
+        deadline = time.monotonic() + timeout
         while time.monotonic() < deadline and any(player.is_playing for player in players):
             if (call := self._server.receive(0.01)) and call.port in self.player_at:
-                self.player_at[call.port].dismiss(call)
+                self.player_at[call.port].send_quit(call)

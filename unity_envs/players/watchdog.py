@@ -32,10 +32,10 @@ class Watchdog:
 
     def watch(self, process: psutil.Process) -> None:
         assert self._process.stdin
-        with suppress(OSError):  # To lose the guardian must not cost the run.
+        with suppress(OSError):  # To lose the watchdog must not cost the run.
             self._process.stdin.write(b"%d\n" % process.pid)
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         """For when the players have ended."""
         with self._process:
             self._process.kill()
@@ -56,14 +56,14 @@ def kill_with_descendants(processes: Iterable[psutil.Process]) -> None:
             process.kill()
 
 
-def _keep_watch() -> None:
-    wards: list[psutil.Process] = []
+def _watch_until_eof() -> None:
+    watched: list[psutil.Process] = []
     for line in sys.stdin:
-        wards = [ward for ward in wards if ward.is_running()]
+        watched = [process for process in watched if process.is_running()]
         with suppress(psutil.Error):
-            wards.append(psutil.Process(int(line)))
-    kill_with_descendants(wards)
+            watched.append(psutil.Process(int(line)))
+    kill_with_descendants(watched)
 
 
 if __name__ == "__main__":
-    _keep_watch()
+    _watch_until_eof()

@@ -16,17 +16,17 @@ logger = logging.getLogger(__name__)
 
 MASK = "action_mask"
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-Path = tuple[str | int, ...]
+SpacePath = tuple[str | int, ...]
 
 
-class Adapter:
+class SpaceAdapter:
     """One agent's spaces. Each leaf of the observation space is a sensor."""
 
     def __init__(self, name: str, observation: spaces.Space, action: spaces.Space) -> None:
         leaves = _leaves(observation)
-        self._sensors = [_Sensor(path, leaf) for path, leaf in leaves if path[:1] != (MASK,)]
+        self._sensors = [_SensorAdapter(path, leaf) for path, leaf in leaves if path[:1] != (MASK,)]
         self._action_space = action
-        self._actuators = {path: _Actuator(leaf) for path, leaf in _leaves(action)}
+        self._actuators = {path: _ActuatorAdapter(leaf) for path, leaf in _leaves(action)}
         actions = ActionSpec(
             sum(part.continuous_size for part in self._actuators.values()),
             tuple(size for part in self._actuators.values() for size in part.branches),
@@ -60,10 +60,10 @@ class Adapter:
         return _assemble(self._action_space, parts)
 
 
-class _Sensor:
+class _SensorAdapter:
     """Pictures come out channels last, choices one-hot, and all else as a flat vector."""
 
-    def __init__(self, path: Path, space: spaces.Space) -> None:
+    def __init__(self, path: SpacePath, space: spaces.Space) -> None:
         self._path, self._space = path, space
         self._shape = shape = space.shape or ()
         is_box = isinstance(space, spaces.Box)
@@ -98,7 +98,7 @@ def _channels_last(picture: np.ndarray) -> np.ndarray:
     return np.moveaxis(picture, 0, -1) if len(picture) < min(picture.shape[1:]) else picture
 
 
-class _Actuator:
+class _ActuatorAdapter:
     def __init__(self, space: Any) -> None:
         self._space, self.continuous_size = space, 0
         self.branches: list[int] = []
@@ -112,7 +112,7 @@ class _Actuator:
                 )
                 low = np.where(space.bounded_below, low, np.where(high < np.inf, high - 2, -1))
                 high = np.where(space.bounded_above, high, low + 2)
-            self._middle, self._reach = (high + low) / 2, (high - low) / 2
+            self._middle, self._half_range = (high + low) / 2, (high - low) / 2
         elif isinstance(space, spaces.MultiBinary):
             self.branches = [2] * int(np.prod(space.shape))
         else:
@@ -124,12 +124,12 @@ class _Actuator:
             return space.start + discrete[0]
         if not isinstance(space, spaces.Box):
             return (discrete.reshape(space.shape) + getattr(space, "start", 0)).astype(space.dtype)
-        value = self._middle + self._reach * continuous.reshape(space.shape)
+        value = self._middle + self._half_range * continuous.reshape(space.shape)
         value = value if space.low.dtype.kind == "f" else np.rint(value)
         return np.asarray(np.clip(value, space.low, space.high), space.dtype)
 
 
-def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
+def _leaves(space: spaces.Space, path: SpacePath = ()) -> Iterator[tuple[SpacePath, spaces.Space]]:
     if isinstance(space, _LEAVES):
         yield path, space
     elif isinstance(space, spaces.Dict | spaces.Tuple):
@@ -142,7 +142,7 @@ def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces
         )
 
 
-def _assemble(space: spaces.Space, leaves: Mapping[Path, Any], path: Path = ()) -> Any:
+def _assemble(space: spaces.Space, leaves: Mapping[SpacePath, Any], path: SpacePath = ()) -> Any:
     if path in leaves:
         return leaves[path]
     if isinstance(space, spaces.Dict):

@@ -14,7 +14,7 @@ import numpy as np
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.pool import Pool, Turn
-from brainforge.unity_envs.python_envs.adapters import Adapter
+from brainforge.unity_envs.python_envs.adapters import SpaceAdapter
 from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps
 
@@ -26,10 +26,10 @@ class _Agent(NamedTuple):
     name: Any
     number: int
     brain: Brain
-    adapter: Adapter
+    adapter: SpaceAdapter
 
 
-class _Entry(NamedTuple):
+class _AgentStep(NamedTuple):
     agent: _Agent
     observations: list[np.ndarray]
     allowed: np.ndarray
@@ -46,7 +46,7 @@ class PythonPool(Pool):
         self._make = make
         self._agents: dict[tuple[int, Any], _Agent] = {}
         self._brains: dict[str, Brain] = {}
-        self._entries: dict[tuple[bool, Brain], list[_Entry]] = defaultdict(list)
+        self._entries: dict[tuple[bool, Brain], list[_AgentStep]] = defaultdict(list)
         self._actions: dict[int, dict[Any, Any]] = defaultdict(dict)
         self._made: list[Any] = []
         self._envs: list[Any] = []  # the same, all as parallel environments
@@ -61,8 +61,8 @@ class PythonPool(Pool):
 
     def resize(self, count: int) -> None:
         while len(self._envs) < count:
-            self._made.append(env := _checked(self._make(), self._made))
-            self._envs.append(_Solo(env) if isinstance(env, gymnasium.Env) else env)
+            self._made.append(env := _checked_env(self._make(), self._made))
+            self._envs.append(_SingleAgentEnv(env) if isinstance(env, gymnasium.Env) else env)
             self._first_seeds[id(self._envs[-1])] = next(self._seeds) % 2**31
         while len(self._envs) > count:
             env = self._envs.pop()
@@ -111,7 +111,7 @@ class PythonPool(Pool):
         if not env.agents:
             raise UserError(f"{env} has no agents after a reset. Have reset() fill `agents`.")
         for name in env.agents:
-            self._note(self._agent(env, name), observations[name], infos.get(name, {}))
+            self._add_step(self._agent(env, name), observations[name], infos.get(name, {}))
 
     def _step(self, env: Any, actions: dict[Any, Any], turn: Turn) -> None:
         acted = list(actions)
@@ -123,13 +123,13 @@ class PythonPool(Pool):
             if done or name in living:
                 interrupted = done and not terminated.get(name)
                 reward, info = rewards.get(name, 0.0), infos.get(name, {})
-                self._note(agent, observations[name], info, reward, done, interrupted)
+                self._add_step(agent, observations[name], info, reward, done, interrupted)
             else:
                 turn.vanished.append(self._round << PLAYER_SHIFT | agent.number)
         if not living:
             self._begin(env, None)
 
-    def _note(
+    def _add_step(
         self,
         agent: _Agent,
         observation: Any,
@@ -139,16 +139,18 @@ class PythonPool(Pool):
         interrupted: bool = False,
     ) -> None:
         seen, allowed = agent.adapter.observe(observation), agent.adapter.allowed(observation, info)
-        self._entries[done, agent.brain].append(_Entry(agent, seen, allowed, reward, interrupted))
+        self._entries[done, agent.brain].append(
+            _AgentStep(agent, seen, allowed, reward, interrupted)
+        )
 
     def _agent(self, env: Any, name: Any) -> _Agent:
         if (key := (id(env), name)) not in self._agents:
-            adapter = Adapter(str(name), env.observation_space(name), env.action_space(name))
+            adapter = SpaceAdapter(str(name), env.observation_space(name), env.action_space(name))
             brain = self._brain(str(name), adapter)
             self._agents[key] = _Agent(env, name, next(self._numbers), brain, adapter)
         return self._agents[key]
 
-    def _brain(self, name: str, adapter: Adapter) -> Brain:
+    def _brain(self, name: str, adapter: SpaceAdapter) -> Brain:
         """`walker_0` and `walker_1` share the behaviour `walker`, unless their spaces differ."""
         for behavior in (re.sub(r"_\d+$|^\d+$", "", name) or "agent", name):
             own = Brain(behavior, 0, adapter.spec, package_version="")
@@ -156,7 +158,7 @@ class PythonPool(Pool):
                 return brain
         raise UserError(f"Agents named {name!r} differ in their spaces. Give each kind a name.")
 
-    def _as_steps(self, done: bool, brain: Brain, entries: list[_Entry]) -> Steps:
+    def _as_steps(self, done: bool, brain: Brain, entries: list[_AgentStep]) -> Steps:
         agents, observations, allowed, rewards, interrupted = zip(*entries, strict=True)
         return Steps(
             brain,
@@ -171,7 +173,7 @@ class PythonPool(Pool):
         )
 
 
-def _checked(env: Any, earlier: Sequence[Any]) -> Any:
+def _checked_env(env: Any, earlier: Sequence[Any]) -> Any:
     is_parallel = callable(getattr(env, "action_space", None)) and not hasattr(env, "agent_iter")
     if not (isinstance(env, gymnasium.Env) or is_parallel):
         raise UserError(
@@ -186,7 +188,7 @@ def _checked(env: Any, earlier: Sequence[Any]) -> Any:
     return env
 
 
-class _Solo:
+class _SingleAgentEnv:
     """A Gymnasium environment as a parallel one whose only agent bears its id."""
 
     def __init__(self, env: gymnasium.Env) -> None:

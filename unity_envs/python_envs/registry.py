@@ -12,7 +12,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.plugins import allow_imports_from_working_folder
 
 
-def find_maker(gym: str | Callable[..., Any], arguments: Sequence[str]) -> Callable[[], Any]:
+def find_env_factory(gym: str | Callable[..., Any], arguments: Sequence[str]) -> Callable[[], Any]:
     """Each of `arguments` is KEY=VALUE, for the function. An id is tried once here."""
     try:
         keywords = dict(map(_read_argument, arguments))

@@ -5,7 +5,7 @@ import logging
 from functools import partial
 
 from brainforge.unity_envs.scenes import SCENES
-from brainforge.unity_envs.scenes.player import Player, unity_arguments
+from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
         filename=arguments.log_file, filemode="w", level=logging.INFO, format="%(message)s"
     )
     try:
-        Player(partial(SCENES[arguments.scene], agents=arguments.agents)).play(arguments.port)
+        ScenePlayer(partial(SCENES[arguments.scene], agents=arguments.agents)).play(arguments.port)
     except Exception:
         # Trainers discard a player's output, so the log is the only place to say why.
         logging.exception("The scene crashed.")

@@ -16,7 +16,7 @@ STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 Sampler = Callable[[int], np.ndarray]
 
 
-class Aggregation(IntEnum):
+class StatAggregationMethod(IntEnum):
     """How the trainer combines the values of one statistic between two summaries."""
 
     AVERAGE = 0
@@ -40,7 +40,9 @@ class Academy:
             return self._samplers[name](count)
         return np.full(count, default)
 
-    def report(self, name: str, value: float, how: Aggregation = Aggregation.AVERAGE) -> None:
+    def report(
+        self, name: str, value: float, how: StatAggregationMethod = StatAggregationMethod.AVERAGE
+    ) -> None:
         """Sends a statistic with the next request."""
         payload = _with_length(name.encode("ascii")) + struct.pack("<fi", value, how)
         self._outbox += STATS_CHANNEL.bytes_le + _with_length(payload)
@@ -51,7 +53,7 @@ class Academy:
                 name, value = _split_by_length(payload)
                 self._samplers[name.decode("ascii")] = _read_sampler(value)
 
-    def take_outbox(self) -> bytes:
+    def take_outgoing(self) -> bytes:
         frames, self._outbox = self._outbox, b""
         return frames
 

@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
-from brainforge.unity_envs.scenes.merged_actions_pb2 import MergedActions
 from brainforge.unity_envs.scenes.scene import Actions, Behavior, Entries, Sensor
 from brainforge.unity_envs.wire.byte_table import (
     FIXED32,
@@ -21,7 +20,7 @@ from brainforge.unity_envs.wire.byte_table import (
     tag,
 )
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.protocol import GO_ON
+from brainforge.unity_envs.wire.protocol import STATUS_OK
 
 ID_BYTES = 4
 DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}  # By rank: vector, buffer, image.
@@ -32,8 +31,8 @@ class RequestEncoder:
 
     def __init__(self, behavior: Behavior, agents: int) -> None:
         self._behavior = behavior
-        self._header = wire.Message(header=wire.Header(status=GO_ON)).SerializeToString()
-        self._teams = _Teams(behavior, agents)
+        self._header = wire.Message(header=wire.Header(status=STATUS_OK)).SerializeToString()
+        self._teams = _TeamSlices(behavior, agents)
         self._key_fields = [delimited(1, key.encode()) for key in behavior.teams]
         self._cameras = [index for index, sensor in enumerate(behavior.sensors) if sensor.png]
         self._sensor_names = [f"sensor{index}" for index in range(len(behavior.sensors))]
@@ -95,7 +94,11 @@ class ReplyDecoder:
     """Reads the actions of one scene."""
 
     def __init__(self, behavior: Behavior, agents: int) -> None:
-        self._behavior, self._keys, self._teams = behavior, behavior.teams, _Teams(behavior, agents)
+        self._behavior, self._keys, self._teams = (
+            behavior,
+            behavior.teams,
+            _TeamSlices(behavior, agents),
+        )
 
     def actions(self, by_team: Mapping[str, bytes], ids: np.ndarray) -> Actions:
         """A row for each of the `ids` that asked for a decision."""
@@ -108,7 +111,7 @@ class ReplyDecoder:
         return Actions(*map(np.concatenate, zip(*teams, strict=True)))
 
 
-class _Teams:
+class _TeamSlices:
     def __init__(self, behavior: Behavior, agents: int) -> None:
         self._borders = np.arange(0, agents + 1, agents // len(behavior.teams))
 
@@ -121,7 +124,7 @@ class _Teams:
 
 def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
     """Reads one team's list of actions. As in Unity, an empty list means all zeros."""
-    columns = MergedActions.FromString(encoded).columns
+    columns = wire.MergedActions.FromString(encoded).columns
     shapes = (agents, behavior.continuous_size), (agents, len(behavior.branch_sizes))
     if not encoded:
         return Actions(np.zeros(shapes[0], np.float32), np.zeros(shapes[1], np.int32))

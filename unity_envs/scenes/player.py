@@ -11,14 +11,14 @@ from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
 from brainforge.unity_envs.scenes.scene import Scene
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, GO_ON, METHOD
+from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, METHOD, STATUS_OK
 
 CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.minimal_stack", 1),
 ]
-HEADER = wire.Header(status=GO_ON)
+HEADER = wire.Header(status=STATUS_OK)
 HELLO = wire.PlayerHello(
     name="AcademySingleton",
     api_version=API_VERSION,
@@ -28,14 +28,14 @@ HELLO = wire.PlayerHello(
 
 Exchange = Callable[[bytes], bytes]
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
-class Player:
+class ScenePlayer:
     """Builds a scene once the trainer has sent the seed, and steps it until told to quit.
 
-    Player(Ball).play(port=5005)
-    Player(functools.partial(Ball, agents=256)).play(port=5005)
+    ScenePlayer(Ball).play(port=5005)
+    ScenePlayer(functools.partial(Ball, agents=256)).play(port=5005)
     """
 
     def __init__(self, make_scene: Callable[[Academy], Scene]) -> None:
@@ -47,37 +47,37 @@ class Player:
             try:
                 self.play_over(channel.unary_unary(METHOD, _registered_method=True))
             except grpc.RpcError as error:
-                log.warning("No trainer answers on port %d: %s", port, error.details())
+                logger.warning("No trainer answers on port %d: %s", port, error.details())
 
     def play_over(self, exchange: Exchange) -> None:
         """Plays through any client that can call `METHOD`, until the trainer closes."""
         try:
             self._converse(exchange)
         except _TrainerClosed:
-            log.info("The trainer closed the connection.")
+            logger.info("The trainer closed the connection.")
 
     def _converse(self, exchange: Exchange) -> NoReturn:
         greeting = wire.Message(header=HEADER, request=wire.Request(hello=HELLO))
         hello = _ask(exchange, greeting.SerializeToString()).hello
         academy = Academy(hello.seed, areas=max(hello.num_areas, 1))
-        orders = _ask(exchange, wire.Message(header=HEADER).SerializeToString()).orders
-        academy.receive(orders.side_channel)
+        rl_input = _ask(exchange, wire.Message(header=HEADER).SerializeToString()).rl_input
+        academy.receive(rl_input.side_channel)
 
         scene = self._make_scene(academy)
-        log.info("Playing %s with %d agents.", scene.behavior.name, scene.agents)
+        logger.info("Playing %s with %d agents.", scene.behavior.name, scene.agents)
         encoder = RequestEncoder(scene.behavior, scene.agents)
         decoder = ReplyDecoder(scene.behavior, scene.agents)
         entries = [scene.reset()]
-        request = encoder.request(entries, academy.take_outbox()) + encoder.announcement()
+        request = encoder.request(entries, academy.take_outgoing()) + encoder.announcement()
         while True:
-            orders = _ask(exchange, request).orders
-            if frames := orders.side_channel:
+            rl_input = _ask(exchange, request).rl_input
+            if frames := rl_input.side_channel:
                 academy.receive(frames)
-            if orders.command == wire.Orders.RESET:
+            if rl_input.command == wire.RLInput.RESET:
                 entries = [scene.reset()]
             else:
-                entries = scene.step(decoder.actions(orders.actions, entries[-1].ids))
-            request = encoder.request(entries, academy.take_outbox())
+                entries = scene.step(decoder.actions(rl_input.actions, entries[-1].ids))
+            request = encoder.request(entries, academy.take_outgoing())
 
 
 def unity_arguments() -> argparse.ArgumentParser:
@@ -97,6 +97,6 @@ class _TrainerClosed(Exception):
 def _ask(exchange: Exchange, request: bytes) -> wire.Reply:
     answer = wire.Message.FromString(exchange(request))
     reply = answer.reply
-    if answer.header.status != GO_ON or reply.orders.command == wire.Orders.QUIT:
+    if answer.header.status != STATUS_OK or reply.rl_input.command == wire.RLInput.QUIT:
         raise _TrainerClosed
     return reply

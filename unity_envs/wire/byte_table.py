@@ -50,11 +50,11 @@ class ByteTable:
 def nested(field: int, parts: list[Part]) -> list[Part]:
     """A message or packed numbers as a field. An empty one is left out."""
     size = sum(map(_size, parts))
-    return [_opening(field, size), *parts] if size else []
+    return [_field_header(field, size), *parts] if size else []
 
 
 def delimited(field: int, data: bytes) -> bytes:
-    return _opening(field, len(data)) + data
+    return _field_header(field, len(data)) + data
 
 
 def tag(field: int, wire_type: int) -> bytes:
@@ -75,7 +75,7 @@ def padded_varints(values: np.ndarray, width: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=1024)
-def _opening(field: int, length: int) -> bytes:
+def _field_header(field: int, length: int) -> bytes:
     return tag(field, DELIMITED) + _varint(length)
 
 

@@ -11,7 +11,7 @@ from brainforge.config.errors import UserError
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 from brainforge.unity_envs.wire.byte_table import ByteTable, nested, padded_varints, varint_width
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.sensors import SensorReader, most_agents, too_many_agents
+from brainforge.unity_envs.wire.sensors import SensorReader, max_agents, too_many_agents
 
 MAX_ACTION_SIZE = 1 << 16
 """Continuous actions and discrete choices of one behaviour, together."""
@@ -45,10 +45,10 @@ class AgentReader:
         spec = BehaviorSpec([sensor.spec for sensor in self._sensors], actions)
         self.brain = Brain(name, int(team[1]) if team else 0, spec, package_version)
         self._choices = sum(spec.action_spec.discrete_branches)
-        self._most_agents = most_agents(spec)
+        self._max_agents = max_agents(spec)
 
     def read(self, entries: Sequence[wire.Agent], done: bool, id_offset: int) -> Steps:
-        if len(entries) > self._most_agents:
+        if len(entries) > self._max_agents:
             raise too_many_agents(self.brain.name, len(entries))
         observations = [entry.observations for entry in entries]
         if (counts := set(map(len, observations))) != {len(self._sensors)}:
@@ -94,8 +94,8 @@ def announced_actions(announced: wire.Behavior) -> ActionSpec:
 
 def checked_actions(behavior: str, spec: ActionSpec) -> ActionSpec:
     continuous, branches = spec
-    is_sound = continuous >= 0 and all(size > 0 for size in branches)
-    if not (is_sound and 0 < continuous + sum(branches) <= MAX_ACTION_SIZE):
+    is_valid = continuous >= 0 and all(size > 0 for size in branches)
+    if not (is_valid and 0 < continuous + sum(branches) <= MAX_ACTION_SIZE):
         raise UserError(
             f"{behavior!r} has {continuous} continuous actions and the discrete branches "
             f"{list(branches)}. Give it at least one action, no branch of size 0, and at most "

@@ -9,14 +9,20 @@ from brainforge.config.versions import release
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 from brainforge.unity_envs.wire.codec import ActionWriter, AgentReader
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, CLOSE, GO_ON, METHOD
-from brainforge.unity_envs.wire.side_channels import GameStat, Link, SideChannels
+from brainforge.unity_envs.wire.protocol import (
+    API_VERSION,
+    CAPABILITIES,
+    METHOD,
+    STATUS_CLOSE,
+    STATUS_OK,
+)
+from brainforge.unity_envs.wire.side_channels import ChannelLink, GameStat, SideChannels
 
-FAREWELL = wire.Message(header=wire.Header(status=CLOSE)).SerializeToString()
+CLOSE_REPLY = wire.Message(header=wire.Header(status=STATUS_CLOSE)).SerializeToString()
 
 
 @dataclass
-class Heard:
+class ParsedRequest:
     """What a request held. A brain's terminal steps come before its decisions."""
 
     steps: list[Steps] = field(default_factory=list)
@@ -36,7 +42,7 @@ class Connection:
 
     method = METHOD.encode()
 
-    def __init__(self, settings: RunSettings, seed: int, custom: Link) -> None:
+    def __init__(self, settings: RunSettings, seed: int, custom: ChannelLink) -> None:
         self._settings = settings.env_settings
         self._seed = seed
         self._channels = SideChannels(settings.engine_settings, custom)
@@ -49,49 +55,49 @@ class Connection:
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         self._channels.set_parameters(samplers)
 
-    def hear(self, request: bytes, id_offset: int) -> Heard:
+    def read_request(self, request: bytes, id_offset: int) -> ParsedRequest:
         message = wire.Message.FromString(request)
         body = message.request
         hello = body.hello if body.HasField("hello") else None
         if bool(hello and hello.api_version) != (self._requests == 0):
             raise ProtocolError
-        if message.header.status != GO_ON:
-            return Heard(closing=True)
+        if message.header.status != STATUS_OK:
+            return ParsedRequest(closing=True)
         self._requests += 1
         if hello:
-            self._hear_hello(hello)
+            self._read_hello(hello)
 
-        heard, step = Heard(), body.step
+        parsed, step = ParsedRequest(), body.step
         if frames := step.side_channel:
-            heard.stats = self._channels.receive(frames)
+            parsed.stats = self._channels.receive(frames)
         # Sorted, because the order of a map differs between runs, and seeded runs must not.
         for key in sorted(step.agents):
             if entries := step.agents[key].entries[:]:
-                reader = self._readers.get(key) or self._meet(key, entries[0])
+                reader = self._readers.get(key) or self._add_behavior(key, entries[0])
                 if terminals := [entry for entry in entries if entry.done]:
-                    heard.steps.append(reader.read(_first_of_each(terminals), True, id_offset))
+                    parsed.steps.append(reader.read(_first_of_each(terminals), True, id_offset))
                     entries = [entry for entry in entries if not entry.done]
                 if entries:
-                    heard.steps.append(reader.read(entries, False, id_offset))
-        return heard
+                    parsed.steps.append(reader.read(entries, False, id_offset))
+        return parsed
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool) -> bytes:
         message = wire.Message()
-        message.header.status = GO_ON
+        message.header.status = STATUS_OK
         if self._requests == 1:
             message.reply.hello.CopyFrom(self._hello())
             return message.SerializeToString()
-        orders = message.reply.orders
-        orders.SetInParent()  # Without it Unity hands later actions to the wrong agents.
+        rl_input = message.reply.rl_input
+        rl_input.SetInParent()  # Without it Unity hands later actions to the wrong agents.
         if reset or self._requests == 2:
-            orders.command = wire.Orders.RESET
-        orders.side_channel = self._channels.take_outgoing()
+            rl_input.command = wire.RLInput.RESET
+        rl_input.side_channel = self._channels.take_outgoing()
         for brain, chosen in actions.items():
             key, writer = self._writers[brain]
-            orders.actions[key] = writer.write(chosen)
+            rl_input.actions[key] = writer.write(chosen)
         return message.SerializeToString()
 
-    def _hear_hello(self, hello: wire.PlayerHello) -> None:
+    def _read_hello(self, hello: wire.PlayerHello) -> None:
         if self._requests == 1:
             if release(hello.api_version)[:1] != (1,):
                 raise unknown_protocol(hello.api_version)
@@ -107,7 +113,7 @@ class Connection:
             num_areas=self._settings.num_areas,
         )
 
-    def _meet(self, key: str, first: wire.Agent) -> AgentReader:
+    def _add_behavior(self, key: str, first: wire.Agent) -> AgentReader:
         if key not in self._announced:
             raise UserError(
                 f"The player sent agents of {key!r} without announcing that behaviour. "

@@ -5,21 +5,21 @@ from functools import partial
 from typing import TypeAlias
 
 from brainforge.config.errors import UserError
-from brainforge.unity_envs.wire.side_channels import Link, SideChannel, SideChannelManager
+from brainforge.unity_envs.wire.side_channels import ChannelLink, SideChannel, SideChannelManager
 
 CustomChannels: TypeAlias = Sequence[SideChannel] | Callable[[int], Sequence[SideChannel]]
 """Channels that all players share, or a function that makes those of the player with an index."""
-Linker: TypeAlias = Callable[[int], Link]
+LinkFactory: TypeAlias = Callable[[int], ChannelLink]
 """Is called with a player's index whenever a process starts in that seat, in any pool."""
 
 
-def linker(channels: CustomChannels) -> Linker:
+def link_factory(channels: CustomChannels) -> LinkFactory:
     if callable(channels):
         return lambda index: _link(channels(index))
     return _Broadcast(channels).join
 
 
-def _link(channels: Sequence[SideChannel]) -> Link:
+def _link(channels: Sequence[SideChannel]) -> ChannelLink:
     by_id = {}
     for channel in channels:
         if not isinstance(channel, SideChannel):
@@ -27,7 +27,9 @@ def _link(channels: Sequence[SideChannel]) -> Link:
         if channel.channel_id in by_id:
             raise UserError(f"Two side channels have the id {channel.channel_id}. Change one.")
         by_id[channel.channel_id] = channel
-    return Link(by_id, SideChannelManager(list(by_id.values())).generate_side_channel_messages)
+    return ChannelLink(
+        by_id, SideChannelManager(list(by_id.values())).generate_side_channel_messages
+    )
 
 
 class _Broadcast:
@@ -35,19 +37,19 @@ class _Broadcast:
 
     def __init__(self, channels: Sequence[SideChannel]) -> None:
         self._shared = _link(channels)
-        self._opening = bytes(self._shared.take_outgoing())
+        self._initial_frames = bytes(self._shared.take_outgoing())
         self._unsent: dict[int, bytes] = {}
 
-    def join(self, index: int) -> Link:
-        self._unsent[index] = self._opening + self._unsent.get(index, b"")
-        return Link(
+    def join(self, index: int) -> ChannelLink:
+        self._unsent[index] = self._initial_frames + self._unsent.get(index, b"")
+        return ChannelLink(
             self._shared.channels,
             partial(self._take, index),
             partial(self._unsent.pop, index, None),
         )
 
     def _take(self, index: int) -> bytes:
-        self._unsent.setdefault(index, self._opening)  # if the seat has been empty
+        self._unsent.setdefault(index, self._initial_frames)  # if the seat has been empty
         if queued := self._shared.take_outgoing():
             for player in self._unsent:
                 self._unsent[player] += queued

@@ -8,7 +8,7 @@ from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
 METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
 API_VERSION = "1.5.0"
-GO_ON, CLOSE = 200, 400
+STATUS_OK, STATUS_CLOSE = 200, 400
 CAPABILITIES = wire.Capabilities(
     base=True,
     concatenated_pngs=True,

@@ -26,7 +26,7 @@ _PNG_SIGNATURE_BYTES = 8
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _PLAIN_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR%b%b\x08\x02\0\0\0"  # width, height; 8-bit RGB
 _PIXELS_FOR_TWO_THREADS = 4000  # A smaller picture is done before the other could wake.
-_helper = ThreadPoolExecutor(1, "brainforge-pictures")
+_decoder_thread = ThreadPoolExecutor(1, "brainforge-pictures")
 
 
 class SensorReader:
@@ -60,7 +60,9 @@ class SensorReader:
         if len(observations) < 2 or math.prod(self.spec.shape[:2]) < _PIXELS_FOR_TWO_THREADS:
             return join_observations(self._read_each(observations))
         half = len(observations) // 2
-        theirs = _helper.submit(self._read_each, observations[:half])  # Pillow lets go of the GIL.
+        theirs = _decoder_thread.submit(
+            self._read_each, observations[:half]
+        )  # Pillow lets go of the GIL.
         mine = self._read_each(observations[half:])
         return join_observations(theirs.result() + mine)
 
@@ -113,7 +115,7 @@ def sensor_spec(
     return ObservationSpec(tuple(shape), tuple(map(DimensionProperty, properties)), kind, name)
 
 
-def most_agents(spec: BehaviorSpec) -> int:
+def max_agents(spec: BehaviorSpec) -> int:
     """In one step."""
     size = sum(math.prod(sensor.shape) for sensor in spec.observation_specs)
     return MAX_STEP_SIZE // (1 + size + sum(spec.action_spec.discrete_branches))

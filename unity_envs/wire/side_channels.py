@@ -40,7 +40,7 @@ Aggregation: TypeAlias = stats.StatsAggregationMethod
 GameStat = tuple[str, float, Aggregation]
 
 
-class Link(NamedTuple):
+class ChannelLink(NamedTuple):
     """One player's way to and from the user's own channels."""
 
     channels: Mapping[uuid.UUID, SideChannel]
@@ -50,12 +50,12 @@ class Link(NamedTuple):
 
 
 class SideChannels:
-    def __init__(self, settings: EngineSettings, custom: Link) -> None:
+    def __init__(self, settings: EngineSettings, custom: ChannelLink) -> None:
         self._custom = custom
         self._parameters = parameters.EnvironmentParametersChannel()
         self._stats = stats.StatsSideChannel()
         self._unknown: set[uuid.UUID] = set()
-        self._unsound: set[str] = set()
+        self._non_finite: set[str] = set()
         channel = engine.EngineConfigurationChannel()
         channel.set_configuration_parameters(
             **settings.model_dump(include=set(engine.EngineConfig._fields))
@@ -97,12 +97,12 @@ class SideChannels:
                 self._custom.channels[channel_id].on_message_received(IncomingMessage(payload))
         received = self._stats.get_and_reset_stats()
         sent = [(key, value, how) for key, values in received.items() for value, how in values]
-        return [stat for stat in sent if self._is_sound(*stat[:2])]
+        return [stat for stat in sent if self._check_finite(*stat[:2])]
 
-    def _is_sound(self, key: str, value: float) -> bool:
+    def _check_finite(self, key: str, value: float) -> bool:
         if math.isfinite(value):
             return True
-        if key not in self._unsound:
-            self._unsound.add(key)
+        if key not in self._non_finite:
+            self._non_finite.add(key)
             logger.warning("The game's statistic %r has NaN or infinity, which is left out.", key)
         return False

@@ -104,10 +104,10 @@ class UnityEnv(BaseEnv):
         return decisions, terminals
 
     def set_actions(self, behavior_name: str, action: ActionTuple) -> None:
-        self._set(behavior_name, np.arange(len(self._deciders(behavior_name))), action)
+        self._set(behavior_name, np.arange(len(self._decision_ids(behavior_name))), action)
 
     def set_action_for_agent(self, behavior_name: str, agent_id: int, action: ActionTuple) -> None:
-        rows = np.flatnonzero(self._deciders(behavior_name) == agent_id)
+        rows = np.flatnonzero(self._decision_ids(behavior_name) == agent_id)
         if not rows.size:
             raise UserError(
                 f"Agent {agent_id} of {behavior_name!r} has not asked for a decision. "
@@ -143,14 +143,14 @@ class UnityEnv(BaseEnv):
         parts: dict[tuple[str, bool], list[Steps]] = defaultdict(list)
         while not (pool := self._live_pool()).is_waiting:
             for steps in pool.wait().steps:
-                parts[self._meet(steps.brain), steps.done].append(steps)
+                parts[self._register_brain(steps.brain), steps.done].append(steps)
         self._index_of_round = pool.index_of_round
         self._steps = {key: join_steps(steps) for key, steps in parts.items()}
         self._actions = {
             name: idle_actions(s) for (name, done), s in self._steps.items() if not done
         }
 
-    def _meet(self, brain: Brain) -> str:
+    def _register_brain(self, brain: Brain) -> str:
         if brain.package_version == API4:
             raise UserError("UnityEnv needs ML-Agents package 1.0 or later. Update the game's.")
         name = f"{brain.name}?team={brain.team}"
@@ -163,9 +163,9 @@ class UnityEnv(BaseEnv):
             raise UserError(f"The game has shown no behaviour {name!r}. Use one of {known}.")
         return self._brains[name].spec
 
-    def _deciders(self, name: str) -> np.ndarray:
+    def _decision_ids(self, name: str) -> np.ndarray:
         steps = self._steps.get((name, False))
-        return self._lasting(steps.ids) if steps else np.zeros(0, np.int32)
+        return self._stable_ids(steps.ids) if steps else np.zeros(0, np.int32)
 
     def _set(self, name: str, rows: np.ndarray, action: ActionTuple) -> None:
         size, branches = self._spec(name).action_spec
@@ -189,12 +189,12 @@ class UnityEnv(BaseEnv):
         return {
             "obs": [np.array(as_floats(column)) for column in steps.observations],
             "reward": steps.rewards,
-            "agent_id": self._lasting(steps.ids),
-            "group_id": self._lasting(steps.group_ids),
+            "agent_id": self._stable_ids(steps.ids),
+            "group_id": self._stable_ids(steps.group_ids),
             "group_reward": steps.group_rewards,
         }
 
-    def _lasting(self, ids: np.ndarray) -> np.ndarray:
+    def _stable_ids(self, ids: np.ndarray) -> np.ndarray:
         """Ids that differ between players, yet outlast resets as Unity's own do."""
         players = self._settings.env_settings.players_at_start
         rounds, own = np.divmod(ids, 1 << PLAYER_SHIFT)

@@ -19,7 +19,7 @@ class UnityVectorEnv(VectorEnv):
 
     def __init__(self, unity: UnityEnv, behavior: str | None = None) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
-        self._unity, self._name = unity, _choose(list(unity.behavior_specs), behavior)
+        self._unity, self._name = unity, _choose_behavior(list(unity.behavior_specs), behavior)
         self.spaces = Spaces(unity.behavior_specs[self._name])
         decisions, _ = self._await_decisions()
         self._ids = sorted(decisions.agent_id.tolist())
@@ -28,7 +28,7 @@ class UnityVectorEnv(VectorEnv):
         self.single_action_space = self.spaces.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._seat(decisions, free=())
+        self._assign_slots(decisions, free=())
 
     def reset(self, *, seed: Any = None, options: dict | None = None) -> tuple[Any, dict]:
         if options and "reset_mask" in options:
@@ -37,7 +37,7 @@ class UnityVectorEnv(VectorEnv):
         self._unity.reset(seed)
         decisions, _ = self._await_decisions()
         self._ids = [-1] * self.num_envs
-        self._seat(decisions, free=range(self.num_envs))
+        self._assign_slots(decisions, free=range(self.num_envs))
         return self._observe(decisions)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
@@ -47,7 +47,7 @@ class UnityVectorEnv(VectorEnv):
         self._unity.step()
         decisions, ends = self._await_decisions()
         ended = {slot: ends[id_] for slot, id_ in enumerate(self._ids) if id_ in ends}
-        self._seat(decisions, free=ended)
+        self._assign_slots(decisions, free=ended)
 
         observations, infos = self._observe(decisions)
         rewards = (decisions.reward + decisions.group_reward)[self._rows].astype(float)
@@ -72,7 +72,7 @@ class UnityVectorEnv(VectorEnv):
                 return decisions, ends
             self._unity.step()
 
-    def _seat(self, decisions: DecisionSteps, free: Iterable[int]) -> None:
+    def _assign_slots(self, decisions: DecisionSteps, free: Iterable[int]) -> None:
         """Finds each slot's row. A new agent takes the slot of one that has left."""
         rows = {id_: row for row, id_ in enumerate(decisions.agent_id.tolist())}
         vacant = [slot for slot in free if self._ids[slot] not in rows]
@@ -103,32 +103,32 @@ class UnityGymEnv(gymnasium.Env):
             raise UserError(f"The behaviour has {vector.num_envs} agents. Use UnityVectorEnv.")
         self.observation_space = vector.single_observation_space
         self.action_space = vector.single_action_space
-        self._begun: tuple[Any, dict] | None = None
+        self._next_start: tuple[Any, dict] | None = None
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
-        """After an episode's end, Unity has begun the next one already."""
+        """After an episode's end, Unity has start the next one already."""
         super().reset(seed=seed)
-        begun, self._begun = self._begun, None
-        return begun if begun and seed is None else self._only(*self._vector.reset(seed=seed))
+        start, self._next_start = self._next_start, None
+        return start if start and seed is None else self._unbatch(*self._vector.reset(seed=seed))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         observations, rewards, terminated, truncated, infos = self._vector.step(action)
-        observation, info = self._only(observations, infos)
-        self._begun = None
+        observation, info = self._unbatch(observations, infos)
+        self._next_start = None
         if "final_obs" in infos:
-            self._begun, observation, info = (observation, info), infos["final_obs"][0], {}
+            self._next_start, observation, info = (observation, info), infos["final_obs"][0], {}
         return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def close(self) -> None:
         self._vector.close()
 
-    def _only(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict]:
+    def _unbatch(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict]:
         [observation] = iterate(self._vector.observation_space, observations)
         masks = infos.get("action_mask")
         return observation, {} if masks is None else self._vector.spaces.mask_info(masks[0])
 
 
-def _choose(names: list[str], wanted: str | None) -> str:
+def _choose_behavior(names: list[str], wanted: str | None) -> str:
     fitting = [name for name in names if wanted in (None, name, name.partition("?")[0])]
     if len(fitting) != 1:
         raise UserError(f"Give one of the game's behaviours: {', '.join(map(repr, names))}.")

@@ -16,7 +16,7 @@ from brainforge.unity_envs.wrappers.unity_spaces import Spaces
 _Key = tuple[str, int]  # a behaviour, and an agent's id
 
 
-class _Outcome(NamedTuple):
+class _StepResult(NamedTuple):
     observation: Any
     reward: float
     terminated: bool
@@ -33,7 +33,7 @@ class UnityParallelEnv(ParallelEnv):
         self._unity = unity
         self.possible_agents: list[str] = []
         self._spaces: dict[str, Spaces] = {}
-        self._latest: dict[str, _Outcome] = {}
+        self._latest: dict[str, _StepResult] = {}
         self._begin()
 
     def observation_space(self, agent: str) -> Space:
@@ -55,62 +55,62 @@ class UnityParallelEnv(ParallelEnv):
         self._unity.step()
         steps = {name: self._unity.get_steps(name) for name in self._unity.behavior_specs}
 
-        outcomes = {}
+        results = {}
         for name, (behavior, id_) in list(self._living.items()):
             decisions, terminals = steps[behavior]
             if id_ in terminals.agent_id_to_index:
                 end = terminals[id_]
                 seen, cut = self._spaces[name].observation(end.obs), bool(end.interrupted)
                 reward = float(end.reward + end.group_reward)
-                outcomes[name] = _Outcome(seen, reward, not cut, cut, {"is_deciding": False})
+                results[name] = _StepResult(seen, reward, not cut, cut, {"is_deciding": False})
                 del self._living[name]
             elif id_ in decisions.agent_id_to_index:
-                outcomes[name] = self._deciding(name, decisions[id_])
+                results[name] = self._decision_result(name, decisions[id_])
             else:
                 seen = deepcopy(self._latest[name].observation)
-                outcomes[name] = _Outcome(seen, 0.0, False, False, {"is_deciding": False})
+                results[name] = _StepResult(seen, 0.0, False, False, {"is_deciding": False})
         if self._living:
-            outcomes |= self._admit_newcomers()
-        self.agents, self._latest = list(self._living), outcomes
-        return _by_field(outcomes)
+            results |= self._add_new_agents()
+        self.agents, self._latest = list(self._living), results
+        return _by_field(results)
 
     def close(self) -> None:
         self._unity.close()
 
-    def _begin(self) -> dict[str, _Outcome]:
+    def _begin(self) -> dict[str, _StepResult]:
         self._living: dict[str, _Key] = {}
-        self._met: set[_Key] = set()
+        self._known: set[_Key] = set()
         self._counts: Counter[str] = Counter()
-        self._latest = dict(self._admit_newcomers())
+        self._latest = dict(self._add_new_agents())
         self.agents = list(self._living)
         return self._latest
 
-    def _admit_newcomers(self) -> Iterator[tuple[str, _Outcome]]:
+    def _add_new_agents(self) -> Iterator[tuple[str, _StepResult]]:
         for behavior, spec in sorted(self._unity.behavior_specs.items()):
             decisions, _ = self._unity.get_steps(behavior)
             stem = behavior.removesuffix("?team=0").replace("?team=", "_team")
             for id_ in sorted(decisions.agent_id.tolist()):
-                if (behavior, id_) in self._met:
+                if (behavior, id_) in self._known:
                     continue
                 name = f"{stem}_{self._counts[stem]}"
                 self._counts[stem] += 1
-                self._met.add((behavior, id_))
+                self._known.add((behavior, id_))
                 self._living[name] = behavior, id_
                 if name not in self._spaces:
                     self._spaces[name] = Spaces(spec)
                     self.possible_agents.append(name)
                 # The reward that comes with a first decision was earned by no action.
-                yield name, self._deciding(name, decisions[id_])._replace(reward=0.0)
+                yield name, self._decision_result(name, decisions[id_])._replace(reward=0.0)
 
-    def _deciding(self, name: str, step: DecisionStep) -> _Outcome:
+    def _decision_result(self, name: str, step: DecisionStep) -> _StepResult:
         spaces, reward = self._spaces[name], float(step.reward + step.group_reward)
         allowed = step.action_mask and ~np.concatenate(step.action_mask)
         info = {"is_deciding": True} | ({} if allowed is None else spaces.mask_info(allowed))
-        return _Outcome(spaces.observation(step.obs), reward, False, False, info)
+        return _StepResult(spaces.observation(step.obs), reward, False, False, info)
 
 
-def _by_field(outcomes: Mapping[str, _Outcome]) -> tuple[dict[str, Any], ...]:
+def _by_field(results: Mapping[str, _StepResult]) -> tuple[dict[str, Any], ...]:
     return tuple(
-        {name: getattr(outcome, field) for name, outcome in outcomes.items()}
-        for field in _Outcome._fields
+        {name: getattr(outcome, field) for name, outcome in results.items()}
+        for field in _StepResult._fields
     )

@@ -12,7 +12,7 @@ from brainforge.config.errors import UserError
 from brainforge.envs import UnityEnv
 from brainforge.unity_envs.players import auto_pool
 from brainforge.unity_envs.players.auto_pool import AutoPool
-from brainforge.unity_envs.players.player import NeverPlayed
+from brainforge.unity_envs.players.player import PlayerStartupError
 from brainforge.unity_envs.pool import Turn
 from support.cli import call, scene
 from support.puppet import agent, is_alive, wait_until
@@ -109,7 +109,7 @@ def test_a_newcomer_that_fails_costs_the_run_nothing(stage, log, hasty):
 def test_a_first_player_that_fails_is_an_error(stage):
     pool = AutoPool(stage.open(num_envs="auto"))
     stage.next_puppet().exit(7)
-    with pytest.raises(NeverPlayed, match="exited with code 7"):
+    with pytest.raises(PlayerStartupError, match="exited with code 7"):
         wait_until(lambda: not pool.wait())
 
 
@@ -132,7 +132,7 @@ def test_those_that_use_no_cluster_say_so(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_measures_steps_back_resumes_and_is_evaluated(tmp_path, monkeypatch, hasty):
-    monkeypatch.setattr(auto_pool, "_WORTH", 1e9)
+    monkeypatch.setattr(auto_pool, "_MIN_GAIN", 1e9)
     train = scene("ball", "--num-envs", "auto", "--max-steps", 10**9)
     for more in ([], ["--resume"]):
         outcome = call(tmp_path, *train, *more, interrupt_at="going on with 1 player")
@@ -144,7 +144,7 @@ def test_a_run_measures_steps_back_resumes_and_is_evaluated(tmp_path, monkeypatc
 
 @pytest.mark.slow
 def test_python_games_are_measured_too(tmp_path, monkeypatch, log, hasty):
-    monkeypatch.setattr(auto_pool, "_WORTH", 1e9)
+    monkeypatch.setattr(auto_pool, "_MIN_GAIN", 1e9)
     result = brainforge.train(
         gym=Relay, num_envs="auto", max_steps=300, seed=1, results_dir=tmp_path
     )

@@ -20,10 +20,10 @@ BALL = {"Ball": [agent(0)]}
 @pytest.fixture
 def stage(stage, monkeypatch):
     yield stage
-    monkeypatch.setattr(manager, "_GUEST_QUIT_SECONDS", 0)  # Puppets make no last call.
+    monkeypatch.setattr(manager, "_EXTERNAL_QUIT_SECONDS", 0)  # Puppets make no last call.
 
 
-def await_guests(stage, count=2, **settings):
+def await_external(stage, count=2, **settings):
     return stage.open(editor=True, num_envs=count, **settings).ports
 
 
@@ -46,7 +46,7 @@ def free_ports(count):
 
 def test_they_come_in_any_order_on_loopback_and_are_told_of_the_end(stage, log):
     before, base = listening(), free_ports(2)
-    assert await_guests(stage, base_port=base) == [base, base + 1]
+    assert await_external(stage, base_port=base) == [base, base + 1]
     assert {host for host, _ in listening() - before} <= {"127.0.0.1", "::1"}
     second = stage.dial(base + 1).shake_hands()
     assert (second.trainer_hello[1], round_of(second.play(BALL))) == ([11], 1)
@@ -60,31 +60,34 @@ def test_they_come_in_any_order_on_loopback_and_are_told_of_the_end(stage, log):
 
 
 def test_one_that_leaves_is_followed_by_another_however_often(stage):
-    port = await_guests(stage)[0]
+    port = await_external(stage)[0]
     for round_ in (0, 2, 3):
-        guest = stage.dial(port).shake_hands()
-        assert (guest.trainer_hello[1], round_of(guest.play(BALL))) == ([10 + round_], round_)
-        guest.send(status=400)
-        assert guest.be_heard().abandoned == [round_]
+        player = stage.dial(port).shake_hands()
+        assert (player.trainer_hello[1], round_of(player.play(BALL))) == (
+            [10 + round_],
+            round_,
+        )
+        player.send(status=400)
+        assert player.await_turn().abandoned == [round_]
     assert not stage.pool.closed
 
 
-def test_one_that_falls_silent_yields_its_port_and_cannot_speak_for_its_heir(stage, monkeypatch):
-    monkeypatch.setattr(external, "HANDOVER_SECONDS", 0.1)
-    port = await_guests(stage)[0]
-    old, heir = stage.dial(port).shake_hands(), stage.dial(port)
+def test_one_that_falls_silent_yields_its_port_and_its_late_calls_are_refused(stage, monkeypatch):
+    monkeypatch.setattr(external, "TAKEOVER_SECONDS", 0.1)
+    port = await_external(stage)[0]
+    old, replacement = stage.dial(port).shake_hands(), stage.dial(port)
     old.play(BALL)
-    heir.greet()
+    replacement.greet()
     assert stage.next_event().abandoned == [0]
-    heir.finish_handshake()
+    replacement.finish_handshake()
     with pytest.raises(grpc.RpcError, match="given up"):
         old.play(BALL)
-    assert (heir.trainer_hello[1], round_of(heir.play(BALL))) == ([12], 2)
+    assert (replacement.trainer_hello[1], round_of(replacement.play(BALL))) == ([12], 2)
 
 
 def test_one_that_plays_keeps_its_port(stage, monkeypatch):
-    monkeypatch.setattr(external, "HANDOVER_SECONDS", 60)
-    port = await_guests(stage)[0]
+    monkeypatch.setattr(external, "TAKEOVER_SECONDS", 60)
+    port = await_external(stage)[0]
     owner, rival = stage.dial(port).shake_hands(), stage.dial(port)
     rival.greet()
     wait_until(lambda: owner.play(BALL) and rival.is_answered())
@@ -94,7 +97,7 @@ def test_one_that_plays_keeps_its_port(stage, monkeypatch):
 
 
 def test_the_run_goes_on_until_nobody_is_left(stage, log):
-    early_port, late_port = await_guests(stage)
+    early_port, late_port = await_external(stage)
     early = stage.dial(early_port).shake_hands()
     stage.settings.env_settings.timeout_wait = 1
     wait_until(lambda: early.play(BALL) and "Player 1 did not connect" in log.text)
@@ -105,25 +108,25 @@ def test_the_run_goes_on_until_nobody_is_left(stage, log):
 
 
 def test_without_restarts_each_one_is_needed(stage):
-    guest = stage.dial(await_guests(stage, max_lifetime_restarts=0)[0]).shake_hands()
-    guest.play(BALL)
-    guest.exchange(status=400)
+    player = stage.dial(await_external(stage, max_lifetime_restarts=0)[0]).shake_hands()
+    player.play(BALL)
+    player.exchange(status=400)
     assert stage.pool.closed
 
 
 def test_a_sole_build_on_the_base_port_is_not_called_the_editor(stage, log):
     base = free_ports(1)
-    await_guests(stage, 1, base_port=base)
-    guest = stage.dial(base).shake_hands()
-    guest.play(BALL)
-    guest.exchange(status=400)
+    await_external(stage, 1, base_port=base)
+    player = stage.dial(base).shake_hands()
+    player.play(BALL)
+    player.exchange(status=400)
     assert stage.pool.ports == [base] and "The player was closed" in log.text
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has one loopback address")
 def test_listen_names_the_only_address(stage):
     before = listening()
-    (port,) = await_guests(stage, 1, listen="127.0.0.2")
+    (port,) = await_external(stage, 1, listen="127.0.0.2")
     assert listening() - before == {("127.0.0.2", port)}
     assert stage.dial(port, host="127.0.0.2").shake_hands().play(BALL).steps
 
@@ -150,7 +153,7 @@ def test_an_open_address_gets_a_warning_and_a_foreign_one_an_error(address, word
 
 @pytest.mark.reference
 def test_unitys_runtime_is_killed_and_started_again_by_its_owner(stage, reference_player):
-    ports = await_guests(stage)
+    ports = await_external(stage)
     rounds, abandoned = set(), []
 
     def start(port):
@@ -170,6 +173,6 @@ def test_unitys_runtime_is_killed_and_started_again_by_its_owner(stage, referenc
         doomed, lasting = start(ports[1]), start(ports[0])
         wait_until(lambda: has_played(0, 1))
         doomed.kill()
-        heir = start(ports[1])
+        replacement = start(ports[1])
         wait_until(lambda: has_played(2))
-    assert (abandoned, lasting.wait(30), heir.wait(30)) == ([1], 0, 0)
+    assert (abandoned, lasting.wait(30), replacement.wait(30)) == ([1], 0, 0)

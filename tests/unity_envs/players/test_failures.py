@@ -95,18 +95,21 @@ def test_a_player_that_exits_at_the_start_is_not_restarted_and_shows_its_log(sta
 
 def test_a_crashed_player_is_replaced_while_the_others_play_on(stage, log):
     stage.open(num_envs=2)
-    sound, doomed = [puppet.shake_hands() for puppet in stage.all_puppets()]
-    (before,) = sound.play(BALL).steps
+    healthy, doomed = [puppet.shake_hands() for puppet in stage.all_puppets()]
+    (before,) = healthy.play(BALL).steps
 
     assert crash(stage, doomed).abandoned == [1]
 
     assert "Player 1 exited with code 3 in mid-run" in log.text
-    heir = stage.next_puppet().shake_hands()
-    assert (heir.port, heir.trainer_hello[1]) == (doomed.port, [12])  # seeds 10 and 11 are used
-    (fresh,) = heir.play(BALL).steps
+    replacement = stage.next_puppet().shake_hands()
+    assert (replacement.port, replacement.trainer_hello[1]) == (
+        doomed.port,
+        [12],
+    )  # seeds 10 and 11 are used
+    (fresh,) = replacement.play(BALL).steps
     assert (fresh.ids.tolist(), fresh.brain) == ([2 << PLAYER_SHIFT], before.brain)
-    assert sound.play(BALL).steps[0].ids.tolist() == before.ids.tolist()
-    assert sound.orders().command == STEP
+    assert healthy.play(BALL).steps[0].ids.tolist() == before.ids.tolist()
+    assert healthy.rl_input().command == STEP
 
 
 def test_a_player_may_die_while_it_waits_for_its_actions(stage):
@@ -180,4 +183,4 @@ def test_bytes_that_are_no_message_are_explained(stage):
     puppet = stage.start()
     puppet.send_bytes(b"\xff\xff\xff")
     with pytest.raises(UserError, match=f"port {puppet.port} sent a message that is not ML-Agents"):
-        puppet.be_heard()
+        puppet.await_turn()

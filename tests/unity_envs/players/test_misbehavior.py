@@ -102,7 +102,7 @@ def test_a_small_request_cannot_claim_a_large_allocation(observation, agents, me
     assert peak < 1 << 20
 
 
-def test_nan_in_a_discrete_api4_vector_is_passed_on_to_be_quarantined(stage):
+def test_nan_in_a_discrete_api4_vector_is_passed_on_to_the_nan_guard(stage):
     stage.open()
     puppet = stage.next_puppet(kind=Api4Puppet).shake_hands(api4_player.brain("Ball", states=2))
     turn = puppet.play(api4_player.entry(0, [np.nan]), api4_player.entry(1, [1]))

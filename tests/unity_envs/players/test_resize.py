@@ -26,7 +26,7 @@ def test_a_newcomer_gets_the_parameters_and_an_unused_seed_while_the_others_play
     assert round_of(first.play(BALL)) == 1
     newcomer = stage.next_puppet().shake_hands()
     assert (stage.pool.players, newcomer.trainer_hello[1]) == (2, [12])
-    assert text("wind") + struct.pack("<if", 0, 7) in newcomer.first_orders.side_channel
+    assert text("wind") + struct.pack("<if", 0, 7) in newcomer.first_rl_input.side_channel
     assert round_of(newcomer.play(BALL)) == 2
 
 
@@ -38,14 +38,14 @@ def test_a_player_is_retired_between_its_step_and_the_reply(stage):
     pool.resize(1)
     pool.reply({steps.brain: Actions(np.float32([[1], [2]]), np.zeros((2, 0), np.int32))})
     assert retired.answer() == (400, None)
-    assert kept.orders().actions["Ball?team=0"][0].continuous == [2]
+    assert kept.rl_input().actions["Ball?team=0"][0].continuous == [2]
     assert pool.wait().abandoned == [1]
 
     retired.exit(0)
     wait_until(lambda: pool.wait() and pool.ports == [kept.port])
     pool.resize(2)
-    heir = stage.next_puppet().shake_hands()
-    assert (heir.port, round_of(heir.play(BALL))) == (retired.port, 2)
+    replacement = stage.next_puppet().shake_hands()
+    assert (replacement.port, round_of(replacement.play(BALL))) == (retired.port, 2)
 
 
 def test_retired_players_that_boot_or_hang_are_killed(stage, monkeypatch):

@@ -106,7 +106,7 @@ def test_parallel_agents_end_join_and_leave_at_their_own_moments():
     turn = answer(pool, turn.steps, discrete=[1])
     assert told(turn) == [
         ("runner", True, [1], [2], [1], [True]),
-        ("judge", True, [2], [2], [1], [False]),
+        ("timer", True, [2], [2], [1], [False]),
         ("runner", False, [0, 1], [0, 0], [0, 0], [False, False]),
     ]
     assert turn.vanished == [3]
@@ -206,8 +206,8 @@ def test_the_api_trains_each_behaviour_of_a_parallel_environment(tmp_path):
     result = brainforge.train(
         {"default_settings": tiny}, gym=Relay, num_envs=8, seed=1, results_dir=tmp_path
     )
-    # At best the judge earns 1 twice, and runners earn 2 once or twice. Random play gets half.
-    assert result.behaviors["judge"].mean_reward > 1.8
+    # At best the timer earns 1 twice, and runners earn 2 once or twice. Random play gets half.
+    assert result.behaviors["timer"].mean_reward > 1.8
     assert result.behaviors["runner"].mean_reward > 2.7
     assert "gym: <Relay>" in (result.folder / "configuration.yaml").read_text()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from brainforge.unity_envs.scenes import Ball
-from brainforge.unity_envs.scenes.academy import Academy, Aggregation
+from brainforge.unity_envs.scenes.academy import Academy, StatAggregationMethod
 from brainforge.unity_envs.scenes.scene import Actions
 
 PARAMETERS = bytes.fromhex("1e894c53 0f81 ea11 a9d0822485860400")
@@ -49,9 +49,9 @@ def test_intervals_are_picked_in_proportion_to_their_length():
 
 def test_a_statistic_is_sent_once():
     academy = Academy()
-    academy.report("gravity", 1.5, Aggregation.SUM)
-    assert academy.take_outbox() == gravity_frame("<fi", 1.5, 2, channel=STATS)
-    assert academy.take_outbox() == b""
+    academy.report("gravity", 1.5, StatAggregationMethod.SUM)
+    assert academy.take_outgoing() == gravity_frame("<fi", 1.5, 2, channel=STATS)
+    assert academy.take_outgoing() == b""
 
 
 def test_without_gravity_only_the_wind_moves_the_ball():

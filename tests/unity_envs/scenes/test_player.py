@@ -15,7 +15,7 @@ import pytest
 from brainforge.unity_envs.scenes import Ball
 from brainforge.unity_envs.scenes.academy import PARAMETERS_CHANNEL, Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
-from brainforge.unity_envs.scenes.player import Player
+from brainforge.unity_envs.scenes.player import ScenePlayer
 from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
@@ -59,17 +59,17 @@ def reply(**fields):
 
 
 def order(command, side_channel=b""):
-    return reply(orders=wire.Orders(command=command, side_channel=side_channel))
+    return reply(rl_input=wire.RLInput(command=command, side_channel=side_channel))
 
 
 def handshake(seed=0, areas=1, side_channel=b""):
     hello = wire.TrainerHello(seed=seed, num_areas=areas)
-    return [reply(hello=hello), order(wire.Orders.RESET, side_channel)]
+    return [reply(hello=hello), order(wire.RLInput.RESET, side_channel)]
 
 
 def act(*values):
     actions = wire.Actions(entries=[wire.Action(continuous=[value]) for value in values])
-    return reply(orders=wire.Orders(actions={"Counter?team=0": actions.SerializeToString()}))
+    return reply(rl_input=wire.RLInput(actions={"Counter?team=0": actions.SerializeToString()}))
 
 
 @contextmanager
@@ -97,7 +97,7 @@ def trainer(replies):
 
 def converse(scene, replies):
     with trainer(replies) as (port, requests):
-        Player(scene).play(port)
+        ScenePlayer(scene).play(port)
     return requests
 
 
@@ -116,7 +116,7 @@ def rows(request):
 
 
 def test_the_behavior_is_announced_once_after_the_handshake():
-    requests = converse(Counter, [*handshake(), order(wire.Orders.RESET), CLOSE])
+    requests = converse(Counter, [*handshake(), order(wire.RLInput.RESET), CLOSE])
     assert (requests[0].hello.api_version, requests[0].hello.package_version) == ("1.5.0", "4.0.0")
     assert requests[1] == wire.Request()
     assert [len(request.hello.behaviors) for request in requests] == [0, 0, 1, 0]
@@ -167,7 +167,7 @@ def test_a_member_that_leaves_comes_back_when_its_group_is_done():
 
 
 def test_a_reset_brings_back_the_members_that_left():
-    requests = converse(Pairs, [*handshake(), act(-1, 1, 1, 1), order(wire.Orders.RESET), CLOSE])
+    requests = converse(Pairs, [*handshake(), act(-1, 1, 1, 1), order(wire.RLInput.RESET), CLOSE])
     assert rows(requests[-1]) == [(id, 0, 0, False, False) for id in range(4)]
 
 
@@ -177,7 +177,7 @@ def test_agents_must_fill_whole_matches():
 
 
 def test_a_reset_restarts_everyone_without_terminal_entries():
-    requests = converse(Counter, [*handshake(), act(1, 1), order(wire.Orders.RESET), CLOSE])
+    requests = converse(Counter, [*handshake(), act(1, 1), order(wire.RLInput.RESET), CLOSE])
     assert rows(requests[-1]) == [(0, 0, 0, False, False), (1, 0, 0, False, False)]
 
 
@@ -194,25 +194,25 @@ def test_parameters_arrive_before_the_reset_that_they_come_with():
     def gravity(value):
         return PARAMETERS_CHANNEL.bytes_le + struct.pack("<ii7sif", 19, 7, b"gravity", 0, value)
 
-    replies = [*handshake(side_channel=gravity(3)), order(wire.Orders.RESET, gravity(5)), CLOSE]
+    replies = [*handshake(side_channel=gravity(3)), order(wire.RLInput.RESET, gravity(5)), CLOSE]
     for request, value in zip(converse(Ball, replies)[2:], (3, 5), strict=True):
         assert b"Ball/Gravity" + struct.pack("<f", value) in request.step.side_channel
 
 
-@pytest.mark.parametrize("farewell", [CLOSE, wire.Message(), order(wire.Orders.QUIT)])
-def test_the_player_quits_when_told(farewell):
-    assert len(converse(Counter, [*handshake(), farewell, CLOSE])) == 3
+@pytest.mark.parametrize("last_reply", [CLOSE, wire.Message(), order(wire.RLInput.QUIT)])
+def test_the_player_quits_when_told(last_reply):
+    assert len(converse(Counter, [*handshake(), last_reply, CLOSE])) == 3
 
 
 def test_the_player_quits_when_nobody_answers(caplog):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
-        Player(Counter).play(unanswered.getsockname()[1])
+        ScenePlayer(Counter).play(unanswered.getsockname()[1])
     assert "No trainer answers" in caplog.text
 
 
 def test_the_process_takes_a_builds_arguments_and_ignores_proxies(tmp_path, monkeypatch):
-    log = tmp_path / "Player-0.log"
+    log = tmp_path / "ScenePlayer-0.log"
     with trainer([*handshake(), CLOSE]) as (port, requests):
         monkeypatch.setenv("grpc_proxy", f"http://127.0.0.1:{port}")  # It speaks no HTTP/1.
         monkeypatch.setenv("no_grpc_proxy", "")

@@ -53,7 +53,7 @@ def test_only_inference_at_time_scale_1_runs_in_real_time(
     }
     puppet = start(stage, sections=sections)
     puppet.play(entry(1), global_done=True)
-    assert puppet.first_orders == puppet.orders() == (RESET, {}, {}, is_training)
+    assert puppet.first_rl_input == puppet.rl_input() == (RESET, {}, {}, is_training)
 
 
 @pytest.mark.parametrize("version", ["API-5", "API-6", "API-10"])
@@ -71,7 +71,7 @@ def test_only_external_brains_are_played_and_every_entry_gets_an_action(stage):
     entries = {"Ball": [entry(5, done=True), entry(-7)], "Maze": [entry(6)], "Idle": []}
     puppet.send(api4_player.step(entries | {"Human": [entry(1)], "Bot": [entry(2)]}))
 
-    _, ball, maze = puppet.be_heard().steps
+    _, ball, maze = puppet.await_turn().steps
     stage.pool.reply(
         {
             ball.brain: Actions(np.array([[1, 2], [3, 4]], "f4"), np.zeros((2, 0), "i4")),
@@ -81,7 +81,7 @@ def test_only_external_brains_are_played_and_every_entry_gets_an_action(stage):
 
     assert (ball.ids >> PLAYER_SHIFT).tolist() == [0, 0]  # although one is negative
     assert maze.allowed.tolist() == [[True] * 200]
-    assert puppet.orders()[:2] == (STEP, {"Ball": [[1, 2], [3, 4]], "Maze": [[199]]})
+    assert puppet.rl_input()[:2] == (STEP, {"Ball": [[1, 2], [3, 4]], "Maze": [[199]]})
 
 
 def test_a_game_without_an_external_brain_is_explained(stage):
@@ -156,7 +156,7 @@ def test_the_done_and_reward_that_a_reset_leaves_over_are_ignored(stage):
     puppet.play(entry(1), entry(2))
     stage.pool.reset()
     assert puppet.play(entry(1), entry(2)).abandoned == [0]
-    assert puppet.orders().command == RESET
+    assert puppet.rl_input().command == RESET
 
     (steps,) = puppet.play(entry(1, [7], reward=9, done=True), entry(2, [8], reward=9)).steps
 
@@ -172,12 +172,12 @@ def test_global_done_ends_the_episodes_and_is_answered_with_a_reset(stage):
     (ended,) = turn.steps
     assert (ended.done, ended.interrupted.tolist(), rows(ended)) == (True, [True], [(1, [10], 1)])
     assert turn.abandoned == [0]  # which cuts the episode of the agent that did not report
-    assert puppet.orders()[:2] == (RESET, {})
+    assert puppet.rl_input()[:2] == (RESET, {})
     assert puppet.play(entry(2)).steps[0].ids.tolist() == [(1 << PLAYER_SHIFT) + 2]
 
 
 def test_agents_that_vanish_are_reported_once_and_patient_ones_are_kept(stage, monkeypatch):
-    monkeypatch.setattr("brainforge.unity_envs.wire.api4.agent_tracker.PATIENCE", 5)
+    monkeypatch.setattr("brainforge.unity_envs.wire.api4.agent_tracker.MAX_MISSED_STEPS", 5)
     puppet, vanished = start(stage), []
     for step in range(30):
         visitor, patient = entry(100 + step), [entry(2)] * (step % 5 == 0)
@@ -190,23 +190,23 @@ def test_agents_that_vanish_are_reported_once_and_patient_ones_are_kept(stage, m
 def test_parameters_come_with_a_second_reset_before_anything_is_learned(stage):
     puppet = start(stage, parameters={"wind": ConstantSampler(value=2.5)})
     assert puppet.play(entry(1)).steps == []
-    assert puppet.orders() == (RESET, {}, {"wind": 2.5}, True)
+    assert puppet.rl_input() == (RESET, {}, {"wind": 2.5}, True)
     puppet.play(entry(1))
     puppet.play(entry(1, done=True))
-    assert puppet.orders().command == STEP
+    assert puppet.rl_input().command == STEP
 
 
 def test_sampled_values_are_drawn_anew_once_every_agent_has_finished_an_episode(stage):
     puppet = start(stage, parameters={"wind": UniformSampler(min_value=3, max_value=4, seed=1)})
     puppet.play(entry(1), entry(2))
-    winds = [puppet.orders().parameters["wind"]]
+    winds = [puppet.rl_input().parameters["wind"]]
     for _ in range(2):
         for done in (False, True, True):
             puppet.play(entry(1, done=done), entry(2))
-            assert puppet.orders().command == STEP
+            assert puppet.rl_input().command == STEP
         (ended,) = puppet.play(entry(1), entry(2, reward=5, done=True)).steps
-        assert (rows(ended), puppet.orders().command) == ([(2, [0], 5)], RESET)
-        winds.append(puppet.orders().parameters["wind"])
+        assert (rows(ended), puppet.rl_input().command) == ([(2, [0], 5)], RESET)
+        winds.append(puppet.rl_input().parameters["wind"])
     assert len(set(winds)) == 3 and all(3 <= wind <= 4 for wind in winds)
 
 
@@ -215,9 +215,9 @@ def test_a_changed_parameter_waits_for_the_end_of_the_episode(stage):
     puppet.play(entry(1))
     stage.pool.set_parameters({"mass": ConstantSampler(value=3)})
     puppet.play(entry(1))
-    assert puppet.orders().command == STEP
+    assert puppet.rl_input().command == STEP
     puppet.play(entry(1, done=True))
-    assert puppet.orders() == (RESET, {}, {"mass": 3}, True)
+    assert puppet.rl_input() == (RESET, {}, {"mass": 3}, True)
 
 
 def test_a_parameter_that_the_game_lacks_is_explained(stage):
@@ -268,5 +268,5 @@ def test_a_crashed_build_is_replaced_and_its_last_request_refused(stage):
     assert stage.next_event().abandoned == [0]
     with pytest.raises(grpc.RpcError):
         puppet.play(entry(1))
-    heir = stage.next_puppet(kind=Api4Puppet).shake_hands()
-    assert heir.play(entry(1)).steps[0].brain is before.brain
+    replacement = stage.next_puppet(kind=Api4Puppet).shake_hands()
+    assert replacement.play(entry(1)).steps[0].brain is before.brain

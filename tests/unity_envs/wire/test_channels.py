@@ -34,10 +34,10 @@ def test_engine_settings_come_with_the_first_reset_only(stage):
 
     settings = [("iii", 0, 640, 480), ("ii", 1, 0), ("if", 2, 2.5), ("ii", 3, -1), ("ii", 4, 30)]
     frames = [frame(ENGINE, struct.pack(f"<{layout}", *values)) for layout, *values in settings]
-    assert puppet.first_orders.side_channel == b"".join(frames)
+    assert puppet.first_rl_input.side_channel == b"".join(frames)
     assert frames[0].startswith(bytes.fromhex("2c3451e9 7e4f ea11 b238 784f4387d1f7"))
     puppet.play(BALL)
-    assert puppet.orders().side_channel == b""
+    assert puppet.rl_input().side_channel == b""
 
 
 def test_each_kind_of_parameter_comes_with_the_first_reset(stage):
@@ -54,7 +54,7 @@ def test_each_kind_of_parameter_comes_with_the_first_reset(stage):
         + parameter("even", "iiiff", 1, 3, 0, 1, 2)
         + parameter("bell", "iiiff", 1, 6, 1, 4, 5)
         + parameter("gaps", "iiii4f", 1, 8, 2, 4, 1, 2, 7, 9)
-    ) in stage.next_puppet().shake_hands().first_orders.side_channel
+    ) in stage.next_puppet().shake_hands().first_rl_input.side_channel
 
 
 def test_a_later_change_travels_with_the_next_reply_even_a_reset(stage):
@@ -62,7 +62,7 @@ def test_a_later_change_travels_with_the_next_reply_even_a_reset(stage):
     stage.pool.set_parameters({"wind": ConstantSampler(value=2)})
     stage.pool.reset()
     puppet.play(BALL)
-    assert puppet.orders() == (RESET, {}, parameter("wind", "if", 0, 2))
+    assert puppet.rl_input() == (RESET, {}, parameter("wind", "if", 0, 2))
 
 
 def test_a_replacement_gets_the_latest_value_of_every_parameter(stage):
@@ -73,7 +73,7 @@ def test_a_replacement_gets_the_latest_value_of_every_parameter(stage):
     puppet.exit(1)
     stage.next_event()
 
-    sent = stage.next_puppet().shake_hands().first_orders.side_channel
+    sent = stage.next_puppet().shake_hands().first_rl_input.side_channel
 
     assert parameter("wind", "if", 0, 3) + parameter("mass", "if", 0, 2) in sent
     assert parameter("wind", "if", 0, 1) not in sent

@@ -14,7 +14,7 @@ BALL = {"Ball": [agent(0)]}
 class Chat(SideChannel):
     def __init__(self, *opening):
         super().__init__(uuid.UUID(ID))
-        self.heard = []
+        self.received = []
         for line in opening:
             self.say(line)
 
@@ -24,7 +24,7 @@ class Chat(SideChannel):
         self.queue_message_to_send(message)
 
     def on_message_received(self, message):
-        self.heard.append(message.read_string())
+        self.received.append(message.read_string())
 
 
 def said(line):
@@ -33,7 +33,7 @@ def said(line):
 
 def next_frames(puppet):
     puppet.play(BALL)
-    return puppet.orders().side_channel
+    return puppet.rl_input().side_channel
 
 
 def replace(stage, puppet):
@@ -43,19 +43,21 @@ def replace(stage, puppet):
     return stage.next_puppet().shake_hands()
 
 
-def test_a_shared_channel_reaches_and_hears_every_player_once(stage, log):
+def test_a_shared_channel_sends_to_and_receives_from_every_player_once(stage, log):
     chat = Chat("level 1")
     stage.open(num_envs=2, side_channels=[chat])
     early, late = stage.all_puppets()
     early.shake_hands().play(BALL, said("I am early"))
     chat.say("level 2")
 
-    assert early.first_orders.side_channel.endswith(said("level 1"))
+    assert early.first_rl_input.side_channel.endswith(said("level 1"))
     assert next_frames(early) == said("level 2")
-    assert late.shake_hands().first_orders.side_channel.endswith(said("level 1") + said("level 2"))
+    assert late.shake_hands().first_rl_input.side_channel.endswith(
+        said("level 1") + said("level 2")
+    )
     assert next_frames(early) == next_frames(late) == b""
     late.play(BALL, said("I am late"))
-    assert chat.heard == ["I am early", "I am late"]
+    assert chat.received == ["I am early", "I am late"]
     assert "Ignoring" not in log.text
 
 
@@ -67,7 +69,7 @@ def test_no_messages_pile_up_for_a_retired_player(stage):
     chat.say("drop a crate")
     wait_until(lambda: kept.play(BALL) and len(stage.pool.ports) == 1)
     stage.pool.resize(2)
-    frames = stage.next_puppet().shake_hands().first_orders.side_channel
+    frames = stage.next_puppet().shake_hands().first_rl_input.side_channel
     assert frames.endswith(said("level 1")) and frames.count(uuid.UUID(ID).bytes_le) == 1
 
 
@@ -75,7 +77,7 @@ def test_a_replacement_gets_the_opening_again_but_no_message_that_was_delivered(
     chat = Chat("level 1")
     puppet = stage.start(side_channels=[chat])
     chat.say("drop a crate")
-    frames = replace(stage, puppet).first_orders.side_channel
+    frames = replace(stage, puppet).first_rl_input.side_channel
     assert frames.endswith(said("level 1"))
     assert frames.count(uuid.UUID(ID).bytes_le) == 1
 
@@ -89,12 +91,12 @@ def test_a_function_makes_channels_for_each_player_and_each_replacement(stage):
 
     stage.open(num_envs=2, side_channels=make)
     first, second = [puppet.shake_hands() for puppet in stage.all_puppets()]
-    heir = replace(stage, second)
-    heir.play(BALL, said("hello"))
+    replacement = replace(stage, second)
+    replacement.play(BALL, said("hello"))
 
-    assert first.first_orders.side_channel.endswith(said("player 0, channel 0"))
-    assert heir.first_orders.side_channel.endswith(said("player 1, channel 2"))
-    assert [chat.heard for chat in made] == [[], [], ["hello"]]
+    assert first.first_rl_input.side_channel.endswith(said("player 0, channel 0"))
+    assert replacement.first_rl_input.side_channel.endswith(said("player 1, channel 2"))
+    assert [chat.received for chat in made] == [[], [], ["hello"]]
 
 
 def test_a_channels_own_error_is_not_blamed_on_the_game(stage):

@@ -10,22 +10,22 @@ from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import Actions, as_floats
 from brainforge.unity_envs.wire.api4.connection import Api4Connection
 from brainforge.unity_envs.wire.connection import Connection
-from brainforge.unity_envs.wire.side_channels import Link, SideChannels
+from brainforge.unity_envs.wire.side_channels import ChannelLink, SideChannels
 from support import api4_player, fields
 from support.puppet import action_spec, agent, frame, pngs, raw, text
 
 SEEDS = range(25)
 STATS = "a1d8f7b7-cec8-50f9-b78b-d3e165a78520"
 OFFSET = 5 << 32
-NO_CHANNELS = Link({}, bytes)
+NO_CHANNELS = ChannelLink({}, bytes)
 
 
-def exchange(dialogue, output):
-    return dialogue.hear(fields.encode({1: {1: 200}, 2: output}), OFFSET)
+def exchange(connection, output):
+    return connection.read_request(fields.encode({1: {1: 200}, 2: output}), OFFSET)
 
 
-def reply_of(dialogue, actions):
-    return fields.inner(fields.decode(dialogue.reply(actions, False)), 3)
+def reply_of(connection, actions):
+    return fields.inner(fields.decode(connection.reply(actions, False)), 3)
 
 
 def floats(random, *shape):
@@ -75,15 +75,15 @@ def test_columns_and_actions_agree_with_each_agents_own(seed):
         for i in range(count)
     ]
 
-    dialogue = Connection(RunSettings(), 0, NO_CHANNELS)
-    exchange(dialogue, {2: {2: "1.5.0", 7: "4.0.1"}})
-    exchange(dialogue, None)
+    connection = Connection(RunSettings(), 0, NO_CHANNELS)
+    exchange(connection, {2: {2: "1.5.0", 7: "4.0.1"}})
+    exchange(connection, None)
     announcement = {5: [action_spec(continuous, branches) | {7: "Any?team=2"}]}
     step = {2: [{1: "Any?team=2", 2: {1: entries}}]}
-    heard = exchange(dialogue, {1: step, 2: announcement}).steps
+    parsed = exchange(connection, {1: step, 2: announcement}).steps
 
-    assert [steps.done for steps in heard] == sorted(set(done.tolist()), reverse=True)
-    for steps in heard:
+    assert [steps.done for steps in parsed] == sorted(set(done.tolist()), reverse=True)
+    for steps in parsed:
         rows = done == steps.done
         for column, (seen, _) in zip(steps.observations, sensors, strict=True):
             np.testing.assert_array_equal(as_floats(column), seen[rows])
@@ -95,8 +95,8 @@ def test_columns_and_actions_agree_with_each_agents_own(seed):
 
     picks = (random.random((count, len(branches))) * branches).astype(np.int32)
     actions = Actions(floats(random, count, continuous), picks)
-    orders = fields.inner(reply_of(dialogue, {heard[0].brain: actions}), 1)
-    received = fields.decode(fields.pairs(orders, 1, b"")["Any?team=2"])[1]
+    rl_input = fields.inner(reply_of(connection, {parsed[0].brain: actions}), 1)
+    received = fields.decode(fields.pairs(rl_input, 1, b"")["Any?team=2"])[1]
     for entry, pushes, choices in zip(map(fields.decode, received), *actions, strict=True):
         assert fields.unpack_floats(entry, 6) == pushes.tolist()
         assert fields.unpack_ints(entry, 7) == choices.tolist()
@@ -108,9 +108,9 @@ def test_api4_episodes_agree_with_following_each_agent_alone(seed):
     random = np.random.default_rng(seed)
     size, stack, is_discrete = *random.integers(1, 5, 2).tolist(), seed % 2
     brain = api4_player.brain("Any", vector=size, stack=stack, states=size * is_discrete)
-    dialogue = Api4Connection(RunSettings(), 0)
-    exchange(dialogue, api4_player.hello([brain]))
-    exchange(dialogue, None)
+    connection = Api4Connection(RunSettings(), 0)
+    exchange(connection, api4_player.hello([brain]))
+    exchange(connection, None)
 
     last_seen = {}
     for _ in range(10):
@@ -128,7 +128,7 @@ def test_api4_episodes_agree_with_following_each_agent_alone(seed):
             last_seen[id_] = seen
 
         found = {True: [], False: []}
-        for steps in exchange(dialogue, api4_player.step({"Any": entries})).steps:
+        for steps in exchange(connection, api4_player.step({"Any": entries})).steps:
             columns = (steps.ids, *steps.observations, steps.rewards, steps.interrupted)
             found[steps.done] += zip(*(column.tolist() for column in columns), strict=True)
         assert found == expected

@@ -40,7 +40,8 @@ def echo(turn):
 
 def received(puppet):
     return {
-        key: [each.continuous[0] for each in sent] for key, sent in puppet.orders().actions.items()
+        key: [each.continuous[0] for each in sent]
+        for key, sent in puppet.rl_input().actions.items()
     }
 
 
@@ -63,7 +64,7 @@ def test_every_api_version_gets_a_whole_handshake(stage, api, package):
     assert (hello[1], hello[2], hello[3], hello[5]) == ([42], [b"1.5.0"], [b"1.1.0"], [3])
     # All capabilities but 5, the usage telemetry.
     assert fields.inner(hello, 4) == {number: [1] for number in (1, 2, 3, 4, 6, 7)}
-    assert puppet.first_orders.command == RESET
+    assert puppet.first_rl_input.command == RESET
     assert puppet.play({"Ball": [agent(0)]}).steps[0].brain.package_version == package
 
 
@@ -99,7 +100,7 @@ def test_actions_go_out_in_the_old_form_and_the_new(stage, announced, spec, sent
     stage.pool.reply({steps.brain: sent})
 
     action = (combined, combined[: spec[0]], combined[spec[0] :])
-    assert puppet.orders() == (STEP, {"Ball?team=0": [action]}, b"")
+    assert puppet.rl_input() == (STEP, {"Ball?team=0": [action]}, b"")
 
 
 def test_terminals_come_first_with_all_their_columns_and_get_no_action(stage):
@@ -128,11 +129,11 @@ def test_terminals_come_first_with_all_their_columns_and_get_no_action(stage):
 
 
 @pytest.mark.parametrize("entries", [[], [agent(1, done=True)]], ids=["empty", "terminal"])
-def test_a_step_without_decisions_is_answered_with_empty_orders(stage, entries):
+def test_a_step_without_decisions_is_answered_with_an_empty_rl_input(stage, entries):
     puppet = stage.start()
     turn = puppet.play({"Ball": entries, "NeverAnnounced": []})
     assert [steps.done for steps in turn.steps] == [True] * len(entries)
-    assert puppet.orders() == (STEP, {}, b"")
+    assert puppet.rl_input() == (STEP, {}, b"")
 
 
 def test_a_mask_forbids_and_one_of_another_length_does_not(stage):
@@ -225,10 +226,10 @@ def test_a_reset_abandons_the_round_and_renames_the_agents(stage):
     turn = puppet.step({"Ball": [agent(5)]})
 
     assert (turn.steps, turn.abandoned) == ([], [before.ids[0] >> PLAYER_SHIFT])
-    assert puppet.orders() == (RESET, {}, b"")
+    assert puppet.rl_input() == (RESET, {}, b"")
     (after,) = puppet.play({"Ball": [agent(5)]}).steps
     assert (after.ids.tolist(), after.brain) == ([(1 << PLAYER_SHIFT) + 5], before.brain)
-    assert puppet.orders().command == STEP
+    assert puppet.rl_input().command == STEP
 
 
 def test_a_reset_in_the_middle_of_a_turn_waits_for_the_next_request(stage):
@@ -236,7 +237,7 @@ def test_a_reset_in_the_middle_of_a_turn_waits_for_the_next_request(stage):
     turn = puppet.step({"Ball": [agent(0)]})
     stage.pool.reset()
     stage.pool.reply(idle_actions(turn))
-    assert puppet.orders().command == STEP
+    assert puppet.rl_input().command == STEP
     assert puppet.step({"Ball": [agent(0)]}).abandoned == [0]
 
 

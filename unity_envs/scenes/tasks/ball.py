@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy, Aggregation
+from brainforge.unity_envs.scenes.academy import Academy, StatAggregationMethod
 from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
 
 SECONDS_PER_STEP = 0.1
@@ -45,5 +45,5 @@ class Ball(Scene):
 
         fell = np.abs(self.position).max(axis=1) > 1
         if drops := int(np.count_nonzero(fell)):
-            self.academy.report("Ball/Drops", drops, Aggregation.SUM)
+            self.academy.report("Ball/Drops", drops, StatAggregationMethod.SUM)
         return np.where(fell, -1.0, 0.1), fell

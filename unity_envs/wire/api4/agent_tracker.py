@@ -9,16 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from brainforge.unity_envs.steps import Steps
-from brainforge.unity_envs.wire.api4.reader import EntryReader
+from brainforge.unity_envs.wire.api4.reader import Api4AgentReader
 from brainforge.unity_envs.wire.proto import api4_pb2 as wire
 
-PATIENCE = 2000
+MAX_MISSED_STEPS = 2000
 """An agent leaves without a word. It counts as gone once it has missed this many of its brain's
 steps, and by twice as many at the latest."""
 
 
-class Roster:
-    def __init__(self, reader: EntryReader) -> None:
+class AgentTracker:
+    def __init__(self, reader: Api4AgentReader) -> None:
         self._reader = reader
         self.clear()
 
@@ -55,9 +55,9 @@ class Roster:
         steps.done, steps.interrupted = True, np.array([entry.interrupted for entry in entries])
         return steps
 
-    def sweep(self) -> set[int]:
+    def pop_vanished(self) -> set[int]:
         """Now and then, forgets and returns the agents that have been away since the last time."""
-        if self._steps % PATIENCE:
+        if self._steps % MAX_MISSED_STEPS:
             return set()
         gone = self._missing
         self._latest = {id_: entry for id_, entry in self._latest.items() if id_ not in gone}

@@ -13,7 +13,7 @@ from brainforge.unity_envs.wire.sensors import (
     CHANNELS_LAST,
     decode_picture,
     map_channels,
-    most_agents,
+    max_agents,
     sensor_spec,
     too_many_agents,
     wrong_size,
@@ -22,7 +22,7 @@ from brainforge.unity_envs.wire.sensors import (
 API_VERSION = "API-4"
 
 
-class EntryReader:
+class Api4AgentReader:
     """The sensors are the cameras, then the vector. A discrete vector comes out one-hot."""
 
     def __init__(self, announced: wire.Brain) -> None:
@@ -43,10 +43,10 @@ class EntryReader:
             name, 0, BehaviorSpec(sensors, checked_actions(name, actions)), API_VERSION
         )
         self._choices = sum(actions.discrete_branches)
-        self._most_agents = most_agents(self.brain.spec)
+        self._max_agents = max_agents(self.brain.spec)
 
     def decisions(self, entries: Sequence[wire.Agent], rewards: list[float], offset: int) -> Steps:
-        if (count := len(entries)) > self._most_agents:
+        if (count := len(entries)) > self._max_agents:
             raise too_many_agents(self.brain.name, count)
         return Steps(
             self.brain,

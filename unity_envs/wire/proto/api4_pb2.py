@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n unity_envs/wire/proto/api4.proto\x12\x0f\x62rainforge.api4\"\x84\x01\n\x07Message\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.brainforge.api4.Header\x12)\n\x07request\x18\x02 \x01(\x0b\x32\x18.brainforge.api4.Request\x12%\n\x05reply\x18\x03 \x01(\x0b\x32\x16.brainforge.api4.Reply\"\x18\n\x06Header\x12\x0e\n\x06status\x18\x01 \x01(\x05\"[\n\x07Request\x12#\n\x04step\x18\x01 \x01(\x0b\x32\x15.brainforge.api4.Step\x12+\n\x05hello\x18\x02 \x01(\x0b\x32\x1c.brainforge.api4.PlayerHello\"^\n\x05Reply\x12\'\n\x06orders\x18\x01 \x01(\x0b\x32\x17.brainforge.api4.Orders\x12,\n\x05hello\x18\x02 \x01(\x0b\x32\x1d.brainforge.api4.TrainerHello\"c\n\x0bPlayerHello\x12\x13\n\x0b\x61pi_version\x18\x02 \x01(\t\x12\x0e\n\x06\x62rains\x18\x05 \x03(\x0c\x12/\n\nparameters\x18\x06 \x01(\x0b\x32\x1b.brainforge.api4.Parameters\"\x1c\n\x0cTrainerHello\x12\x0c\n\x04seed\x18\x01 \x01(\x05\"t\n\nParameters\x12\x37\n\x06values\x18\x01 \x03(\x0b\x32\'.brainforge.api4.Parameters.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"\xa8\x02\n\x05\x42rain\x12\x13\n\x0bvector_size\x18\x01 \x01(\x05\x12\x17\n\x0fstacked_vectors\x18\x02 \x01(\x05\x12\x13\n\x0b\x61\x63tion_size\x18\x03 \x01(\x05\x12(\n\x07\x63\x61meras\x18\x04 \x03(\x0b\x32\x17.brainforge.api4.Camera\x12\x1c\n\x14\x61\x63tion_is_continuous\x18\x06 \x01(\x08\x12\x1c\n\x14vector_is_continuous\x18\x07 \x01(\x08\x12\x0c\n\x04name\x18\x08 \x01(\t\x12)\n\x04type\x18\t \x01(\x0e\x32\x1b.brainforge.api4.Brain.Type\"=\n\x04Type\x12\n\n\x06PLAYER\x10\x00\x12\r\n\tHEURISTIC\x10\x01\x12\x0c\n\x08\x45XTERNAL\x10\x02\x12\x0c\n\x08INTERNAL\x10\x03\"5\n\x06\x43\x61mera\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0c\n\x04grey\x18\x03 \x01(\x08\"\x97\x01\n\x04Step\x12\x14\n\x0c\x61\x63\x61\x64\x65my_done\x18\x01 \x01(\x08\x12\x31\n\x06\x61gents\x18\x02 \x03(\x0b\x32!.brainforge.api4.Step.AgentsEntry\x1a\x46\n\x0b\x41gentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.brainforge.api4.Agents:\x02\x38\x01\"1\n\x06\x41gents\x12\'\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x16.brainforge.api4.Agent\"h\n\x05\x41gent\x12\x0e\n\x06vector\x18\x01 \x01(\x0c\x12\x10\n\x08pictures\x18\x02 \x03(\x0c\x12\x0e\n\x06reward\x18\x07 \x01(\x02\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\x12\x13\n\x0binterrupted\x18\t \x01(\x08\x12\n\n\x02id\x18\n \x01(\r\"\x87\x02\n\x06Orders\x12\x35\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32$.brainforge.api4.Orders.ActionsEntry\x12/\n\nparameters\x18\x02 \x01(\x0b\x32\x1b.brainforge.api4.Parameters\x12\x13\n\x0bis_training\x18\x03 \x01(\x08\x12\x30\n\x07\x63ommand\x18\x04 \x01(\x0e\x32\x1f.brainforge.api4.Orders.Command\x1a.\n\x0c\x41\x63tionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x1e\n\x07\x43ommand\x12\x08\n\x04STEP\x10\x00\x12\t\n\x05RESET\x10\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n unity_envs/wire/proto/api4.proto\x12\x0f\x62rainforge.api4\"\x84\x01\n\x07Message\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.brainforge.api4.Header\x12)\n\x07request\x18\x02 \x01(\x0b\x32\x18.brainforge.api4.Request\x12%\n\x05reply\x18\x03 \x01(\x0b\x32\x16.brainforge.api4.Reply\"\x18\n\x06Header\x12\x0e\n\x06status\x18\x01 \x01(\x05\"[\n\x07Request\x12#\n\x04step\x18\x01 \x01(\x0b\x32\x15.brainforge.api4.Step\x12+\n\x05hello\x18\x02 \x01(\x0b\x32\x1c.brainforge.api4.PlayerHello\"a\n\x05Reply\x12*\n\x08rl_input\x18\x01 \x01(\x0b\x32\x18.brainforge.api4.RLInput\x12,\n\x05hello\x18\x02 \x01(\x0b\x32\x1d.brainforge.api4.TrainerHello\"c\n\x0bPlayerHello\x12\x13\n\x0b\x61pi_version\x18\x02 \x01(\t\x12\x0e\n\x06\x62rains\x18\x05 \x03(\x0c\x12/\n\nparameters\x18\x06 \x01(\x0b\x32\x1b.brainforge.api4.Parameters\"\x1c\n\x0cTrainerHello\x12\x0c\n\x04seed\x18\x01 \x01(\x05\"t\n\nParameters\x12\x37\n\x06values\x18\x01 \x03(\x0b\x32\'.brainforge.api4.Parameters.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"\xa8\x02\n\x05\x42rain\x12\x13\n\x0bvector_size\x18\x01 \x01(\x05\x12\x17\n\x0fstacked_vectors\x18\x02 \x01(\x05\x12\x13\n\x0b\x61\x63tion_size\x18\x03 \x01(\x05\x12(\n\x07\x63\x61meras\x18\x04 \x03(\x0b\x32\x17.brainforge.api4.Camera\x12\x1c\n\x14\x61\x63tion_is_continuous\x18\x06 \x01(\x08\x12\x1c\n\x14vector_is_continuous\x18\x07 \x01(\x08\x12\x0c\n\x04name\x18\x08 \x01(\t\x12)\n\x04type\x18\t \x01(\x0e\x32\x1b.brainforge.api4.Brain.Type\"=\n\x04Type\x12\n\n\x06PLAYER\x10\x00\x12\r\n\tHEURISTIC\x10\x01\x12\x0c\n\x08\x45XTERNAL\x10\x02\x12\x0c\n\x08INTERNAL\x10\x03\"5\n\x06\x43\x61mera\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0c\n\x04grey\x18\x03 \x01(\x08\"\x97\x01\n\x04Step\x12\x14\n\x0c\x61\x63\x61\x64\x65my_done\x18\x01 \x01(\x08\x12\x31\n\x06\x61gents\x18\x02 \x03(\x0b\x32!.brainforge.api4.Step.AgentsEntry\x1a\x46\n\x0b\x41gentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.brainforge.api4.Agents:\x02\x38\x01\"1\n\x06\x41gents\x12\'\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x16.brainforge.api4.Agent\"h\n\x05\x41gent\x12\x0e\n\x06vector\x18\x01 \x01(\x0c\x12\x10\n\x08pictures\x18\x02 \x03(\x0c\x12\x0e\n\x06reward\x18\x07 \x01(\x02\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\x12\x13\n\x0binterrupted\x18\t \x01(\x08\x12\n\n\x02id\x18\n \x01(\r\"\x8a\x02\n\x07RLInput\x12\x36\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32%.brainforge.api4.RLInput.ActionsEntry\x12/\n\nparameters\x18\x02 \x01(\x0b\x32\x1b.brainforge.api4.Parameters\x12\x13\n\x0bis_training\x18\x03 \x01(\x08\x12\x31\n\x07\x63ommand\x18\x04 \x01(\x0e\x32 .brainforge.api4.RLInput.Command\x1a.\n\x0c\x41\x63tionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x1e\n\x07\x43ommand\x12\x08\n\x04STEP\x10\x00\x12\t\n\x05RESET\x10\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PARAMETERS_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_STEP_AGENTSENTRY']._loaded_options = None
   _globals['_STEP_AGENTSENTRY']._serialized_options = b'8\001'
-  _globals['_ORDERS_ACTIONSENTRY']._loaded_options = None
-  _globals['_ORDERS_ACTIONSENTRY']._serialized_options = b'8\001'
+  _globals['_RLINPUT_ACTIONSENTRY']._loaded_options = None
+  _globals['_RLINPUT_ACTIONSENTRY']._serialized_options = b'8\001'
   _globals['_MESSAGE']._serialized_start=54
   _globals['_MESSAGE']._serialized_end=186
   _globals['_HEADER']._serialized_start=188
@@ -44,33 +44,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REQUEST']._serialized_start=214
   _globals['_REQUEST']._serialized_end=305
   _globals['_REPLY']._serialized_start=307
-  _globals['_REPLY']._serialized_end=401
-  _globals['_PLAYERHELLO']._serialized_start=403
-  _globals['_PLAYERHELLO']._serialized_end=502
-  _globals['_TRAINERHELLO']._serialized_start=504
-  _globals['_TRAINERHELLO']._serialized_end=532
-  _globals['_PARAMETERS']._serialized_start=534
-  _globals['_PARAMETERS']._serialized_end=650
-  _globals['_PARAMETERS_VALUESENTRY']._serialized_start=605
-  _globals['_PARAMETERS_VALUESENTRY']._serialized_end=650
-  _globals['_BRAIN']._serialized_start=653
-  _globals['_BRAIN']._serialized_end=949
-  _globals['_BRAIN_TYPE']._serialized_start=888
-  _globals['_BRAIN_TYPE']._serialized_end=949
-  _globals['_CAMERA']._serialized_start=951
-  _globals['_CAMERA']._serialized_end=1004
-  _globals['_STEP']._serialized_start=1007
-  _globals['_STEP']._serialized_end=1158
-  _globals['_STEP_AGENTSENTRY']._serialized_start=1088
-  _globals['_STEP_AGENTSENTRY']._serialized_end=1158
-  _globals['_AGENTS']._serialized_start=1160
-  _globals['_AGENTS']._serialized_end=1209
-  _globals['_AGENT']._serialized_start=1211
-  _globals['_AGENT']._serialized_end=1315
-  _globals['_ORDERS']._serialized_start=1318
-  _globals['_ORDERS']._serialized_end=1581
-  _globals['_ORDERS_ACTIONSENTRY']._serialized_start=1503
-  _globals['_ORDERS_ACTIONSENTRY']._serialized_end=1549
-  _globals['_ORDERS_COMMAND']._serialized_start=1551
-  _globals['_ORDERS_COMMAND']._serialized_end=1581
+  _globals['_REPLY']._serialized_end=404
+  _globals['_PLAYERHELLO']._serialized_start=406
+  _globals['_PLAYERHELLO']._serialized_end=505
+  _globals['_TRAINERHELLO']._serialized_start=507
+  _globals['_TRAINERHELLO']._serialized_end=535
+  _globals['_PARAMETERS']._serialized_start=537
+  _globals['_PARAMETERS']._serialized_end=653
+  _globals['_PARAMETERS_VALUESENTRY']._serialized_start=608
+  _globals['_PARAMETERS_VALUESENTRY']._serialized_end=653
+  _globals['_BRAIN']._serialized_start=656
+  _globals['_BRAIN']._serialized_end=952
+  _globals['_BRAIN_TYPE']._serialized_start=891
+  _globals['_BRAIN_TYPE']._serialized_end=952
+  _globals['_CAMERA']._serialized_start=954
+  _globals['_CAMERA']._serialized_end=1007
+  _globals['_STEP']._serialized_start=1010
+  _globals['_STEP']._serialized_end=1161
+  _globals['_STEP_AGENTSENTRY']._serialized_start=1091
+  _globals['_STEP_AGENTSENTRY']._serialized_end=1161
+  _globals['_AGENTS']._serialized_start=1163
+  _globals['_AGENTS']._serialized_end=1212
+  _globals['_AGENT']._serialized_start=1214
+  _globals['_AGENT']._serialized_end=1318
+  _globals['_RLINPUT']._serialized_start=1321
+  _globals['_RLINPUT']._serialized_end=1587
+  _globals['_RLINPUT_ACTIONSENTRY']._serialized_start=1509
+  _globals['_RLINPUT_ACTIONSENTRY']._serialized_end=1555
+  _globals['_RLINPUT_COMMAND']._serialized_start=1557
+  _globals['_RLINPUT_COMMAND']._serialized_end=1587
 # @@protoc_insertion_point(module_scope)

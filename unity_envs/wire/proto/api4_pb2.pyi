@@ -32,12 +32,12 @@ class Request(_message.Message):
     def __init__(self, step: _Optional[_Union[Step, _Mapping]] = ..., hello: _Optional[_Union[PlayerHello, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("orders", "hello")
-    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("rl_input", "hello")
+    RL_INPUT_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
-    orders: Orders
+    rl_input: RLInput
     hello: TrainerHello
-    def __init__(self, orders: _Optional[_Union[Orders, _Mapping]] = ..., hello: _Optional[_Union[TrainerHello, _Mapping]] = ...) -> None: ...
+    def __init__(self, rl_input: _Optional[_Union[RLInput, _Mapping]] = ..., hello: _Optional[_Union[TrainerHello, _Mapping]] = ...) -> None: ...
 
 class PlayerHello(_message.Message):
     __slots__ = ("api_version", "brains", "parameters")
@@ -145,14 +145,14 @@ class Agent(_message.Message):
     id: int
     def __init__(self, vector: _Optional[bytes] = ..., pictures: _Optional[_Iterable[bytes]] = ..., reward: _Optional[float] = ..., done: _Optional[bool] = ..., interrupted: _Optional[bool] = ..., id: _Optional[int] = ...) -> None: ...
 
-class Orders(_message.Message):
+class RLInput(_message.Message):
     __slots__ = ("actions", "parameters", "is_training", "command")
     class Command(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
-        STEP: _ClassVar[Orders.Command]
-        RESET: _ClassVar[Orders.Command]
-    STEP: Orders.Command
-    RESET: Orders.Command
+        STEP: _ClassVar[RLInput.Command]
+        RESET: _ClassVar[RLInput.Command]
+    STEP: RLInput.Command
+    RESET: RLInput.Command
     class ActionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -167,5 +167,5 @@ class Orders(_message.Message):
     actions: _containers.ScalarMap[str, bytes]
     parameters: Parameters
     is_training: bool
-    command: Orders.Command
-    def __init__(self, actions: _Optional[_Mapping[str, bytes]] = ..., parameters: _Optional[_Union[Parameters, _Mapping]] = ..., is_training: _Optional[bool] = ..., command: _Optional[_Union[Orders.Command, str]] = ...) -> None: ...
+    command: RLInput.Command
+    def __init__(self, actions: _Optional[_Mapping[str, bytes]] = ..., parameters: _Optional[_Union[Parameters, _Mapping]] = ..., is_training: _Optional[bool] = ..., command: _Optional[_Union[RLInput.Command, str]] = ...) -> None: ...

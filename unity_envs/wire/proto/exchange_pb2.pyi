@@ -34,12 +34,12 @@ class Request(_message.Message):
     def __init__(self, step: _Optional[_Union[Step, _Mapping]] = ..., hello: _Optional[_Union[PlayerHello, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("orders", "hello")
-    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("rl_input", "hello")
+    RL_INPUT_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
-    orders: Orders
+    rl_input: RLInput
     hello: TrainerHello
-    def __init__(self, orders: _Optional[_Union[Orders, _Mapping]] = ..., hello: _Optional[_Union[TrainerHello, _Mapping]] = ...) -> None: ...
+    def __init__(self, rl_input: _Optional[_Union[RLInput, _Mapping]] = ..., hello: _Optional[_Union[TrainerHello, _Mapping]] = ...) -> None: ...
 
 class PlayerHello(_message.Message):
     __slots__ = ("name", "api_version", "behaviors", "package_version", "capabilities")
@@ -178,16 +178,16 @@ class Floats(_message.Message):
     data: bytes
     def __init__(self, data: _Optional[bytes] = ...) -> None: ...
 
-class Orders(_message.Message):
+class RLInput(_message.Message):
     __slots__ = ("actions", "command", "side_channel")
     class Command(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
-        STEP: _ClassVar[Orders.Command]
-        RESET: _ClassVar[Orders.Command]
-        QUIT: _ClassVar[Orders.Command]
-    STEP: Orders.Command
-    RESET: Orders.Command
-    QUIT: Orders.Command
+        STEP: _ClassVar[RLInput.Command]
+        RESET: _ClassVar[RLInput.Command]
+        QUIT: _ClassVar[RLInput.Command]
+    STEP: RLInput.Command
+    RESET: RLInput.Command
+    QUIT: RLInput.Command
     class ActionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -199,9 +199,9 @@ class Orders(_message.Message):
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     SIDE_CHANNEL_FIELD_NUMBER: _ClassVar[int]
     actions: _containers.ScalarMap[str, bytes]
-    command: Orders.Command
+    command: RLInput.Command
     side_channel: bytes
-    def __init__(self, actions: _Optional[_Mapping[str, bytes]] = ..., command: _Optional[_Union[Orders.Command, str]] = ..., side_channel: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, actions: _Optional[_Mapping[str, bytes]] = ..., command: _Optional[_Union[RLInput.Command, str]] = ..., side_channel: _Optional[bytes] = ...) -> None: ...
 
 class Actions(_message.Message):
     __slots__ = ("entries",)
@@ -218,3 +218,9 @@ class Action(_message.Message):
     continuous: _containers.RepeatedScalarFieldContainer[float]
     discrete: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, combined: _Optional[_Iterable[float]] = ..., continuous: _Optional[_Iterable[float]] = ..., discrete: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class MergedActions(_message.Message):
+    __slots__ = ("columns",)
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    columns: Action
+    def __init__(self, columns: _Optional[_Union[Action, _Mapping]] = ...) -> None: ...
