@@ -13,8 +13,8 @@ import pytest
 from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.cli import call, read_board, scene, started
-from support.puppet import is_alive, wait_until
 from support.scripted import latest
+from support.waiting import is_alive, wait_until
 
 DUEL = """
 behaviors:

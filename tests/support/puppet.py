@@ -1,4 +1,4 @@
-"""A player whose every message is dictated by the test, over a real socket.
+"""Lets a test dictate every message of a player, over a real socket.
 
     puppet = stage.start()
     turn = puppet.step({"Ball": [agent(7, vector(1, 2))]})
@@ -14,7 +14,6 @@ import io
 import socket
 import struct
 import sys
-import time
 import uuid
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -30,11 +29,12 @@ from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Actions
 from brainforge.unity_envs.wire.custom_channels import link_factory
 from support import api4_player, fields
+from support.waiting import is_alive, wait_until
 
 STEP, RESET = 0, 1
 PATIENCE = 30
 
-_BODY = """
+_PROCESS_SCRIPT = """
 import os, socket, sys
 cues = socket.socket()
 cues.connect(("127.0.0.1", int(sys.argv[1])))
@@ -53,7 +53,7 @@ def raw(values, shape, properties=(), name="Raw", goal=False):
 
 
 def pngs(planes, shape, properties=(), mapping=(), name="Camera"):
-    """`planes` is uint8 [height, width, 3 * files], or the files' bytes."""
+    """Build a compressed observation from uint8 [height, width, 3 * files], or the files' bytes."""
     if not isinstance(planes, bytes):
         planes = b"".join(map(png, np.split(planes, planes.shape[2] // 3, axis=2)))
     return _observation(shape, properties, name) | {2: 1, 3: planes, 5: fields.pack_ints(mapping)}
@@ -99,7 +99,7 @@ def text(value):
 
 
 def idle_actions(turn):
-    """Zeros for every decision of the turn."""
+    """Return zeros for every decision of the turn."""
     return {
         steps.brain: Actions(
             np.zeros((len(steps), steps.brain.spec.action_spec.continuous_size), np.float32),
@@ -142,12 +142,12 @@ class Puppet:
         self._call = self.channel.unary_unary(self.method).future(request, timeout=PATIENCE)
 
     def await_delivery(self):
-        """The server refuses an oversized header by itself, after all that was sent before it."""
+        """Wait until all sent calls have arrived: gRPC itself refuses a later, oversized one."""
         with suppress(grpc.RpcError):
             self.channel.unary_unary(self.method)(b"", PATIENCE, [("padding", "x" * 50_000)])
 
     def await_turn(self):
-        """Runs the pool until it has taken the last request, and returns that turn."""
+        """Run the pool until it has taken the last request, and return that turn."""
         while (turn := self.pool.wait()) == Turn() and not self.is_answered():
             pass
         return turn
@@ -158,7 +158,7 @@ class Puppet:
         return self._call.done()
 
     def answer(self):
-        """The status of the reply, and its input message."""
+        """Return the status of the reply, and its input message."""
         message = fields.decode(self._call.result())
         return fields.last(fields.inner(message, 1), 1, 0), fields.inner(message, 3)
 
@@ -196,7 +196,7 @@ class Puppet:
         return self.await_turn()
 
     def play(self, agents, side_channel=b""):
-        """A whole exchange, answered with zeros."""
+        """Send a step, answer it with zeros, and return its turn."""
         turn = self.step(agents, side_channel)
         self.pool.reply(idle_actions(turn))
         self.answer()
@@ -216,7 +216,7 @@ class Puppet:
         self._call.add_done_callback(lambda _: self.cues.sendall(b"0"))
 
     def exit(self, code):
-        """Returns when the process has ended, but leaves its exit code for the pool to collect."""
+        """End the process and wait for that, but leave its exit code for the pool to collect."""
         self.cues.sendall(b"%d" % code)
         wait_until(lambda: not is_alive(self.process))
 
@@ -228,7 +228,7 @@ def _action(entry):
 
 
 class Api4Puppet(Puppet):
-    """Its game has the reset parameters `wind` and `mass`."""
+    """Speaks API-4, for a game with the reset parameters `wind` and `mass`."""
 
     method = api4_player.METHOD
 
@@ -242,7 +242,7 @@ class Api4Puppet(Puppet):
         return self
 
     def play(self, *entries, global_done=False):
-        """An exchange about the brain Ball, answered with zeros."""
+        """Send a step of the brain Ball, answer it with zeros, and return its turn."""
         self.send(api4_player.step({"Ball": list(entries)}, global_done))
         turn = self.await_turn()
         self.pool.reply(idle_actions(turn))
@@ -259,9 +259,15 @@ class Stage(ExitStack):
     def __init__(self, logs):
         super().__init__()
         self.logs = logs
-        self._door = self.enter_context(socket.create_server(("127.0.0.1", 0)))
-        self._door.settimeout(PATIENCE)
-        self.command = [sys.executable, "-IS", "-c", _BODY, str(self._door.getsockname()[1])]
+        self._listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self._listener.settimeout(PATIENCE)
+        self.command = [
+            sys.executable,
+            "-IS",
+            "-c",
+            _PROCESS_SCRIPT,
+            str(self._listener.getsockname()[1]),
+        ]
 
     def open(self, editor=False, sections=None, side_channels=(), first_round=0, **env_settings):
         self.settings = RunSettings.model_validate(
@@ -274,13 +280,13 @@ class Stage(ExitStack):
         return self.enter_context(self.pool)
 
     def dial(self, port, kind=Puppet, **options):
-        """A puppet with no process, as the Editor is."""
+        """Return a puppet that has no process, like the Editor."""
         puppet = kind(self.pool, port, **options)
         self.enter_context(puppet.channel)
         return puppet
 
     def next_puppet(self, **options):
-        cues = self.enter_context(self._door.accept()[0])
+        cues = self.enter_context(self._listener.accept()[0])
         with cues.makefile() as lines:
             pid, *arguments = ast.literal_eval(lines.readline())
         puppet = self.dial(int(arguments[arguments.index("--mlagents-port") + 1]), **options)
@@ -288,36 +294,22 @@ class Stage(ExitStack):
         return puppet
 
     def all_puppets(self):
-        """In the order of their players."""
+        """Return every player's puppet, in the order of the players."""
         puppets = [self.next_puppet() for _ in self.pool.ports]
         return sorted(puppets, key=lambda puppet: self.pool.ports.index(puppet.port))
 
     def start(self, package="4.0.0", **settings):
-        """One player, past its handshake."""
+        """Open a pool, and return its only puppet after the handshake."""
         self.open(**settings)
         return self.next_puppet().shake_hands(package=package)
 
     def next_event(self):
-        """Runs the pool until it reports something, or raises."""
+        """Run the pool until it reports something or raises."""
         return wait_until(lambda: (turn := self.pool.wait()) != Turn() and turn)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.002)
-    return result
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 def listening():
-    """The (host, port) of each socket that this process listens on."""
+    """Return the (host, port) of each socket that this process listens on."""
     sockets = psutil.Process().net_connections("tcp")
     return {
         (each.laddr.ip.removeprefix("::ffff:"), each.laddr.port)

@@ -15,8 +15,9 @@ from brainforge.unity_envs.players.auto_pool import AutoPool
 from brainforge.unity_envs.players.player import PlayerStartupError
 from brainforge.unity_envs.pool import Turn
 from support.cli import call, scene
-from support.puppet import agent, is_alive, wait_until
+from support.puppet import agent
 from support.toy_envs import Relay
+from support.waiting import is_alive, wait_until
 
 GIB = 1 << 30
 

@@ -12,7 +12,8 @@ import pytest
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players import external, manager
 from brainforge.unity_envs.steps import PLAYER_SHIFT
-from support.puppet import agent, idle_actions, listening, wait_until
+from support.puppet import agent, idle_actions, listening
+from support.waiting import wait_until
 
 BALL = {"Ball": [agent(0)]}
 

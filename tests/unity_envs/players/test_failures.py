@@ -8,7 +8,8 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.steps import PLAYER_SHIFT
-from support.puppet import STEP, agent, idle_actions, is_alive, wait_until
+from support.puppet import STEP, agent, idle_actions
+from support.waiting import is_alive, wait_until
 
 BALL = {"Ball": [agent(0)]}
 

@@ -7,7 +7,8 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players.launch import find_build
-from support.puppet import agent, is_alive, wait_until
+from support.puppet import agent
+from support.waiting import is_alive, wait_until
 
 ODD = "My Games [v1.2].app.x86 (é)"
 MAC = "Game.app/Contents/MacOS"

@@ -10,14 +10,8 @@ import pytest
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.wire import server
 from support import api4_player
-from support.puppet import (
-    Api4Puppet,
-    agent,
-    is_alive,
-    pngs,
-    raw,
-    wait_until,
-)
+from support.puppet import Api4Puppet, agent, pngs, raw
+from support.waiting import is_alive, wait_until
 
 BALL = {"Ball": [agent(0)]}
 

@@ -8,7 +8,8 @@ from brainforge.config.settings import ConstantSampler
 from brainforge.unity_envs.players import managed
 from brainforge.unity_envs.rounds import ROUNDS_PER_POOL, Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
-from support.puppet import agent, is_alive, text, wait_until
+from support.puppet import agent, text
+from support.waiting import is_alive, wait_until
 
 BALL = {"Ball": [agent(0)]}
 

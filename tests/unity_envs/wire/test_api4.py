@@ -19,7 +19,8 @@ from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
 from brainforge.unity_envs.wire.api4.parameters import ResetParameters
 from support import api4_player, fields
 from support.api4_player import HEURISTIC, RESET, STEP, brain, entry, jpeg
-from support.puppet import Api4Puppet, agent, listening, png, wait_until
+from support.puppet import Api4Puppet, agent, listening, png
+from support.waiting import wait_until
 
 PIXELS = np.random.default_rng(0).integers(256, size=(8, 16, 3), dtype=np.uint8)
 

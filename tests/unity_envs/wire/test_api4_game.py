@@ -14,8 +14,9 @@ from brainforge.unity_envs.steps import Actions
 from support.api4_player import entry, step
 from support.learners import Harness
 from support.paths import TESTS
-from support.puppet import Api4Puppet, wait_until
+from support.puppet import Api4Puppet
 from support.specs import make_behavior
+from support.waiting import wait_until
 
 GAME = f"import sys; sys.path.append({str(TESTS)!r}); from support.api4_player import main; main()"
 CONFIG = """

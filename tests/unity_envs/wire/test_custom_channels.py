@@ -5,7 +5,8 @@ import uuid
 import pytest
 
 from brainforge import OutgoingMessage, SideChannel, UserError
-from support.puppet import Api4Puppet, agent, frame, text, wait_until
+from support.puppet import Api4Puppet, agent, frame, text
+from support.waiting import wait_until
 
 ID = "0b5f3c1e-7a52-4d0c-9a11-3e6f2d8c4b70"
 BALL = {"Ball": [agent(0)]}

@@ -13,7 +13,8 @@ from grpc_tools import protoc
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.wire.server import Server
 from support.paths import ROOT
-from support.puppet import action_spec, agent, idle_actions, listening, raw, wait_until
+from support.puppet import action_spec, agent, idle_actions, listening, raw
+from support.waiting import wait_until
 
 
 def has_ipv6():

@@ -17,8 +17,8 @@ from support.puppet import (
     old_action_spec,
     raw,
     vector,
-    wait_until,
 )
+from support.waiting import wait_until
 
 
 def actions(continuous=None, discrete=None):
