@@ -14,7 +14,8 @@ from plan import Plan
 
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import idle_actions
-from brainforge.unity_envs.wire.connection import CLOSE_REPLY, Connection
+from brainforge.unity_envs.wire.connection import Connection
+from brainforge.unity_envs.wire.protocol import CLOSE_REPLY
 from brainforge.unity_envs.wire.server import Call, Server
 from brainforge.unity_envs.wire.side_channels import ChannelLink
 

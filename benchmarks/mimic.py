@@ -14,7 +14,8 @@ from workloads import Workload
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
-from brainforge.unity_envs.scenes.scene import Actions, Scene
+from brainforge.unity_envs.scenes.scene import Scene
+from brainforge.unity_envs.steps import Actions
 from brainforge.unity_envs.wire.protocol import METHOD
 
 QUESTIONS = 4096

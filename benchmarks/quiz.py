@@ -3,7 +3,8 @@
 import numpy as np
 from pictures import render_pngs
 
-from brainforge.unity_envs.scenes.scene import Actions, Behavior
+from brainforge.unity_envs.scenes.scene import Behavior
+from brainforge.unity_envs.steps import Actions
 
 CUES = 4  # As in a game, many sensor values tell of a few facts.
 UNTRAINED_DEVIATION = 1 / 3

@@ -1,4 +1,4 @@
-"""A Unity game for other libraries. Nothing here loads TensorFlow."""
+"""Offers a Unity game as an environment for other libraries, without loading TensorFlow."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,1 +1,1 @@
-"""Everything that talks to a game. Nothing here imports TensorFlow."""
+"""This package holds everything that talks to a game. It never imports TensorFlow."""

@@ -1,8 +1,7 @@
-"""Opens the game that the player flags name, whatever its kind, as a pool."""
+"""Opens the game that the settings name as a pool, whatever its kind."""
 
 import logging
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from brainforge.config.errors import UserError
@@ -23,12 +22,12 @@ def find_game(
     side_channels: CustomChannels = (),
     first_round: int = 0,
 ) -> Callable[[Path], Pool]:
-    """The built-in `scene`, the game of `env_settings`, or else the Editor.
+    """Return a function that opens the built-in `scene`, the game in `settings`, or the Editor.
 
-        open_game = find_game(settings, scene)  # refuses a missing one before any folder is made
+        open_game = find_game(settings, scene)  # refuses a missing game before any folder is made
         with open_game(logs) as pool: ...
 
-    Each of several pools in one run takes another multiple of `ROUNDS_PER_POOL` as `first_round`.
+    If a run has several pools, give each another multiple of `ROUNDS_PER_POOL` as `first_round`.
     """
     open_game = _find_plain_game(settings, scene, side_channels, first_round)
     if settings.env_settings.num_envs == "auto":
@@ -37,7 +36,7 @@ def find_game(
 
 
 def with_steady_players(settings: RunSettings) -> RunSettings:
-    """On this machine and in a fixed number, since players who come and go would skew figures."""
+    """Return settings with a fixed number of local players, so that figures are not skewed."""
     if settings.env_settings.ray_address:
         logger.warning("Only train and sweep use --ray-address. The players run on this machine.")
     if settings.env_settings.num_envs == "auto":
@@ -63,6 +62,5 @@ def _find_plain_game(
         make = find_env_factory(gym, settings.env_settings.env_args or [])
         return lambda logs: PythonPool(settings, make, first_round)
     command = scene_command(scene) if scene else [str(find_build(build))] if build else None
-    return partial(
-        EnvPool, settings, command, link=link_factory(side_channels), first_round=first_round
-    )
+    make_link = link_factory(side_channels)
+    return lambda logs: EnvPool(settings, command, logs, make_link, first_round)

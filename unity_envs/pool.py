@@ -1,4 +1,4 @@
-"""Any number of players behind one interface that deals in batches.
+"""A pool steps any number of players, and exchanges their agents' data in batches.
 
 with find_game(settings, scene)(logs) as pool:
     while not pool.closed:
@@ -18,55 +18,55 @@ from brainforge.unity_envs.wire.side_channels import GameStat
 
 @dataclass
 class Turn:
-    """All that the ready players sent. Terminal steps come before decisions."""
+    """A turn holds all that the ready players sent. Terminal steps come before decisions."""
 
     steps: list[Steps] = field(default_factory=list)
     stats: list[GameStat] = field(default_factory=list)
     abandoned: list[int] = field(default_factory=list)
-    """Rounds whose unfinished episodes will never go on: their player was reset or lost."""
+    """The rounds whose open episodes will never finish, because the player was reset or lost."""
     vanished: list[int] = field(default_factory=list)
-    """Single agents that have left in mid-episode, with no terminal step."""
+    """The ids of agents that left in mid-episode without a terminal step."""
 
 
 class Pool(ABC):
-    """Any source of steps. Each `wait` is followed by one `reply`."""
+    """A pool is any source of steps. Each `wait` is followed by one `reply`."""
 
     closed = False
     """Whether the game was closed by its user."""
     players = 1
-    """The games that step apart from each other, each in a round of its own."""
+    """The number of games that step independently, each in a round of its own."""
 
     @abstractmethod
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
-        """Changes these parameters in every player, and leaves the others as they are."""
+        """Change these environment parameters in every player, and leave the others as is."""
 
     @abstractmethod
     def reset(self) -> None:
-        """Has every player abandon its episodes at its next request."""
+        """Make every player abandon its episodes at its next request."""
 
     @abstractmethod
     def wait(self) -> Turn:
-        """Returns as soon as a player is ready, or empty-handed after a moment."""
+        """Return a turn as soon as a player is ready, or an empty one after a short timeout."""
 
     @abstractmethod
     def reply(self, actions: Mapping[Brain, Actions]) -> None:
-        """Takes the actions for the last turn's decisions, and lets their players go on."""
+        """Send the actions for the last turn's decisions, so that those players continue."""
 
     def resize(self, count: int) -> None:
-        """Starts or retires players until there are `count`, and waits for none of them.
+        """Start or retire players until there are `count`, without waiting for them.
 
-        The next turn reports the unfinished episodes of those that were retired.
+        The next turn reports the unfinished episodes of the retired players.
         """
         raise NotImplementedError
 
     @property
     def is_changing(self) -> bool:
-        """Whether a player has yet to take its first step, or to leave."""
+        """Return whether a new player has yet to take its first step, or a retired one to exit."""
         return False
 
     @property
     def held_bytes(self) -> int:
-        """The memory of the players' own processes."""
+        """Return the memory that the players' processes use."""
         return 0
 
     @abstractmethod

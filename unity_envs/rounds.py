@@ -1,4 +1,7 @@
-"""Numbers the rounds of a pool's players. Agents' ids and players' seeds are made from them."""
+"""Numbers the rounds of a pool's players. Agents' ids and players' seeds derive from them.
+
+A round is the time that one player runs between two resets or restarts.
+"""
 
 from itertools import count
 
@@ -6,15 +9,13 @@ from brainforge.unity_envs.steps import PLAYER_SHIFT
 
 ROUNDS_PER_POOL = 1 << 16
 """Pools of one run share no id or seed if their first rounds are this far apart."""
-MAX_POOLS = (1 << 63 - PLAYER_SHIFT) // ROUNDS_PER_POOL
-"""As many as fit in an id."""
 
 
 class Rounds:
-    """Counts up from `first`. Out of numbers, it takes those again whose rounds have ended."""
+    """Counts rounds up from `first`, and reuses the ended ones once it runs out of numbers."""
 
     def __init__(self, first: int = 0) -> None:
-        assert 0 <= first <= (MAX_POOLS - 1) * ROUNDS_PER_POOL
+        assert 0 <= first <= (1 << 63 - PLAYER_SHIFT) - ROUNDS_PER_POOL  # Ids must fit in int64.
         self.first = first
         self._abandoned: list[int] = []
         self._numbers = (first + n % ROUNDS_PER_POOL for n in count())

@@ -1,4 +1,4 @@
-"""What games send and receive, as columns with one row for each agent."""
+"""Holds what games send and receive, as columns with one row for each agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +9,12 @@ import numpy as np
 from mlagents_envs.base_env import BehaviorSpec
 
 PLAYER_SHIFT = 32
-"""An id holds Unity's own in its low bits, and above them the number of its player's round."""
+"""An agent's id holds Unity's id in this many low bits, and its player's round above them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Brain:
-    """One team of one behaviour. Images in `spec` are [height, width, channels]."""
+    """A brain is one team of one behaviour. Images in `spec` are [height, width, channels]."""
 
     name: str
     team: int
@@ -23,7 +23,7 @@ class Brain:
 
     @property
     def key(self) -> tuple[str, int]:
-        """What stays the same in a copy from another process."""
+        """Return what identifies this brain, even in a copy from another process."""
         return self.name, self.team
 
     def is_shaped_like(self, other: Self) -> bool:
@@ -35,7 +35,7 @@ class Brain:
 
 @dataclass(slots=True)
 class Steps:
-    """Agents of one brain that all ask for a decision or, if `done`, all end an episode."""
+    """Holds agents of one brain that all ask for a decision or, if `done`, end an episode."""
 
     brain: Brain
     done: bool
@@ -62,18 +62,20 @@ _PLAIN_COLUMNS = ("ids", "allowed", "rewards", "interrupted", "group_ids", "grou
 
 
 class Actions(NamedTuple):
+    """Holds the actions for a batch of decisions, with one row for each agent."""
+
     continuous: np.ndarray  # float32 [agents, continuous size], as the game receives them
     discrete: np.ndarray  # int32 [agents, branches]
 
 
 def idle_actions(steps: Steps) -> Actions:
-    """Continuous actions of 0, and the first choice that each branch allows."""
+    """Return continuous actions of 0, and the first allowed choice of each branch."""
     size, branches = steps.brain.spec.action_spec
     return Actions(np.zeros((len(steps), size), np.float32), top_choices(steps.allowed, branches))
 
 
 def top_choices(scores: np.ndarray, branches: Sequence[int]) -> np.ndarray:
-    """The first of the highest in each branch: [agents, sum of sizes] -> [agents, branches]."""
+    """Return the argmax of each branch: [agents, sum of sizes] -> [agents, branches]."""
     chosen = np.zeros((len(scores), len(branches)), np.int32)
     for branch, (start, end) in enumerate(pairwise(np.cumsum([0, *branches]))):
         chosen[:, branch] = scores[:, start:end].argmax(axis=1)
@@ -87,6 +89,13 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     plain = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _PLAIN_COLUMNS}
     observations = [join_observations(columns) for columns in sensors]
     return Steps(parts[0].brain, parts[0].done, observations=observations, **plain)
+
+
+def join_actions(parts: Sequence[Actions]) -> Actions:
+    if len(parts) == 1:
+        return parts[0]
+    continuous = np.concatenate([part.continuous for part in parts])
+    return Actions(continuous, discrete=np.concatenate([part.discrete for part in parts]))
 
 
 def join_observations(columns: Sequence[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,8 @@ from tensorflow.compiler.xla.service.hlo_pb2 import HloModuleProto
 from brainforge.config.loading import load_settings
 from brainforge.unity_envs.demos.demo_file import DemoFile
 from brainforge.unity_envs.demos.recording import RecordingReader
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Sensor
+from brainforge.unity_envs.steps import Actions
 
 
 @pytest.fixture(autouse=True)

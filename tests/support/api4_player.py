@@ -1,4 +1,4 @@
-"""A game that behaves as a build of ML-Agents 0.4 does, and the messages that it is made of.
+"""Plays a game as a build of ML-Agents 0.4 does, and builds the messages for it.
 
     python -m support.api4_player --port 5005 --brains Guesser,Pusher --academy-steps 12
 
@@ -30,7 +30,7 @@ STEP_LIMIT = 5
 
 
 def brain(name, vector=1, stack=1, states=0, actions=1, choices=0, cameras=(), kind=EXTERNAL):
-    """`states` makes the vector discrete, and `choices` the action."""
+    """Announce a brain. `states` makes its vector discrete, and `choices` its action."""
     return {
         1: states or vector,
         2: stack,
@@ -151,7 +151,7 @@ KINDS = {kind.__name__: kind for kind in (Guesser, Pusher, Looker)}
 
 
 def play(exchange, names, academy_steps):
-    """Follows the order of events in the Academy of 0.4."""
+    """Play in the order of events of the Academy of ML-Agents 0.4."""
     parameters = {"prize": 1.0}
     brains = [*(KINDS[name].announcement for name in names), brain("Watcher", kind=HEURISTIC)]
     random.seed(fields.last(fields.inner(exchange(hello(brains, parameters)), 2), 1, 0))

@@ -1,4 +1,4 @@
-"""Protobuf by field number, so that tests of the wire do not lean on the product's .proto files.
+"""Encodes protobuf by field number, so that tests do not rely on the product's .proto files.
 
 decode(encode({1: {1: 200}, 7: "name"})) == {1: [b"\\x08\\xc8\\x01"], 7: [b"name"]}
 """
@@ -8,7 +8,7 @@ from collections import defaultdict
 
 
 def encode(fields):
-    """A dict is a message and a list a repeated field. Defaults are left out, as C# does."""
+    """Encode a dict as a message and a list as a repeated field, without defaults, as C# does."""
     data = b""
     for number, value in fields.items():
         if isinstance(value, list):
@@ -44,7 +44,7 @@ def pack_floats(values):
 
 
 def decode(data):
-    """The values of each field, as ints, floats or bytes. An absent field has none."""
+    """Return the values of each field as ints, floats or bytes. An absent field has none."""
     fields, at = defaultdict(list), 0
     while at < len(data):
         tag, at = _read_varint(data, at)
@@ -69,12 +69,12 @@ def last(fields, number, default):
 
 
 def inner(fields, number):
-    """A field that is a message, or None if it is absent."""
+    """Decode a field that is a message, or return None if it is absent."""
     return decode(fields[number][-1]) if fields[number] else None
 
 
 def pairs(fields, number, default):
-    """A field that is a map with strings for keys."""
+    """Decode a field that is a map with strings for keys."""
     return {entry[1][0].decode(): last(entry, 2, default) for entry in map(decode, fields[number])}
 
 

@@ -1,4 +1,4 @@
-"""A player of random observations and rewards, with whatever sensors and actions a test needs."""
+"""Plays random observations and rewards, with whatever sensors and actions a test needs."""
 
 import argparse
 import pickle
@@ -14,14 +14,14 @@ from brainforge.unity_envs.scenes.scene import Scene
 
 
 def write_build(folder, behavior, agents):
-    """An executable that plays `behavior`, a `scenes.scene.Behavior`."""
+    """Write an executable that plays `behavior`, a `scenes.scene.Behavior`."""
     path = folder / "StandIn"
     path.with_suffix(".pickle").write_bytes(pickle.dumps((behavior, agents)))
     return write_launcher(path, "stand_in")
 
 
 def write_launcher(path, module):
-    """An executable that calls the `main` of a module in this folder."""
+    """Write an executable that calls the `main` of a module in this folder."""
     path.write_text(
         f"#!{sys.executable}\nimport sys\nsys.path.append({str(Path(__file__).parent)!r})\n"
         f"import {module}\n{module}.main()\n"

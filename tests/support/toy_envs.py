@@ -1,4 +1,4 @@
-"""Small Gymnasium and PettingZoo environments that show what they were given."""
+"""Defines small Gymnasium and PettingZoo environments that show what they were given."""
 
 import gymnasium
 import numpy as np
@@ -26,7 +26,7 @@ class Relay(ParallelEnv):
     """Each agent sees the time, in one shared array, and earns its action.
 
     runner_0 terminates at time 1, when runner_2 joins. At time 2 runner_1 is truncated, timer is
-    both terminated and truncated, and runner_2 leaves without a word.
+    both terminated and truncated, and runner_2 leaves without being reported.
     """
 
     def __init__(self):

@@ -1,7 +1,7 @@
-"""Splits a .demo file into its blocks, and gives the records of every release one form.
+"""Splits a .demo file into blocks, and converts the records of every release to one form.
 
-A file is: metadata, padded to 33 bytes; the behaviour; the records; and the metadata once more if
-Unity closed it. Each block but the last follows its length, which is a varint.
+A file holds the metadata, padded to 33 bytes, then the behaviour, then the records, and then the
+metadata again if Unity closed it. Each block but the last is preceded by its length as a varint.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 2 << 30
 
 _METADATA_BYTES = 33
 _LONGEST_VARINT = 4
-"""So a block has at most 256 MiB, four times the largest observation."""
+"""This limits a block to 256 MiB, which is four times the largest observation."""
 
 Block = TypeVar("Block", bound=Message)
 
@@ -30,7 +30,7 @@ class DemoRecord(NamedTuple):
 
 
 class DemoFile:
-    """What a crash has cut off is left out. Any other damage raises `UserError`."""
+    """Reads a .demo file. It skips what a crash cut off; other damage raises `UserError`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,7 +62,7 @@ class DemoFile:
             self._parse(wire.Agent, first, "record 0").ListFields()
             or self._parse(demo.BareRecord, first, "record 0").action
         )
-        """From release 0.11 or before, which joined all vector observations into one."""
+        """Whether it is from release 0.11 or before, which joined all vector observations."""
 
     def records(self) -> Iterator[DemoRecord]:
         at = self._start
@@ -87,7 +87,7 @@ class DemoFile:
         )
 
     def _block(self, at: int) -> tuple[bytes, int]:
-        """The block and the place of the next. It is empty where the file, or its data, ends."""
+        """Return the block at `at`, empty if the data ends first, and the offset of the next."""
         data, length = self._data, 0
         for shift in range(0, 7 * _LONGEST_VARINT, 7):
             if at >= self._end:
@@ -121,7 +121,7 @@ def _pair(block: bytes) -> DemoRecord:
 
 
 def demo_paths(path: Path) -> list[Path]:
-    """The file, or the .demo files directly inside the folder."""
+    """Return the file itself, or the .demo files directly inside a folder."""
     paths = sorted(path.glob("*.demo")) if path.is_dir() else [path]
     if not paths or not path.exists():
         raise UserError(

@@ -10,7 +10,7 @@ from mlagents_envs.base_env import ActionSpec
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.demos.demo_file import DemoFile, DemoRecord
-from brainforge.unity_envs.steps import Actions, Steps, join_steps
+from brainforge.unity_envs.steps import Actions, Steps, join_actions, join_steps
 from brainforge.unity_envs.wire.codec import AgentReader, announced_actions
 from brainforge.unity_envs.wire.proto import demo_pb2 as demo
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
@@ -26,9 +26,9 @@ class Recording(NamedTuple):
 
 
 class RecordingReader:
-    """Made from a file that has records. `brain` is the behaviour as the file shows it.
+    """Decodes a file that has at least one record. `brain` is the behaviour that it shows.
 
-    A file does not name its package. `package_version`, the game's, is taken for it if both lay
+    A file does not name its package version. The game's `package_version` is assumed if both lay
     images out channels first.
     """
 
@@ -38,7 +38,7 @@ class RecordingReader:
         self.file = file
         first = next(file.records())
         self.counted = announced_actions(file.behavior)
-        """The header's actions, which leave out those of actuator components."""
+        """The actions that the header counts, which leave out those of actuator components."""
         self._is_continuous = bool(self.counted.continuous_size or file.behavior.old_is_continuous)
         # Some recorders store no action in the first record, since none came before it.
         stored = (self._split(record.previous_action) for record in file.records())
@@ -54,7 +54,7 @@ class RecordingReader:
         images = [sensor for sensor in first.agent.observations if len(sensor.shape) == 3]
         planar = [image for image in images if image.dimension_properties == CHANNELS_FIRST]
         self.has_unsure_order = any(not image.compressed and image.shape[0] > 1 for image in planar)
-        """The order of some floats depends on the version of the package."""
+        """Whether the order of a raw image's floats depends on the package version."""
         announced = wire.Behavior(
             name=file.behavior.name,
             action_spec=wire.ActionSpec(
@@ -74,11 +74,10 @@ class RecordingReader:
                 steps.append(self._agents.read(agents, False, 0))
             done.append(np.array([agent.done for agent in agents]))
             actions.append(self._actions(records))
-        columns = map(np.concatenate, zip(*actions, strict=True))
-        return Recording(join_steps(steps), np.concatenate(done), Actions(*columns))
+        return Recording(join_steps(steps), np.concatenate(done), join_actions(actions))
 
     def has_actions_of(self, spec: ActionSpec) -> bool:
-        """The counted branches lie side by side, anywhere among those of actuators."""
+        """Return whether the actions fit `spec`, which may add actuators around the header's."""
         counted, branches = self.counted.discrete_branches, spec.discrete_branches
         return self._widths == (spec.continuous_size, len(branches)) and any(
             branches[at : at + len(counted)] == counted for at in range(len(branches) + 1)
@@ -89,7 +88,7 @@ class RecordingReader:
         return iter(lambda: list(islice(records, _RECORDS_AT_ONCE)), [])
 
     def _split(self, action: demo.Action) -> tuple[bytes, Sequence[int]]:
-        """The packed continuous actions, and the indices."""
+        """Return an action's packed continuous values and its discrete indices."""
         continuous, discrete = action.continuous, action.discrete
         if continuous or discrete:
             return continuous, discrete
@@ -106,12 +105,12 @@ class RecordingReader:
         if set(map(len, floats)) != {4 * continuous} or set(map(len, indices)) != {branches}:
             raise self.file.damaged("its records have actions of several sizes")
         return Actions(
-            np.frombuffer(b"".join(floats), "<f4").reshape(count, continuous),
+            np.frombuffer(bytearray().join(floats), "<f4").reshape(count, continuous),
             np.fromiter(chain.from_iterable(indices), np.int32).reshape(count, branches),
         )
 
     def _guess_branches(self) -> tuple[int, ...]:
-        """Just wide enough for the indices, and all together as wide as the masks, if any."""
+        """Return the smallest branch sizes that hold the indices and add up to the masks' width."""
         sizes, choices = np.ones(self._widths[1], int), 0
         for records in self._batches():
             sizes = np.maximum(sizes, self._actions(records).discrete.max(axis=0).astype(int) + 1)

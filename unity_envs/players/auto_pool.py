@@ -1,4 +1,4 @@
-"""`--num-envs auto`: adds players during training, for as long as that makes it faster."""
+"""Implements `--num-envs auto`, which adds players for as long as training gets faster."""
 
 import logging
 import os
@@ -18,22 +18,22 @@ from brainforge.unity_envs.steps import Actions, Brain
 logger = logging.getLogger(__name__)
 
 MAX_PLAYERS = 64
-_MIN_GAIN = 0.25  # A newcomer must add this share of what each earlier player gave.
+_MIN_GAIN = 0.25  # A new player must add this share of an earlier player's speed.
 _SPARE_MEMORY = 0.2  # of the machine's, for the buffers that have yet to fill
 _SPANS, _SPAN_SECONDS, _SPAN_TURNS = 9, 0.3, 8
 
 _Measurement: TypeAlias = Generator[None, int, float]
-"""Is sent each turn's number of decisions, until it knows the steps per second."""
+"""A measurement is sent each turn's number of decisions, and returns the steps per second."""
 
 
 class AutoPool(Pool):
-    """Doubles a pool of one player until that stops paying, tries half way back, and settles."""
+    """Doubles the players until that stops paying, then tries the midpoint, and settles."""
 
     def __init__(self, pool: Pool, clock: Callable[[], float] = time.perf_counter) -> None:
         self._pool, self._clock = pool, clock
         self.players = min(os.cpu_count() or 1, MAX_PLAYERS)  # a guess, for fitted settings
         self.count = self._best = 1
-        """The players that there are now."""
+        """The current number of players."""
         self.has_settled = False
         self._search = self._search_for_best()
         next(self._search)
@@ -57,30 +57,27 @@ class AutoPool(Pool):
         return turn
 
     def _search_for_best(self) -> Generator[None, int, str]:
-        """Returns the reason why there are no more."""
+        """Find the best number of players, and return the reason for adding no more."""
         best_rate = yield from self._measure(1)
-        while (count := min(2 * self._best, MAX_PLAYERS, self._max_by_memory())) > self._best:
+        while (count := min(2 * self._best, MAX_PLAYERS, self._memory_limit())) > self._best:
             rate = yield from self._measure(count)
-            if not self._is_worthwhile(
-                count, rate, best_rate
-            ):  # The learner may have been compiling.
+            if not self._is_faster(count, rate, best_rate):  # The learner may have been compiling.
                 rate = yield from self._measure(count)
-            if self._is_worthwhile(count, rate, best_rate):
+            if self._is_faster(count, rate, best_rate):
                 self._best, best_rate = count, rate
                 continue
             between = (self._best + count) // 2
             if between > self._best:
                 rate = yield from self._measure(between)
-                self._best = (
-                    between if self._is_worthwhile(between, rate, best_rate) else self._best
-                )
+                if self._is_faster(between, rate, best_rate):
+                    self._best = between
             return "more add too little"
         return "it starts no more" if self._best == MAX_PLAYERS else "memory allows no more"
 
-    def _is_worthwhile(self, count: int, rate: float, best_rate: float) -> bool:
+    def _is_faster(self, count: int, rate: float, best_rate: float) -> bool:
         return rate >= best_rate * (1 + _MIN_GAIN * (count - self._best) / self._best)
 
-    def _max_by_memory(self) -> int:
+    def _memory_limit(self) -> int:
         memory = psutil.virtual_memory()
         room = memory.available - _SPARE_MEMORY * memory.total
         return self.count + int(room * self.count / max(self._pool.held_bytes, 1))
@@ -93,12 +90,12 @@ class AutoPool(Pool):
         rates = []
         for _ in range(_SPANS):
             rates.append((yield from self._time_a_span()))
-        rate = median(rates)  # A pause, as for compiling, spoils only the span that it falls in.
+        rate = median(rates)  # A pause, as for compiling, distorts only one span.
         logger.info("--num-envs auto: %s steps/s with %s.", f"{rate:,.0f}", _players(count))
         return rate
 
     def _time_a_span(self) -> _Measurement:
-        """Long enough for the slowest game's players to take a few steps each."""
+        """Measure for long enough that even slow players take a few steps each."""
         began, steps, turns = self._clock(), 0, 0
         while turns < max(_SPAN_TURNS, 2 * self.count) or self._clock() - began < _SPAN_SECONDS:
             decisions = yield

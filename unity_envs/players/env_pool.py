@@ -1,4 +1,4 @@
-"""The pool of Unity players: hears those that are ready, and shares the actions out again."""
+"""Batches the steps of the Unity players that are ready, and sends each its actions."""
 
 import logging
 import time
@@ -14,10 +14,10 @@ from brainforge.unity_envs.players.player import Player, PlayerContext
 from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
-from brainforge.unity_envs.wire.connection import CLOSE_REPLY
 from brainforge.unity_envs.wire.custom_channels import LinkFactory, link_factory
+from brainforge.unity_envs.wire.protocol import CLOSE_REPLY
 from brainforge.unity_envs.wire.server import Call, Server
-from brainforge.unity_envs.wire.side_channels import Aggregation
+from brainforge.unity_envs.wire.side_channels import unambiguous_stats
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +25,10 @@ _CHECK_SECONDS = 0.1
 
 
 class EnvPool(Pool):
-    """Starts `command` once for each player or, without one, waits for players to call.
+    """Starts `command` once for each player or, without a command, waits for players to call.
 
-    Of several pools in one run, each has a `first_round` that is another multiple of
-    `ROUNDS_PER_POOL`, and ports and logs of its own.
+    If a run has several pools, each needs its own ports and logs, and another multiple of
+    `ROUNDS_PER_POOL` as its `first_round`.
     """
 
     def __init__(
@@ -36,14 +36,16 @@ class EnvPool(Pool):
         settings: RunSettings,
         command: Sequence[str] | None,
         logs: Path,
-        link: LinkFactory | None = None,
+        make_link: LinkFactory | None = None,
         first_round: int = 0,
     ) -> None:
         self.players = settings.env_settings.players_at_start
-        self._context = PlayerContext(settings, link or link_factory(()), Rounds(first_round), {})
+        self._context = PlayerContext(
+            settings, make_link or link_factory(()), Rounds(first_round), {}
+        )
         self._server = Server()
         self._manager = PlayerManager(self._server, self._context, command, logs)
-        self._brains: dict[Brain, Brain] = {}  # each player's own to the one that all share
+        self._brains: dict[Brain, Brain] = {}  # from each player's own to the shared one
         self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
         self._checked_at = time.monotonic()
         try:
@@ -62,7 +64,7 @@ class EnvPool(Pool):
 
     @property
     def held_bytes(self) -> int:
-        return self._manager.held_bytes
+        return sum(player.process.held_bytes for player in self._manager.managed)
 
     @property
     def ports(self) -> list[int]:
@@ -83,11 +85,11 @@ class EnvPool(Pool):
 
     @property
     def is_waiting(self) -> bool:
-        """Whether every player waits for actions. Several waits may go before one `reply`."""
+        """Return whether all players wait for actions. Several waits may precede one `reply`."""
         return len(self._waiting) == self.players
 
     def reset_waiting(self) -> None:
-        """In place of `reply`: resets the players that wait for actions."""
+        """Reset the players that wait for actions, in place of a `reply`."""
         for player, _ in self._waiting:
             player.reset()
         self._waiting.clear()
@@ -105,7 +107,7 @@ class EnvPool(Pool):
         return turn
 
     def _receive_calls(self) -> list[Call]:
-        """All that have arrived. None is answered yet, so no quick player can crowd others out."""
+        """Collect all calls before answering any, so that a fast player cannot starve others."""
         calls: list[Call] = []
         while call := self._server.receive(0 if calls else _CHECK_SECONDS):
             calls.append(call)
@@ -136,10 +138,7 @@ class EnvPool(Pool):
             return []
         if not player.has_played:
             self._manager.release_spare_ports(player)
-        for stat in parsed.stats:
-            # A latest value is ambiguous between players, so only the first one's counts.
-            if player.index == 0 or stat[2] != Aggregation.MOST_RECENT:
-                turn.stats.append(stat)
+        turn.stats += unambiguous_stats(parsed.stats, is_first_player=player.index == 0)
         if parsed.closing:
             if player.handle_close(is_alone=self.players == 1):
                 logger.info("%s was closed.", player.name)

@@ -1,36 +1,34 @@
-"""Players that someone else starts. All that brainforge knows of them is their calls."""
+"""Handles players that someone else starts, which brainforge knows only by their calls."""
 
 import logging
 
 from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
-from brainforge.unity_envs.players.player import NO_DECISIONS_ADVICE, Player, PlayerContext
+from brainforge.unity_envs.players.player import NO_DECISION_HINT, Player, PlayerContext
 from brainforge.unity_envs.wire.connection import Connection, ParsedRequest, ProtocolError
 from brainforge.unity_envs.wire.server import Call
 
 logger = logging.getLogger(__name__)
 
 TAKEOVER_SECONDS = 2.0
-"""A player that is silent for so long, while another waits on its port, is taken to be dead."""
+"""A player counts as dead after this much silence, if another is waiting on its port."""
 
 
 class ExternalPlayer(Player):
-    """Its port stays open for the whole run, for whichever player dials it next."""
+    """Keeps a port open for the whole run, for whichever player dials it next."""
 
     def __init__(self, index: int, port: int, context: PlayerContext) -> None:
         super().__init__(index, port, context)
-        self._successor: Call | None = None  # the greeting of a second player
+        self._successor: Call | None = None  # the handshake of a second player, still unanswered
         self._calls_since_successor = 0
         self._peer = ""
-        self._dropped_peers: set[str] = (
-            set()
-        )  # Should one wake, its steps must not pass for its successor's.
+        self._old_peers: set[str] = set()  # If one wakes up, its steps must be refused.
         self.is_overdue = False
-        """Whether nobody has been heard on its port for `timeout_wait`."""
+        """Whether no player has called on this port for `timeout_wait`."""
 
     @property
-    def _connection_advice(self) -> str:
+    def _connection_hint(self) -> str:
         return f"Start it with --mlagents-port {self.port} once brainforge is waiting"
 
     @property
@@ -39,15 +37,11 @@ class ExternalPlayer(Player):
 
     @property
     def _is_needed(self) -> bool:
-        """Whether the run cannot go on without this very player."""
+        """Return whether the run must end if this player is lost."""
         return self._context.settings.env_settings.max_lifetime_restarts == 0
 
     def read_request(self, call: Call) -> ParsedRequest | None:
-        if (
-            self._dropped_peers
-            and call.peer in self._dropped_peers
-            and not self._is_handshake(call)
-        ):
+        if self._old_peers and call.peer in self._old_peers and not self._is_handshake(call):
             call.refuse("This player was given up.")
             return None
         parsed = super().read_request(call)
@@ -60,7 +54,7 @@ class ExternalPlayer(Player):
     def _on_connection(self) -> None:
         assert self._call
         self._peer, self.is_overdue = self._call.peer, False
-        self._dropped_peers.discard(self._peer)
+        self._old_peers.discard(self._peer)
         logger.info("%s has connected on port %d.", self.name, self.port)
 
     def _refuse(self, call: Call) -> None:
@@ -77,7 +71,7 @@ class ExternalPlayer(Player):
 
     def _is_handshake(self, call: Call) -> bool:
         try:
-            self._connect(call)
+            self._parse_handshake(call)
         except (ProtocolError, DecodeError, UserError):
             return False
         return True
@@ -90,27 +84,22 @@ class ExternalPlayer(Player):
         self._disconnect()
         return False
 
-    def check(self, elapsed: float) -> None:
-        if self._call:  # It waits for us.
-            return
-        self._silent_seconds += elapsed
+    def _handle_silence(self) -> None:
         fault = self._timeout_fault()
         if self._successor and (fault or self._silent_seconds > TAKEOVER_SECONDS):
             logger.warning("%s has gone silent, and another takes over its port.", self.name)
             self._disconnect()
         elif fault and self._is_needed:
-            raise UserError(f"{self.name} {fault}{self._lost_request_hint()}")
+            raise UserError(self._describe(fault))
         elif fault and not self.is_overdue:
-            logger.warning(
-                "%s %s%s Its port stays open.", self.name, fault, self._lost_request_hint()
-            )
+            logger.warning("%s Its port stays open.", self._describe(fault))
             self._disconnect()
             self.is_overdue = True
             self._channel_link.leave()
 
     def _disconnect(self) -> None:
         if self._connection:
-            self._dropped_peers.add(self._peer)
+            self._old_peers.add(self._peer)
             self._start_new_round()
             self._await_connection()
         if successor := self._successor:
@@ -123,7 +112,7 @@ class ExternalPlayer(Player):
 
 
 class SoleExternalPlayer(ExternalPlayer):
-    """The Editor, unless a build dials the base port first."""
+    """Stands for the Unity Editor, unless a build dials the base port first."""
 
     _is_editor = True
 
@@ -132,9 +121,9 @@ class SoleExternalPlayer(ExternalPlayer):
         return "The Unity Editor" if self._is_editor else super().name
 
     @property
-    def _connection_advice(self) -> str:
+    def _connection_hint(self) -> str:
         if not self._is_editor:
-            return super()._connection_advice
+            return super()._connection_hint
         return "Press Play once brainforge is waiting, or give a build with --env"
 
     @property
@@ -153,6 +142,6 @@ class SoleExternalPlayer(ExternalPlayer):
             self.send_quit()
             raise UserError(
                 "The Unity Editor left Play mode before any agent asked for a decision. "
-                + NO_DECISIONS_ADVICE
+                + NO_DECISION_HINT
             )
         return super().handle_close(is_alone)

@@ -23,7 +23,7 @@ _LOG_TAIL_BYTES = 2000
 
 
 def find_build(given: str, platform: str = sys.platform) -> Path:
-    """The executable meant by `--env`: the file, its name without a suffix, or its folder."""
+    """Return the executable for `--env`: a file, its name without a suffix, or its folder."""
     try:
         return _find_build(Path(given).expanduser().absolute(), platform)
     except (OSError, RuntimeError) as error:
@@ -67,7 +67,7 @@ def _executable_at(path: Path) -> Path | None:
 
 
 def _contents(folder: Path) -> list[Path]:
-    """Without hidden files, which macOS leaves in folders and archives."""
+    """List a folder without the hidden files that macOS leaves in folders and archives."""
     return sorted(folder.glob("[!.]*")) if folder.is_dir() else []
 
 
@@ -77,6 +77,8 @@ def scene_command(name: str) -> list[str]:
 
 
 class PlayerProcess:
+    """Starts a build with Unity's arguments, and tracks every process that it starts."""
+
     def __init__(
         self,
         command: Sequence[str],
@@ -85,11 +87,11 @@ class PlayerProcess:
         port: int,
         logs: Path,
         watchdog: Watchdog,
-        is_first: bool,
+        is_main: bool,
     ) -> None:
         engine, extra = settings.engine_settings, settings.env_settings.env_args or []
         arguments = list(command)
-        if engine.no_graphics or (engine.no_graphics_monitor and not is_first):
+        if engine.no_graphics or (engine.no_graphics_monitor and not is_main):
             arguments += ["-nographics", "-batchmode"]
         arguments += ["--mlagents-port", str(port)]
         if "--port" not in extra:  # API-4's flag, though a newer game may have its own use for it
@@ -118,7 +120,7 @@ class PlayerProcess:
         self.track_descendants()
 
     def track_descendants(self) -> None:
-        """A build is often started through a script, and cannot be traced once that has died."""
+        """Record the descendants now, since a launcher script may die and leave no trace."""
         if self.exit_code is None:  # or its id may be another's by now
             for process in with_descendants([psutil.Process(self._process.pid)]) - self._tree:
                 self._tree.add(process)
@@ -137,7 +139,7 @@ class PlayerProcess:
         return held
 
     def log_tail(self) -> str:
-        """The end of the log under a heading, to close a message with; or nothing."""
+        """Return the end of the player's log, if any, to append to an error message."""
         if not (self._log and self._log.is_file()):
             return ""
         with self._log.open("rb") as log:
@@ -153,6 +155,6 @@ class PlayerProcess:
 
 
 def _unused_log(folder: Path, index: int) -> Path:
-    """A player overwrites its log, so earlier ones keep theirs by being given other names."""
+    """Return a new name for a log, since a player would overwrite an earlier one."""
     names = (f"Player-{index}{f'.{n}' if n else ''}.log" for n in itertools.count())
     return next(path.absolute() for name in names if not (path := folder / name).exists())

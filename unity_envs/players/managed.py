@@ -1,4 +1,4 @@
-"""Players whose processes brainforge starts, replaces and ends."""
+"""Handles players whose processes brainforge starts, replaces and ends."""
 
 import logging
 import time
@@ -14,6 +14,8 @@ QUIT_SECONDS = 5.0
 
 
 class ManagedPlayer(Player):
+    """Runs a build, and restarts it after a failure as often as the settings allow."""
+
     def __init__(
         self, index: int, port: int, context: PlayerContext, launch: Callable[[], PlayerProcess]
     ) -> None:
@@ -21,50 +23,41 @@ class ManagedPlayer(Player):
         self._launch = launch
         self._restarts: list[float] = []
         self._killed: list[PlayerProcess] = []
-        self._process = launch()
+        self.process = launch()
 
     @property
     def is_playing(self) -> bool:
-        return bool(self.has_played and self._connection) and self._process.exit_code is None
+        return bool(self.has_played and self._connection) and self.process.exit_code is None
 
     @property
-    def held_bytes(self) -> int:
-        return self._process.held_bytes
-
-    @property
-    def _connection_advice(self) -> str:
+    def _connection_hint(self) -> str:
         return "Check that its scene has an agent whose Behavior Type is Default"
 
     def _on_connection(self) -> None:
-        self._process.track_descendants()
+        self.process.track_descendants()
 
     def handle_close(self, is_alone: bool) -> bool:
-        """One build of several is replaced once it has exited, as in ML-Agents."""
-        self.send_quit()
+        self.send_quit()  # As in ML-Agents, one build of several is replaced once it has exited.
         return self.has_played and (is_alone or bool(self._restart_obstacle()))
 
-    def check(self, elapsed: float) -> None:
-        """Starts a new process in place of a failed one, or raises if that is not allowed."""
-        if self._call:  # It waits for us.
-            return
-        self._silent_seconds += elapsed
+    def _handle_silence(self) -> None:
         if not (fault := self._exit_fault() or self._timeout_fault()):
             return
-        trouble = f"{self.name} {fault}{self._lost_request_hint()}{self._process.log_tail()}"
+        trouble = self._describe(fault) + self.process.log_tail()
         if not self.has_played:
             raise PlayerStartupError(trouble)
-        self._process.kill(wait=False)  # The others play on while a large one is torn down.
+        self.process.kill(wait=False)  # The others play on while a large one is torn down.
         if obstacle := self._restart_obstacle():
             raise UserError(f"{trouble}\n{obstacle}")
         logger.warning("%s\nStarting another.", trouble)
         self._restarts.append(time.monotonic())
-        self._killed = [old for old in [*self._killed, self._process] if old.exit_code is None]
+        self._killed = [old for old in [*self._killed, self.process] if old.exit_code is None]
         self._start_new_round()
         self._await_connection()
-        self._process = self._launch()
+        self.process = self._launch()
 
     def _exit_fault(self) -> str | None:
-        if (code := self._process.exit_code) is None:
+        if (code := self.process.exit_code) is None:
             return None
         when = "in mid-run" if self.has_played else "before it played"
         how = "quit" if self._is_told_to_quit else "exited"
@@ -80,20 +73,20 @@ class ManagedPlayer(Player):
         return None
 
     def retire(self) -> None:
-        """Sends it away for good, without waiting."""
+        """Tell the player to quit for good, without waiting for it to exit."""
         self.is_retired, self._silent_seconds = True, 0.0
         self.send_quit()
         self._channel_link.leave()
         self._context.rounds.abandon(self.round)
 
-    def has_left(self, elapsed: float) -> bool:
-        """For a retired one, which is killed if it cannot be told to quit or does not."""
+    def reap(self, elapsed: float) -> bool:
+        """Kill a retired player that cannot or will not quit, and return whether it is gone."""
         self._silent_seconds += elapsed
-        has_exited = self._process.exit_code is not None
+        has_exited = self.process.exit_code is not None
         if has_exited or not self._connection or self._silent_seconds > QUIT_SECONDS:
-            self._process.kill(wait=False)  # and with it, whatever it has started
+            self.process.kill(wait=False)  # and with it, whatever it has started
         return has_exited and all(old.exit_code is not None for old in self._killed)
 
     def close(self) -> None:
-        for process in [*self._killed, self._process]:
+        for process in [*self._killed, self.process]:
             process.kill()

@@ -1,4 +1,4 @@
-"""Which player is on which port: starts or awaits them, watches them, and sends them away."""
+"""Assigns players to ports, and starts or awaits, monitors and stops them."""
 
 import logging
 import time
@@ -23,7 +23,7 @@ _EXTERNAL_QUIT_SECONDS = 1.0
 
 
 class PlayerManager:
-    """Of builds if there is a `command`, and else of guests."""
+    """Starts builds if there is a `command`, and otherwise waits for external players."""
 
     def __init__(
         self, server: Server, context: PlayerContext, command: Sequence[str] | None, logs: Path
@@ -40,10 +40,6 @@ class PlayerManager:
     @property
     def players(self) -> Sequence[Player]:
         return self.managed or self._external
-
-    @property
-    def held_bytes(self) -> int:
-        return sum(build.held_bytes for build in self.managed)
 
     def open(self) -> None:
         count = self._settings.players_at_start
@@ -71,10 +67,9 @@ class PlayerManager:
     def _start_build(self, index: int, port: int) -> None:
         assert self._command, "Only builds can be started."
         self._watchdog = self._watchdog or Watchdog()
+        settings, is_main = self._context.settings, self._context.rounds.first == index == 0
         launch = partial(
-            PlayerProcess,
-            *(self._command, self._context.settings, index, port, self._logs, self._watchdog),
-            is_first=self._context.rounds.first == index == 0,
+            PlayerProcess, self._command, settings, index, port, self._logs, self._watchdog, is_main
         )
         self.managed.append(ManagedPlayer(index, port, self._context, launch))
         self.player_at[port] = self.managed[-1]
@@ -82,10 +77,9 @@ class PlayerManager:
     def _await_external(self, count: int) -> None:
         host = self._settings.listen
         self._open_ports(count, host)
-        self._external = [
-            ExternalPlayer(index, port, self._context) for index, port in enumerate(self._ports)
-        ]
-        self.player_at = {player.port: player for player in self._external}
+        for index, port in enumerate(self._ports):
+            self._external.append(ExternalPlayer(index, port, self._context))
+            self.player_at[port] = self._external[-1]
         if host and not ip_address(host).is_loopback:
             logger.warning(
                 "Unity's protocol has no authentication: whoever can reach %s can feed this run "
@@ -94,7 +88,8 @@ class PlayerManager:
             )
         logger.info(
             "Listening on %s: start a player for each of these, with --mlagents-port: %s.",
-            *(host or "loopback", self._port_list()),
+            host or "loopback",
+            self._port_list(),
         )
 
     def _port_list(self) -> str:
@@ -114,7 +109,7 @@ class PlayerManager:
         logger.info("Listening on port %d: press Play in the Unity Editor.", editor.port)
 
     def release_spare_ports(self, player: Player) -> None:
-        """Frees the ports on which a sole player might also have come."""
+        """Free the other ports on which a sole external player was awaited."""
         if len(self._external) == 1:
             for spare in self.player_at.keys() - {player.port}:
                 self._server.release(spare)
@@ -126,7 +121,7 @@ class PlayerManager:
                 sender.has_lost_request = True
         for player in self.players:
             player.check(elapsed)
-        for build in [build for build in self.leaving if build.has_left(elapsed)]:
+        for build in [build for build in self.leaving if build.reap(elapsed)]:
             self.leaving.remove(build)
             del self.player_at[build.port]
         if self._external and all(player.is_overdue for player in self._external):
@@ -137,7 +132,7 @@ class PlayerManager:
             )
 
     def close(self) -> None:
-        """Tells each player to quit, and kills the builds that do not."""
+        """Tell each player to quit, and kill the builds that do not."""
         players = [*self.players, *self.leaving]
         try:
             self._ask_to_quit(players)

@@ -1,8 +1,8 @@
-"""One seat in the pool: a port, and the conversation with whoever dials it."""
+"""Defines a player: one slot of the pool, with a port and the connection to whoever dials it."""
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -12,22 +12,16 @@ from brainforge.config.settings import RunSettings, Sampler
 from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
 from brainforge.unity_envs.wire.api4.connection import Api4Connection
-from brainforge.unity_envs.wire.connection import (
-    CLOSE_REPLY,
-    Connection,
-    ParsedRequest,
-    ProtocolError,
-)
+from brainforge.unity_envs.wire.connection import Connection, ParsedRequest, ProtocolError
+from brainforge.unity_envs.wire.custom_channels import LinkFactory
+from brainforge.unity_envs.wire.protocol import CLOSE_REPLY
 from brainforge.unity_envs.wire.server import MAX_MESSAGE_BYTES, Call
-from brainforge.unity_envs.wire.side_channels import ChannelLink
 
 logger = logging.getLogger(__name__)
 
 MAX_REPLY_BYTES = 4 << 20
-"""Unity quits without a word on a larger one."""
-NO_DECISIONS_ADVICE = (
-    "Give the agents a Decision Requester, and set their Behavior Type to Default."
-)
+"""Unity quits without any message if it receives a larger reply."""
+NO_DECISION_HINT = "Give the agents a Decision Requester, and set their Behavior Type to Default."
 
 
 class PlayerStartupError(UserError):
@@ -35,34 +29,36 @@ class PlayerStartupError(UserError):
 
 
 class PlayerContext(NamedTuple):
-    """What all players of a pool share."""
+    """Holds what all players of a pool share."""
 
     settings: RunSettings
-    link: Callable[[int], ChannelLink]
+    make_link: LinkFactory
     rounds: Rounds
     parameters: dict[str, Sampler]
 
 
 class Player(ABC):
+    """Reads and answers the calls on one port. Subclasses decide what follows a failure."""
+
     def __init__(self, index: int, port: int, context: PlayerContext) -> None:
         self.index, self.port, self._context = index, port, context
         self.round = context.rounds.begin()
-        """Differs between players, and changes whenever this one's episodes are abandoned."""
+        """The round differs between players, and changes whenever episodes are abandoned."""
         self.has_played = self.is_retired = False
         self._await_connection()
 
     @property
     @abstractmethod
     def is_playing(self) -> bool:
-        """Whether it is worth waiting for, to tell it to quit."""
+        """Return whether the player is likely to call again, so that it can be told to quit."""
 
     @abstractmethod
-    def check(self, elapsed: float) -> None:
-        """Mends or raises what is wrong, now that `elapsed` more seconds have passed."""
+    def _handle_silence(self) -> None:
+        """Replace the player or raise an error, if it has failed since its last call."""
 
     @abstractmethod
     def handle_close(self, is_alone: bool) -> bool:
-        """Answers its notice that it is closing, and returns whether that ends the run."""
+        """Answer a player that says it is closing, and return whether that ends the run."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -72,7 +68,7 @@ class Player(ABC):
 
     @property
     @abstractmethod
-    def _connection_advice(self) -> str: ...
+    def _connection_hint(self) -> str: ...
 
     @property
     def name(self) -> str:
@@ -84,22 +80,27 @@ class Player(ABC):
         self._call: Call | None = None
         self._silent_seconds = 0.0
         self.wants_reset = self._is_told_to_quit = self.has_lost_request = False
-        self._channel_link = self._context.link(self.index)
+        self._channel_link = self._context.make_link(self.index)
+
+    def check(self, elapsed: float) -> None:
+        if not self._call:  # A player that waits for our reply is not at fault.
+            self._silent_seconds += elapsed
+            self._handle_silence()
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         if self._connection:
             self._connection.set_parameters(samplers)
 
     def request_reset(self) -> None:
-        # One that has yet to connect begins with a reset in any case.
+        # A player that has yet to connect begins with a reset in any case.
         self.wants_reset = self._connection is not None
 
     def read_request(self, call: Call) -> ParsedRequest | None:
-        """What the call holds, or None if it comes from another program."""
+        """Parse a call, or refuse it and return None if it comes from another program."""
         if self._call is None:
             self._call = call
             try:
-                return self._understand(call)
+                return self._accept(call)
             except ProtocolError:
                 self._call = None
             except DecodeError as error:
@@ -114,11 +115,11 @@ class Player(ABC):
         logger.warning("Refused a call on port %d that is not from its player.", call.port)
         call.refuse("This port serves another player.")
 
-    def _understand(self, call: Call) -> ParsedRequest:
+    def _accept(self, call: Call) -> ParsedRequest:
         if self._connection:
-            parsed = self._hear_in(self._connection, call)
+            parsed = self._parse(self._connection, call)
         else:
-            self._connection, parsed = self._connect(call)
+            self._connection, parsed = self._parse_handshake(call)
             self._silent_seconds, self.port = 0.0, call.port
             self._connection.set_parameters(self._context.parameters)
             self._on_connection()
@@ -126,12 +127,12 @@ class Player(ABC):
             self.has_played, self._silent_seconds, self.has_lost_request = True, 0.0, False
         return parsed
 
-    def _hear_in(self, connection: Connection | Api4Connection, call: Call) -> ParsedRequest:
+    def _parse(self, connection: Connection | Api4Connection, call: Call) -> ParsedRequest:
         if call.method != connection.method:
             raise ProtocolError
         return connection.read_request(call.request, self.round << PLAYER_SHIFT)
 
-    def _connect(self, call: Call) -> tuple[Connection | Api4Connection, ParsedRequest]:
+    def _parse_handshake(self, call: Call) -> tuple[Connection | Api4Connection, ParsedRequest]:
         settings = self._context.settings
         # A replacement gets a new seed, or it would play the same episodes again.
         seed = (settings.env_settings.seed + self.round) % 2**31
@@ -142,7 +143,7 @@ class Player(ABC):
             raise UserError("Games made with ML-Agents 0.4 have no side channels. Leave them out.")
         else:
             connection = Api4Connection(settings, seed)
-        return connection, self._hear_in(connection, call)
+        return connection, self._parse(connection, call)
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool = False) -> None:
         assert self._call and self._connection
@@ -157,46 +158,46 @@ class Player(ABC):
         self._call = None
 
     def reset(self) -> None:
-        """Answers the waiting call with a reset."""
+        """Answer the waiting call with a reset."""
         self.reply({}, reset=True)
         self.wants_reset = False
         self._start_new_round()
 
     def send_quit(self, call: Call | None = None) -> None:
-        """Answers a waiting call with the order to quit."""
+        """Answer `call`, or else the waiting call, with the command to quit."""
         if call := call or self._call:
             call.answer(CLOSE_REPLY)
             self._call, self._is_told_to_quit = None, True
 
     def _start_new_round(self) -> None:
-        """Gives all agents new ids."""
+        """Abandon the open episodes, which gives all agents new ids."""
         self._context.rounds.abandon(self.round)
         self.round = self._context.rounds.begin()
 
     def _timeout_fault(self) -> str | None:
-        """A cause and a cure, once it has been silent for too long."""
+        """Return what went wrong and how to fix it, if the player has been silent too long."""
         timeout = self._context.settings.env_settings.timeout_wait
         if self._silent_seconds < timeout:
             return None
         if self._connection is None:
             return (
                 f"did not connect to port {self.port} within {timeout} s. "
-                f"{self._connection_advice}; if it only starts slowly, raise --timeout-wait."
+                f"{self._connection_hint}; if it only starts slowly, raise --timeout-wait."
             )
         if not self.has_played:
             return (
                 f"connected, but no agent asked for a decision within {timeout} s. "
-                + NO_DECISIONS_ADVICE
+                + NO_DECISION_HINT
             )
         return (
             f"stalled: it sent no step for {timeout} s. If it was paused or is only slow, "
             "raise --timeout-wait."
         )
 
-    def _lost_request_hint(self) -> str:
-        if not self.has_lost_request:
-            return ""
-        return (
-            f" Its last request broke off, or was refused for exceeding "
-            f"{MAX_MESSAGE_BYTES >> 20} MiB: if so, put fewer agents in the scene."
-        )
+    def _describe(self, fault: str) -> str:
+        if self.has_lost_request:
+            fault += (
+                f" Its last request broke off, or was refused for exceeding "
+                f"{MAX_MESSAGE_BYTES >> 20} MiB: if so, put fewer agents in the scene."
+            )
+        return f"{self.name} {fault}"

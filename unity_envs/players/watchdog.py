@@ -1,4 +1,4 @@
-"""A small process that ends the players when the trainer dies without having ended them.
+"""Runs a small process that kills the players if the trainer dies without ending them.
 
 It reads their process ids from a pipe. Every system closes that pipe when the trainer is gone,
 however it went, and that is the signal. Run as a script, this file needs nothing but psutil.
@@ -16,10 +16,12 @@ OWN_GROUP: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
-"""Options of `Popen` that keep a process out of reach of what is sent to ours, such as Ctrl-C."""
+"""These options of `Popen` keep our own signals, such as Ctrl-C, from reaching a process."""
 
 
 class Watchdog:
+    """Starts the watchdog process, and tells it which processes to kill."""
+
     def __init__(self) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],
@@ -32,17 +34,17 @@ class Watchdog:
 
     def watch(self, process: psutil.Process) -> None:
         assert self._process.stdin
-        with suppress(OSError):  # To lose the watchdog must not cost the run.
+        with suppress(OSError):  # Losing the watchdog must not end the run.
             self._process.stdin.write(b"%d\n" % process.pid)
 
     def close(self) -> None:
-        """For when the players have ended."""
+        """Stop the watchdog, once the players have ended."""
         with self._process:
             self._process.kill()
 
 
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
-    """Of those that still run. psutil goes by creation time, so a reused id is not mistaken."""
+    """Return the running processes and their descendants. psutil detects reused ids."""
     found = set()
     for process in processes:
         with suppress(psutil.Error):

@@ -20,7 +20,7 @@ SpacePath = tuple[str | int, ...]
 
 
 class SpaceAdapter:
-    """One agent's spaces. Each leaf of the observation space is a sensor."""
+    """Converts one agent's spaces. Each leaf of the observation space becomes a sensor."""
 
     def __init__(self, name: str, observation: spaces.Space, action: spaces.Space) -> None:
         leaves = _leaves(observation)
@@ -35,7 +35,7 @@ class SpaceAdapter:
         self._unmasked = np.ones(sum(actions.discrete_branches), bool)
 
     def observe(self, observation: Any) -> list[np.ndarray]:
-        """Copies, since many environments write each observation into the same array."""
+        """Return a copy for each sensor, since many environments reuse their arrays."""
         return [sensor.read(observation) for sensor in self._sensors]
 
     def allowed(self, observation: Any, info: Mapping[str, Any]) -> np.ndarray:
@@ -51,7 +51,7 @@ class SpaceAdapter:
         return allowed
 
     def action(self, continuous: np.ndarray, discrete: np.ndarray) -> Any:
-        """One row of `Actions` as a member of the action space."""
+        """Convert one row of `Actions` into a member of the action space."""
         parts = {}
         for path, actuator in self._actuators.items():
             size, count = actuator.continuous_size, len(actuator.branches)
@@ -61,7 +61,7 @@ class SpaceAdapter:
 
 
 class _SensorAdapter:
-    """Pictures come out channels last, choices one-hot, and all else as a flat vector."""
+    """Converts images to channels last, choices to one-hot, and all else to a flat vector."""
 
     def __init__(self, path: SpacePath, space: spaces.Space) -> None:
         self._path, self._space = path, space
@@ -90,7 +90,7 @@ class _SensorAdapter:
 
 
 def _channels_last(picture: np.ndarray) -> np.ndarray:
-    """Takes [H, W], [H, W, C], [C, H, W] with C the shortest axis, or [frames, H, W, C]."""
+    """Convert [H, W], [C, H, W] with C the shortest axis, or [frames, H, W, C] to [H, W, C]."""
     if picture.ndim == 2:
         return picture[..., np.newaxis]
     if picture.ndim == 4:
@@ -152,7 +152,7 @@ def _assemble(space: spaces.Space, leaves: Mapping[SpacePath, Any], path: SpaceP
 
 
 def _flat_mask(mask: Any) -> np.ndarray:
-    """Takes one array of all choices, or the nested form that `Space.sample` takes."""
+    """Flatten a mask given as one array, or in the nested form that `Space.sample` takes."""
     if isinstance(mask, Mapping):
         mask = tuple(part for part in mask.values() if part is not None)
     if isinstance(mask, tuple):

@@ -1,4 +1,4 @@
-"""Copies of a Gymnasium or PettingZoo environment as a pool, stepped in this process."""
+"""Steps copies of a Gymnasium or PettingZoo environment as a pool, in this process."""
 
 import itertools
 import logging
@@ -38,7 +38,7 @@ class _AgentStep(NamedTuple):
 
 
 class PythonPool(Pool):
-    """`make` returns a new `gymnasium.Env` or `pettingzoo.ParallelEnv` at each call."""
+    """Steps the copies that `make` returns, each a new `gymnasium.Env` or `ParallelEnv`."""
 
     def __init__(
         self, settings: RunSettings, make: Callable[[], Any], first_round: int = 0
@@ -48,8 +48,7 @@ class PythonPool(Pool):
         self._brains: dict[str, Brain] = {}
         self._entries: dict[tuple[bool, Brain], list[_AgentStep]] = defaultdict(list)
         self._actions: dict[int, dict[Any, Any]] = defaultdict(dict)
-        self._made: list[Any] = []
-        self._envs: list[Any] = []  # the same, all as parallel environments
+        self._envs: list[Any] = []  # all as parallel environments
         self._seeds = itertools.count(settings.env_settings.seed + first_round)
         self._first_seeds: dict[int, int] = {}  # of those that have yet to begin
         self._numbers, self._vanished = itertools.count(), list[int]()
@@ -61,15 +60,14 @@ class PythonPool(Pool):
 
     def resize(self, count: int) -> None:
         while len(self._envs) < count:
-            self._made.append(env := _checked_env(self._make(), self._made))
-            self._envs.append(_SingleAgentEnv(env) if isinstance(env, gymnasium.Env) else env)
+            self._envs.append(_as_parallel(self._make(), self._envs))
             self._first_seeds[id(self._envs[-1])] = next(self._seeds) % 2**31
         while len(self._envs) > count:
             env = self._envs.pop()
             self._first_seeds.pop(id(env), None)
             for key in [key for key in self._agents if key[0] == id(env)]:
-                self._vanished.append(self._round << PLAYER_SHIFT | self._agents.pop(key).number)
-            self._made.pop().close()
+                self._vanished.append(self._id_of(self._agents.pop(key)))
+            env.close()
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         if samplers and self._round < 0:
@@ -98,13 +96,14 @@ class PythonPool(Pool):
 
     def reply(self, actions: Mapping[Brain, Actions]) -> None:
         for brain, chosen in actions.items():
-            for (agent, *_), *row in zip(self._entries[False, brain], *chosen, strict=True):
+            agents = [entry.agent for entry in self._entries[False, brain]]
+            for agent, *row in zip(agents, chosen.continuous, chosen.discrete, strict=True):
                 self._actions[id(agent.env)][agent.name] = agent.adapter.action(*row)
 
     def close(self) -> None:
         with ExitStack() as closing:  # all of them, even if one fails
-            while self._made:
-                closing.callback(self._made.pop().close)
+            while self._envs:
+                closing.callback(self._envs.pop().close)
 
     def _begin(self, env: Any, seed: int | None) -> None:
         observations, infos = env.reset(seed=seed)
@@ -125,7 +124,7 @@ class PythonPool(Pool):
                 reward, info = rewards.get(name, 0.0), infos.get(name, {})
                 self._add_step(agent, observations[name], info, reward, done, interrupted)
             else:
-                turn.vanished.append(self._round << PLAYER_SHIFT | agent.number)
+                turn.vanished.append(self._id_of(agent))
         if not living:
             self._begin(env, None)
 
@@ -138,10 +137,14 @@ class PythonPool(Pool):
         done: bool = False,
         interrupted: bool = False,
     ) -> None:
-        seen, allowed = agent.adapter.observe(observation), agent.adapter.allowed(observation, info)
-        self._entries[done, agent.brain].append(
-            _AgentStep(agent, seen, allowed, reward, interrupted)
+        entry = _AgentStep(
+            agent=agent,
+            observations=agent.adapter.observe(observation),
+            allowed=agent.adapter.allowed(observation, info),
+            reward=reward,
+            interrupted=interrupted,
         )
+        self._entries[done, agent.brain].append(entry)
 
     def _agent(self, env: Any, name: Any) -> _Agent:
         if (key := (id(env), name)) not in self._agents:
@@ -151,63 +154,66 @@ class PythonPool(Pool):
         return self._agents[key]
 
     def _brain(self, name: str, adapter: SpaceAdapter) -> Brain:
-        """`walker_0` and `walker_1` share the behaviour `walker`, unless their spaces differ."""
+        """Return the brain of an agent: `walker_0` and `walker_1` share one if their spaces do."""
         for behavior in (re.sub(r"_\d+$|^\d+$", "", name) or "agent", name):
             own = Brain(behavior, 0, adapter.spec, package_version="")
             if (brain := self._brains.setdefault(behavior, own)).is_shaped_like(own):
                 return brain
         raise UserError(f"Agents named {name!r} differ in their spaces. Give each kind a name.")
 
+    def _id_of(self, agent: _Agent) -> int:
+        return self._round << PLAYER_SHIFT | agent.number
+
     def _as_steps(self, done: bool, brain: Brain, entries: list[_AgentStep]) -> Steps:
-        agents, observations, allowed, rewards, interrupted = zip(*entries, strict=True)
+        sensors = zip(*(entry.observations for entry in entries), strict=True)
         return Steps(
             brain,
             done,
-            ids=np.array([self._round << PLAYER_SHIFT | a.number for a in agents], np.int64),
-            observations=[np.array(column) for column in zip(*observations, strict=True)],
-            allowed=np.array(allowed),
-            rewards=np.array(rewards, np.float32).reshape(len(entries)),
-            interrupted=np.array(interrupted),
+            ids=np.array([self._id_of(entry.agent) for entry in entries], np.int64),
+            observations=[np.array(column) for column in sensors],
+            allowed=np.array([entry.allowed for entry in entries]),
+            rewards=np.array([entry.reward for entry in entries], np.float32).reshape(len(entries)),
+            interrupted=np.array([entry.interrupted for entry in entries]),
             group_ids=np.zeros(len(entries), np.int64),
             group_rewards=np.zeros(len(entries), np.float32),
         )
 
 
-def _checked_env(env: Any, earlier: Sequence[Any]) -> Any:
+def _as_parallel(env: Any, earlier: Sequence[Any]) -> Any:
     is_parallel = callable(getattr(env, "action_space", None)) and not hasattr(env, "agent_iter")
     if not (isinstance(env, gymnasium.Env) or is_parallel):
         raise UserError(
             f"{type(env).__name__} is neither a Gymnasium environment nor a PettingZoo parallel "
             "one. Give a single gymnasium.Env, or PettingZoo's parallel_env in place of its env."
         )
-    if any(env is other for other in earlier):
+    if any(env is (old.env if isinstance(old, _SingleAgentEnv) else old) for old in earlier):
         raise UserError(
             "num_envs asks for several copies, but there is one environment. Give a function "
             "that makes a new one at each call."
         )
-    return env
+    return _SingleAgentEnv(env) if isinstance(env, gymnasium.Env) else env
 
 
 class _SingleAgentEnv:
-    """A Gymnasium environment as a parallel one whose only agent bears its id."""
+    """Wraps a Gymnasium environment as a parallel one, whose only agent is named by its id."""
 
     def __init__(self, env: gymnasium.Env) -> None:
-        self._env = env
+        self.env, self.close = env, env.close
         self._name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self.agents: list[str] = []
 
     def observation_space(self, name: str) -> gymnasium.Space:
-        return self._env.observation_space
+        return self.env.observation_space
 
     def action_space(self, name: str) -> gymnasium.Space:
-        return self._env.action_space
+        return self.env.action_space
 
     def reset(self, seed: int | None) -> list[dict[str, Any]]:
         self.agents = [self._name]
-        return [{self._name: part} for part in self._env.reset(seed=seed)]
+        return [{self._name: part} for part in self.env.reset(seed=seed)]
 
     def step(self, actions: Mapping[str, Any]) -> list[dict[str, Any]]:
-        _, _, terminated, truncated, _ = outcome = self._env.step(actions[self._name])
+        _, _, terminated, truncated, _ = outcome = self.env.step(actions[self._name])
         if terminated or truncated:
             self.agents = []
         return [{self._name: part} for part in outcome]

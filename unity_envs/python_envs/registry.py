@@ -13,7 +13,7 @@ from brainforge.config.plugins import allow_imports_from_working_folder
 
 
 def find_env_factory(gym: str | Callable[..., Any], arguments: Sequence[str]) -> Callable[[], Any]:
-    """Each of `arguments` is KEY=VALUE, for the function. An id is tried once here."""
+    """Return a function that makes `gym` with the KEY=VALUE `arguments`. An id is tried once."""
     try:
         keywords = dict(map(_read_argument, arguments))
         if callable(gym):

@@ -1,4 +1,4 @@
-"""Learning tasks in NumPy, played over Unity's protocol so that training runs without Unity."""
+"""Plays learning tasks in NumPy over Unity's protocol, so that training runs without Unity."""
 
 from brainforge.unity_envs.scenes.scene import Scene
 from brainforge.unity_envs.scenes.tasks.ball import Ball

@@ -1,4 +1,4 @@
-"""A built-in scene as a process that takes the arguments of a Unity build."""
+"""Runs a built-in scene as a process that takes the arguments of a Unity build."""
 
 import argparse
 import logging

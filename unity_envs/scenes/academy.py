@@ -1,4 +1,4 @@
-"""What a scene shares with the trainer besides steps: the seed, parameters and statistics."""
+"""Gives a scene its seed and environment parameters, and sends its statistics."""
 
 import struct
 from collections.abc import Callable
@@ -8,16 +8,16 @@ from uuid import UUID
 
 import numpy as np
 
-from brainforge.unity_envs.wire.protocol import split_frames
+from brainforge.unity_envs.wire.protocol import sample_intervals, split_frames
 
 PARAMETERS_CHANNEL = UUID("534c891e-810f-11ea-a9d0-822485860400")
 STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 
-Sampler = Callable[[int], np.ndarray]
+Draw = Callable[[int], np.ndarray]
 
 
 class StatAggregationMethod(IntEnum):
-    """How the trainer combines the values of one statistic between two summaries."""
+    """Says how the trainer combines the values of one statistic between two summaries."""
 
     AVERAGE = 0
     MOST_RECENT = 1
@@ -26,16 +26,16 @@ class StatAggregationMethod(IntEnum):
 
 
 class Academy:
-    """The player's end of the side channels, and the source of a scene's randomness."""
+    """Holds the player's end of the side channels, and the scene's random generator."""
 
     def __init__(self, seed: int = 0, areas: int = 1) -> None:
         self.random = _generator(seed)
         self.areas = areas
-        self._samplers: dict[str, Sampler] = {}
+        self._samplers: dict[str, Draw] = {}
         self._outbox = b""
 
     def parameter(self, name: str, default: float, count: int) -> np.ndarray:
-        """Reads an environment parameter `count` times. A sampled one differs at every read."""
+        """Read an environment parameter `count` times. A sampled one differs at every read."""
         if name in self._samplers:
             return self._samplers[name](count)
         return np.full(count, default)
@@ -43,7 +43,7 @@ class Academy:
     def report(
         self, name: str, value: float, how: StatAggregationMethod = StatAggregationMethod.AVERAGE
     ) -> None:
-        """Sends a statistic with the next request."""
+        """Send a statistic with the next request."""
         payload = _with_length(name.encode("ascii")) + struct.pack("<fi", value, how)
         self._outbox += STATS_CHANNEL.bytes_le + _with_length(payload)
 
@@ -71,7 +71,7 @@ def _split_by_length(data: bytes) -> tuple[bytes, bytes]:
     return data[4:end], data[end:]
 
 
-def _read_sampler(data: bytes) -> Sampler:
+def _read_sampler(data: bytes) -> Draw:
     is_sampled = struct.unpack_from("<i", data)[0]
     if not is_sampled:
         value = struct.unpack_from("<f", data, 4)[0]
@@ -88,12 +88,5 @@ def _read_sampler(data: bytes) -> Sampler:
             return lambda count: random.normal(mean, deviation, count)
         case 2:
             intervals = np.frombuffer(data, "<f4", offset=16).reshape(-1, 2)
-            return partial(_sample_intervals, random, intervals.astype(float))
+            return partial(sample_intervals, random, intervals.astype(float))
     raise ValueError(f"The trainer sent sampler type {kind}; only 0, 1 and 2 exist.")
-
-
-def _sample_intervals(random: np.random.Generator, intervals: np.ndarray, count: int) -> np.ndarray:
-    lengths = intervals[:, 1] - intervals[:, 0]
-    chances = lengths / lengths.sum() if lengths.any() else None
-    low, high = random.choice(intervals, count, p=chances).T
-    return random.uniform(low, high, count)

@@ -1,4 +1,4 @@
-"""A scene's columns to protobuf bytes and back, with no Python work for each agent."""
+"""Converts a scene's columns to protobuf bytes and back, with no Python loop over agents."""
 
 import io
 import math
@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Entries, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Entries, Sensor
+from brainforge.unity_envs.steps import Actions, join_actions
 from brainforge.unity_envs.wire.byte_table import (
     FIXED32,
     VARINT,
@@ -42,7 +43,7 @@ class RequestEncoder:
         self._ids, self._group_ids = padded_varints(np.stack([ids, groups]), ID_BYTES).astype("u1")
 
     def announcement(self) -> bytes:
-        """What to append to the first request: joined messages parse as their union."""
+        """Return the behaviours, to append to the first request: joined messages merge."""
         action_spec = wire.ActionSpec(
             continuous_size=self._behavior.continuous_size,
             branch_count=len(self._behavior.branch_sizes),
@@ -82,7 +83,7 @@ class RequestEncoder:
         return [table[rows].tobytes() for rows in teams]
 
     def _with_pngs(self, encoded: bytes, entries: Entries, rows: slice) -> bytes:
-        """PNGs vary in length, so they go in one by one. That costs little beside compressing."""
+        """Add the PNG files one by one, since they vary in length. Compressing costs far more."""
         agents = wire.Agents.FromString(encoded)
         for index in self._cameras:
             for agent, image in zip(agents.entries, entries.observations[index][rows], strict=True):
@@ -101,14 +102,12 @@ class ReplyDecoder:
         )
 
     def actions(self, by_team: Mapping[str, bytes], ids: np.ndarray) -> Actions:
-        """A row for each of the `ids` that asked for a decision."""
+        """Return a row of actions for each of the `ids` that asked for a decision."""
         teams = [
             _decode_actions(by_team.get(key, b""), self._behavior, rows.stop - rows.start)
             for key, rows in zip(self._keys, self._teams.rows(ids), strict=True)
         ]
-        if len(teams) == 1:
-            return teams[0]
-        return Actions(*map(np.concatenate, zip(*teams, strict=True)))
+        return join_actions(teams)
 
 
 class _TeamSlices:
@@ -116,14 +115,14 @@ class _TeamSlices:
         self._borders = np.arange(0, agents + 1, agents // len(behavior.teams))
 
     def rows(self, ids: np.ndarray) -> list[slice]:
-        """Where each team lies among rising ids."""
+        """Return the slice of the sorted `ids` that belongs to each team."""
         if len(self._borders) == 2:
             return [slice(0, len(ids))]
         return [slice(*ends) for ends in pairwise(ids.searchsorted(self._borders).tolist())]
 
 
 def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
-    """Reads one team's list of actions. As in Unity, an empty list means all zeros."""
+    """Decode one team's list of actions. As in Unity, an empty list means all zeros."""
     columns = wire.MergedActions.FromString(encoded).columns
     shapes = (agents, behavior.continuous_size), (agents, len(behavior.branch_sizes))
     if not encoded:
@@ -142,10 +141,8 @@ def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
 
 def _entry_parts(behavior: Behavior, done: bool) -> list[Part]:
     agent = wire.Agent
-    parts: list[Part] = [
-        *(tag(agent.REWARD_FIELD_NUMBER, FIXED32), ("reward", "<f4", ())),
-        *(tag(agent.ID_FIELD_NUMBER, VARINT), ("id", "u1", (ID_BYTES,))),
-    ]
+    parts: list[Part] = [tag(agent.REWARD_FIELD_NUMBER, FIXED32), ("reward", "<f4", ())]
+    parts += [tag(agent.ID_FIELD_NUMBER, VARINT), ("id", "u1", (ID_BYTES,))]
     if done:
         parts += [agent(done=True).SerializeToString()]
         parts += [tag(agent.INTERRUPTED_FIELD_NUMBER, VARINT), ("interrupted", "?", ())]

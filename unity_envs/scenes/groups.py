@@ -1,17 +1,18 @@
-"""Scenes whose agents play in groups, as with Unity's SimpleMultiAgentGroup."""
+"""Supports scenes whose agents play in groups, as with Unity's SimpleMultiAgentGroup."""
 
 from abc import abstractmethod
 
 import numpy as np
 
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions, Entries, Scene
+from brainforge.unity_envs.scenes.scene import Entries, Scene
+from brainforge.unity_envs.steps import Actions
 
 
 class GroupScene(Scene):
-    """A member whose episode ends sits out until its whole group is done, and all start anew.
+    """A member whose episode ends waits until its whole group is done, and then all restart.
 
-    `act` and `observe` still have a row for every agent. Those who sit out act with zeros.
+    `act` and `observe` still have a row for every agent. Members that wait act with zeros.
     """
 
     def __init__(self, academy: Academy, agents: int | None = None) -> None:
@@ -20,18 +21,18 @@ class GroupScene(Scene):
 
     @abstractmethod
     def group_rewards(self) -> np.ndarray:
-        """What each group earned by the last `act`."""
+        """Return what each group earned in the last `act`."""
 
     def by_group(self, column: np.ndarray) -> np.ndarray:
-        """A view [groups, members, ...] of a column [agents, ...]."""
+        """Return a view [groups, members, ...] of a column [agents, ...]."""
         return column.reshape(-1, self.behavior.group_size, *column.shape[1:])
 
     def for_members(self, column: np.ndarray) -> np.ndarray:
-        """A column [groups, ...] as one [agents, ...]."""
+        """Repeat a column [groups, ...] for each member, giving [agents, ...]."""
         return column.repeat(self.behavior.group_size, axis=0)
 
     def any_in_group(self, flags: np.ndarray) -> np.ndarray:
-        """For each agent, whether the flag of any member of its group is set."""
+        """Return for each agent whether any member of its group has its flag set."""
         return self.for_members(self.by_group(flags).sum(axis=1) > 0)
 
     def step(self, actions: Actions) -> list[Entries]:

@@ -42,7 +42,7 @@ class ScenePlayer:
         self._make_scene = make_scene
 
     def play(self, port: int) -> None:
-        """Returns when the trainer closes, or cannot be reached."""
+        """Play until the trainer closes or cannot be reached."""
         with grpc.insecure_channel(f"127.0.0.1:{port}", CHANNEL_OPTIONS) as channel:
             try:
                 self.play_over(channel.unary_unary(METHOD, _registered_method=True))
@@ -50,13 +50,13 @@ class ScenePlayer:
                 logger.warning("No trainer answers on port %d: %s", port, error.details())
 
     def play_over(self, exchange: Exchange) -> None:
-        """Plays through any client that can call `METHOD`, until the trainer closes."""
+        """Play through any client that can call `METHOD`, until the trainer closes."""
         try:
-            self._converse(exchange)
+            self._run(exchange)
         except _TrainerClosed:
             logger.info("The trainer closed the connection.")
 
-    def _converse(self, exchange: Exchange) -> NoReturn:
+    def _run(self, exchange: Exchange) -> NoReturn:
         greeting = wire.Message(header=HEADER, request=wire.Request(hello=HELLO))
         hello = _ask(exchange, greeting.SerializeToString()).hello
         academy = Academy(hello.seed, areas=max(hello.num_areas, 1))
@@ -81,7 +81,7 @@ class ScenePlayer:
 
 
 def unity_arguments() -> argparse.ArgumentParser:
-    """A parent parser with the arguments that a trainer passes to every build."""
+    """Return a parent parser with the arguments that a trainer passes to every build."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--mlagents-port", dest="port", type=int, required=True)
     parser.add_argument("--port", dest="api4_port", help="ignored")

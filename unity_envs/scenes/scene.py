@@ -1,4 +1,4 @@
-"""What a scene is: agents, stepped together as rows of arrays."""
+"""Defines a scene: agents that are stepped together, as the rows of arrays."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from brainforge.unity_envs.scenes.academy import Academy
+from brainforge.unity_envs.steps import Actions
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """A vector [size], a buffer [entities, features] or an image [height, width, channels]."""
+    """Describes a vector [size], a buffer [entities, features] or an image [height, width, C]."""
 
     name: str
     shape: tuple[int, ...]
@@ -21,7 +22,7 @@ class Sensor:
 
 @dataclass(frozen=True)
 class Behavior:
-    """What every agent of a scene senses and does. Teams have equal runs of ids, in their order."""
+    """Describes the sensors and actions of a scene's agents. Teams get equal ranges of ids."""
 
     name: str
     sensors: tuple[Sensor, ...]
@@ -33,17 +34,12 @@ class Behavior:
 
     @property
     def teams(self) -> list[str]:
-        """Each team's name on the wire."""
+        """Return each team's name on the wire."""
         return [f"{name}?team={team}" for team, name in enumerate((self.name, *self.rivals))]
 
 
-class Actions(NamedTuple):
-    continuous: np.ndarray  # float32 [agents, continuous_size]
-    discrete: np.ndarray  # int32 [agents, branches]
-
-
 class Entries(NamedTuple):
-    """Agents that all ask for a decision, or all end an episode: a row for each, by rising id."""
+    """Holds agents that all ask for a decision or all end an episode, in order of their ids."""
 
     ids: np.ndarray
     observations: list[np.ndarray]
@@ -55,7 +51,7 @@ class Entries(NamedTuple):
 
 
 class Scene(ABC):
-    """A task. Subclasses give the rules (`restart`, `observe`, `act`); episodes are kept here.
+    """Runs the episodes of a task. Subclasses give its rules: `restart`, `observe` and `act`.
 
     scene = Ball(Academy(seed=0))
     decisions = scene.reset()
@@ -79,30 +75,34 @@ class Scene(ABC):
         self.agents = agents * academy.areas
         self.ids = np.arange(self.agents)
         self.ages = np.zeros(self.agents, int)  # Actions taken in the current episode.
+        self.initialize()
+
+    def initialize(self) -> None:  # noqa: B027
+        """Allocate the task's own state, once the number of agents is known."""
 
     @abstractmethod
     def restart(self, ids: np.ndarray) -> None:
-        """Starts a new episode for these agents."""
+        """Start a new episode for these agents."""
 
     @abstractmethod
     def observe(self) -> list[np.ndarray]:
-        """One array [agents, *shape] for each sensor."""
+        """Return one array [agents, *shape] for each sensor."""
 
     @abstractmethod
     def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
-        """Moves every agent. Returns their rewards, and whose episodes have ended."""
+        """Move every agent, and return their rewards and whose episodes have ended."""
 
     def forbidden(self) -> np.ndarray:
-        """Bools [agents, sum of branch sizes], true for each choice that is not allowed."""
+        """Return bools [agents, sum of branch sizes], true for each choice that is masked."""
         return np.zeros((self.agents, sum(self.behavior.branch_sizes)), bool)
 
     def reset(self) -> Entries:
-        """Restarts every agent without ending its episode, and returns the first decisions."""
+        """Restart every agent without ending its episode, and return the first decisions."""
         self._begin_episodes(self.ids)
         return self._decisions(np.zeros(self.agents))
 
     def step(self, actions: Actions) -> list[Entries]:
-        """Answers the last decisions. Returns the terminal entries, if any, then new decisions."""
+        """Apply the actions, and return the terminal entries, if any, then new decisions."""
         rewards, ended = self.act(actions)
         self.ages += 1
         is_over = ended | (self.ages >= self.step_limit)

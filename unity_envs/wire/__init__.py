@@ -1,1 +1,1 @@
-"""The gRPC protocol between a trainer and Unity."""
+"""Implements the gRPC protocol between a trainer and Unity."""

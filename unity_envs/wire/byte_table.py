@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 VARINT, DELIMITED, FIXED32 = 0, 2, 5
 
 Part = bytes | tuple[str, str, tuple[int, ...]]
-"""Constant bytes, or a named column as NumPy declares one: name, type, shape."""
+"""A part is constant bytes, or a column as NumPy declares one: name, type and shape."""
 
 
 class ByteTable:
-    """
+    """Encodes many messages of one width as the rows of an array.
+
     table = ByteTable(nested(1, [tag(7, FIXED32), ("reward", "<f4", ())]))
     encoded = table.fill(2, reward=[0.5, 1.0]).tobytes()
     """
@@ -26,7 +27,7 @@ class ByteTable:
         self._allocate(0)
 
     def fill(self, count: int, **values: ArrayLike) -> np.ndarray:
-        """uint8 [count, width], until the next call. Values that have no column are left out."""
+        """Return uint8 [count, width], valid until the next call. Unknown names are ignored."""
         if count > len(self._rows):
             self._allocate(2 * count)
         for name, column in self._columns:
@@ -48,7 +49,7 @@ class ByteTable:
 
 
 def nested(field: int, parts: list[Part]) -> list[Part]:
-    """A message or packed numbers as a field. An empty one is left out."""
+    """Wrap a message or packed numbers as a field, or return nothing if they are empty."""
     size = sum(map(_size, parts))
     return [_field_header(field, size), *parts] if size else []
 
@@ -66,7 +67,7 @@ def varint_width(largest: int) -> int:
 
 
 def padded_varints(values: np.ndarray, width: int) -> np.ndarray:
-    """The bytes of each value: [...] -> [..., width]."""
+    """Encode each value as a varint of exactly `width` bytes: [...] -> [..., width]."""
     if width == 1:
         return values[..., np.newaxis]
     digits = values[..., np.newaxis] >> 7 * np.arange(width) & 0x7F

@@ -11,10 +11,10 @@ from brainforge.config.errors import UserError
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 from brainforge.unity_envs.wire.byte_table import ByteTable, nested, padded_varints, varint_width
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.sensors import SensorReader, max_agents, too_many_agents
+from brainforge.unity_envs.wire.sensors import SensorReader, agent_size, check_step_size
 
 MAX_ACTION_SIZE = 1 << 16
-"""Continuous actions and discrete choices of one behaviour, together."""
+"""The limit for the sum of one behaviour's continuous actions and discrete choices."""
 
 _SCALARS = np.dtype(
     [
@@ -30,7 +30,7 @@ _scalars_of = attrgetter(*_SCALARS.names or ())
 
 
 class AgentReader:
-    """Made from a behaviour's announcement and its first entry, which shows the sensors."""
+    """Decodes one behaviour's entries into `Steps`. The first entry shows it the sensors."""
 
     def __init__(
         self, announced: wire.Behavior, first: wire.Agent, package_version: str, image_order: str
@@ -45,11 +45,10 @@ class AgentReader:
         spec = BehaviorSpec([sensor.spec for sensor in self._sensors], actions)
         self.brain = Brain(name, int(team[1]) if team else 0, spec, package_version)
         self._choices = sum(spec.action_spec.discrete_branches)
-        self._max_agents = max_agents(spec)
+        self._agent_size = agent_size(spec)
 
     def read(self, entries: Sequence[wire.Agent], done: bool, id_offset: int) -> Steps:
-        if len(entries) > self._max_agents:
-            raise too_many_agents(self.brain.name, len(entries))
+        check_step_size(self.brain.name, len(entries), self._agent_size)
         observations = [entry.observations for entry in entries]
         if (counts := set(map(len, observations))) != {len(self._sensors)}:
             raise UserError(

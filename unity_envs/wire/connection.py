@@ -1,4 +1,4 @@
-"""The trainer's half of the conversation with one player, in communicator API 1.0 to 1.5."""
+"""Implements the trainer's side of communicator API 1.0 to 1.5, for one player."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,42 +9,40 @@ from brainforge.config.versions import release
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 from brainforge.unity_envs.wire.codec import ActionWriter, AgentReader
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.protocol import (
-    API_VERSION,
-    CAPABILITIES,
-    METHOD,
-    STATUS_CLOSE,
-    STATUS_OK,
-)
+from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, METHOD, STATUS_OK
 from brainforge.unity_envs.wire.side_channels import ChannelLink, GameStat, SideChannels
-
-CLOSE_REPLY = wire.Message(header=wire.Header(status=STATUS_CLOSE)).SerializeToString()
 
 
 @dataclass
 class ParsedRequest:
-    """What a request held. A brain's terminal steps come before its decisions."""
+    """Holds the content of one request. A brain's terminal steps come before its decisions."""
 
     steps: list[Steps] = field(default_factory=list)
     stats: list[GameStat] = field(default_factory=list)
     vanished: list[int] = field(default_factory=list)
     wants_reset: bool = False
-    """The reply must be a reset, so `steps` holds no decisions."""
+    """Whether the reply must be a reset, in which case `steps` holds no decisions."""
     closing: bool = False
 
 
 class ProtocolError(Exception):
-    """A request has no place in the conversation, so it comes from another program."""
+    """A request does not fit the state of the protocol, so it comes from another program."""
 
 
 class Connection:
-    """Each `hear` is followed by one `reply`."""
+    """Tracks one player's protocol state. Each `read_request` is followed by one `reply`."""
 
     method = METHOD.encode()
 
     def __init__(self, settings: RunSettings, seed: int, custom: ChannelLink) -> None:
         self._settings = settings.env_settings
-        self._seed = seed
+        self._hello = wire.TrainerHello(
+            seed=seed,
+            api_version=API_VERSION,
+            package_version="1.1.0",  # the ML-Agents trainer that we stand in for
+            capabilities=CAPABILITIES,
+            num_areas=self._settings.num_areas,
+        )
         self._channels = SideChannels(settings.engine_settings, custom)
         self._package_version = ""
         self._announced: dict[str, wire.Behavior] = {}
@@ -85,7 +83,7 @@ class Connection:
         message = wire.Message()
         message.header.status = STATUS_OK
         if self._requests == 1:
-            message.reply.hello.CopyFrom(self._hello())
+            message.reply.hello.CopyFrom(self._hello)
             return message.SerializeToString()
         rl_input = message.reply.rl_input
         rl_input.SetInParent()  # Without it Unity hands later actions to the wrong agents.
@@ -104,15 +102,6 @@ class Connection:
             self._package_version = hello.package_version
         self._announced |= {behavior.name: behavior for behavior in hello.behaviors}
 
-    def _hello(self) -> wire.TrainerHello:
-        return wire.TrainerHello(
-            seed=self._seed,
-            api_version=API_VERSION,
-            package_version="1.1.0",  # the ML-Agents trainer that we stand in for
-            capabilities=CAPABILITIES,
-            num_areas=self._settings.num_areas,
-        )
-
     def _add_behavior(self, key: str, first: wire.Agent) -> AgentReader:
         if key not in self._announced:
             raise UserError(
@@ -127,7 +116,7 @@ class Connection:
 
 
 def _first_of_each(terminals: list[wire.Agent]) -> list[wire.Agent]:
-    """An agent that ends twice before its next decision has still had one episode."""
+    """Keep each agent's first terminal entry: ending twice between decisions is one episode."""
     firsts: dict[int, wire.Agent] = {}
     for entry in terminals:
         firsts.setdefault(entry.id, entry)

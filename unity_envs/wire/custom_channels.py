@@ -1,4 +1,4 @@
-"""Connects a user's own side channels to players, of which there may be many, and replacements."""
+"""Connects a user's own side channels to every player, replacements included."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,9 +8,9 @@ from brainforge.config.errors import UserError
 from brainforge.unity_envs.wire.side_channels import ChannelLink, SideChannel, SideChannelManager
 
 CustomChannels: TypeAlias = Sequence[SideChannel] | Callable[[int], Sequence[SideChannel]]
-"""Channels that all players share, or a function that makes those of the player with an index."""
+"""Either channels that all players share, or a function from a player's index to its own."""
 LinkFactory: TypeAlias = Callable[[int], ChannelLink]
-"""Is called with a player's index whenever a process starts in that seat, in any pool."""
+"""A pool calls this with a player's index whenever it starts or awaits a process for it."""
 
 
 def link_factory(channels: CustomChannels) -> LinkFactory:
@@ -33,7 +33,7 @@ def _link(channels: Sequence[SideChannel]) -> ChannelLink:
 
 
 class _Broadcast:
-    """Every player gets each message. A replacement gets those from before the run again."""
+    """Sends each message to every player, and repeats those from before the run to newcomers."""
 
     def __init__(self, channels: Sequence[SideChannel]) -> None:
         self._shared = _link(channels)
@@ -49,7 +49,7 @@ class _Broadcast:
         )
 
     def _take(self, index: int) -> bytes:
-        self._unsent.setdefault(index, self._initial_frames)  # if the seat has been empty
+        self._unsent.setdefault(index, self._initial_frames)  # if the player had left
         if queued := self._shared.take_outgoing():
             for player in self._unsent:
                 self._unsent[player] += queued

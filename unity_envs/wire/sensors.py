@@ -1,4 +1,4 @@
-"""Reads one sensor's observations, whichever package's layout they come in."""
+"""Decodes one sensor's observations, in the layout of any ML-Agents package."""
 
 import io
 import math
@@ -15,17 +15,17 @@ from brainforge.unity_envs.steps import join_observations
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
 MAX_OBSERVATION_SIZE = 1 << 24
-"""Numbers in one observation: an RGB picture of 2,364 by 2,364."""
+"""The most numbers in one observation, which is an RGB picture of 2,364 by 2,364."""
 MAX_STEP_SIZE = 1 << 29
-"""Numbers in one step of a behaviour, which a small request can claim by compressing them."""
+"""The most numbers in a behaviour's step. A small request of PNG files can claim far more."""
 MAX_PLANES = 3 << 10
-"""Colour planes in the PNG files of one observation."""
+"""The most colour planes in the PNG files of one observation."""
 
 CHANNELS_FIRST, CHANNELS_LAST = [1, 2, 2], [2, 2, 1]
 _PNG_SIGNATURE_BYTES = 8
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _PLAIN_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR%b%b\x08\x02\0\0\0"  # width, height; 8-bit RGB
-_PIXELS_FOR_TWO_THREADS = 4000  # A smaller picture is done before the other could wake.
+_PIXELS_FOR_TWO_THREADS = 4000  # A smaller picture is done before a second thread wakes.
 _decoder_thread = ThreadPoolExecutor(1, "brainforge-pictures")
 
 
@@ -53,18 +53,17 @@ class SensorReader:
         self.spec = sensor_spec(name, shape, properties, is_goal=first.type == 1)
 
     def read(self, observations: Sequence[wire.Observation]) -> np.ndarray:
-        """[agents, *shape]"""
+        """Decode one observation of each agent into an array [agents, *shape]."""
         chunks = [observation.floats.data for observation in observations]
         if set(map(len, chunks)) == {self._bytes}:
             return self._read_floats(b"".join(chunks), len(chunks))
         if len(observations) < 2 or math.prod(self.spec.shape[:2]) < _PIXELS_FOR_TWO_THREADS:
             return join_observations(self._read_each(observations))
         half = len(observations) // 2
-        theirs = _decoder_thread.submit(
-            self._read_each, observations[:half]
-        )  # Pillow lets go of the GIL.
-        mine = self._read_each(observations[half:])
-        return join_observations(theirs.result() + mine)
+        # Pillow releases the GIL while it decodes.
+        first = _decoder_thread.submit(self._read_each, observations[:half])
+        second = self._read_each(observations[half:])
+        return join_observations(first.result() + second)
 
     def _read_each(self, observations: Sequence[wire.Observation]) -> list[np.ndarray]:
         return [self._read_one(observation) for observation in observations]
@@ -115,17 +114,18 @@ def sensor_spec(
     return ObservationSpec(tuple(shape), tuple(map(DimensionProperty, properties)), kind, name)
 
 
-def max_agents(spec: BehaviorSpec) -> int:
-    """In one step."""
+def agent_size(spec: BehaviorSpec) -> int:
+    """Return how many numbers one agent adds to a step."""
     size = sum(math.prod(sensor.shape) for sensor in spec.observation_specs)
-    return MAX_STEP_SIZE // (1 + size + sum(spec.action_spec.discrete_branches))
+    return 1 + size + sum(spec.action_spec.discrete_branches)
 
 
-def too_many_agents(behavior: str, count: int) -> UserError:
-    return UserError(
-        f"The {count:,} agents of {behavior!r} observe more than {MAX_STEP_SIZE:,} numbers in one "
-        "step. Make their sensors smaller, or put fewer in the scene and raise --num-envs."
-    )
+def check_step_size(behavior: str, agents: int, size_of_each: int) -> None:
+    if agents * size_of_each > MAX_STEP_SIZE:
+        raise UserError(
+            f"The {agents:,} agents of {behavior!r} observe more than {MAX_STEP_SIZE:,} numbers in "
+            "one step. Make their sensors smaller, or put fewer in the scene and raise --num-envs."
+        )
 
 
 def wrong_size(sensor: ObservationSpec, sent: str) -> UserError:
@@ -136,7 +136,7 @@ def wrong_size(sensor: ObservationSpec, sent: str) -> UserError:
 
 
 def decode_picture(file: bytes, sensor: ObservationSpec) -> np.ndarray:
-    """An image file as uint8 [height, width, 3]. Its size is checked before its pixels."""
+    """Decode a PNG or JPEG file into uint8 [height, width, 3], checking its size first."""
     height, width, _ = sensor.shape
     try:
         if file.startswith(_PLAIN_PNG % (width.to_bytes(4), height.to_bytes(4))):
@@ -156,7 +156,7 @@ def decode_picture(file: bytes, sensor: ObservationSpec) -> np.ndarray:
 
 
 def map_channels(planes: np.ndarray, mapping: Sequence[int], channels: int) -> np.ndarray:
-    """Sends plane i to channel mapping[i]. Planes that meet are averaged, and -1 drops one."""
+    """Send plane i to channel mapping[i], or drop it for -1. Planes that meet are averaged."""
     if list(mapping[:channels]) == list(range(channels)) and set(mapping[channels:]) <= {-1}:
         return planes[..., :channels]
     sources = [[i for i, target in enumerate(mapping) if target == c] for c in range(channels)]
@@ -169,7 +169,7 @@ def map_channels(planes: np.ndarray, mapping: Sequence[int], channels: int) -> n
 
 
 def _split_pngs(data: bytes) -> Iterator[bytes]:
-    """Walks the chunks, since pixel data may hold any marker by chance."""
+    """Split concatenated PNG files by their chunks, since pixels may hold any marker by chance."""
     start = 0
     while start < len(data):
         end = start + _PNG_SIGNATURE_BYTES + sum(map(len, _chunks(data, start)))
@@ -178,7 +178,7 @@ def _split_pngs(data: bytes) -> Iterator[bytes]:
 
 
 def _chunks(data: bytes, start: int = 0) -> Iterator[bytes]:
-    """Those of the PNG file at `start`, each with its length, type, content and checksum."""
+    """Yield each chunk of the PNG file at `start`, with its length, type and checksum."""
     at, chunk = start + _PNG_SIGNATURE_BYTES, b""
     while at < len(data) and chunk != _PNG_END:
         chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]

@@ -1,7 +1,7 @@
-"""A gRPC server that is polled by the thread that answers.
+"""Serves gRPC calls on the thread that answers them.
 
 grpcio's own servers pass each call between threads, which more than doubles the time of an
-exchange. This one drives the same library's core directly, and is the only module that does.
+exchange. This one calls grpcio's private core instead, and no other module may do so.
 
     with Server() as server:
         port = server.listen(5005)
@@ -32,7 +32,7 @@ _TRIES_FOR_A_FREE_PORT = 5  # one that is free in IPv4 can be taken in IPv6
 
 @dataclass(slots=True)
 class Call:
-    """A request whose sender is frozen until it is answered."""
+    """A call is one request, whose sender is blocked until it is answered or refused."""
 
     port: int
     method: bytes
@@ -41,39 +41,38 @@ class Call:
 
     @property
     def peer(self) -> str:
-        """The same for all calls over one connection."""
+        """Return the sender's address, which is the same for all calls over one connection."""
         return str(self.handle.peer())
 
     def answer(self, reply: bytes) -> None:
-        operations = (
-            cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS),
-            cygrpc.SendMessageOperation(reply, _NO_FLAGS),
-            cygrpc.SendStatusFromServerOperation(None, cygrpc.StatusCode.ok, b"", _NO_FLAGS),
-            cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS),
-        )
-        self.handle.start_server_batch(operations, None)
+        self._finish(cygrpc.StatusCode.ok, b"", cygrpc.SendMessageOperation(reply, _NO_FLAGS))
 
     def refuse(self, reason: str) -> None:
-        """Fails the call, upon which a Unity player makes no other."""
-        status = cygrpc.StatusCode.failed_precondition
+        """Fail the call. A Unity player makes no further calls after that."""
+        self._finish(cygrpc.StatusCode.failed_precondition, reason.encode())
+
+    def _finish(self, status: int, details: bytes, *messages: Any) -> None:
         operations = (
             cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS),
-            cygrpc.SendStatusFromServerOperation(None, status, reason.encode(), _NO_FLAGS),
+            *messages,
+            cygrpc.SendStatusFromServerOperation(None, status, details, _NO_FLAGS),
             cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS),
         )
         self.handle.start_server_batch(operations, None)
 
 
 class Server:
+    """Listens on any number of ports, and does its work only inside `receive`."""
+
     def __init__(self) -> None:
         self.lost_requests: set[int] = set()
-        """Ports on which one broke off or was too large. gRPC does not tell which."""
+        """The ports on which a request broke off or was too large. gRPC does not tell which."""
         self._events = cygrpc.CompletionQueue()
         self._listeners: dict[int, Any] = {}
         self._stopping: list[Any] = []
 
     def listen(self, port: int, host: str | None = None) -> int:
-        """Listens on `host` or else on loopback, and returns the port. 0 picks a free one."""
+        """Listen on `host`, or else on loopback, and return the port. Port 0 picks a free one."""
         hosts = [_own_host(host)] if host else _loopback_hosts()
         for _ in range(1 if port else _TRIES_FOR_A_FREE_PORT):
             if bound := self._try_to_listen(port, hosts):
@@ -98,7 +97,7 @@ class Server:
         return port
 
     def receive(self, timeout: float) -> Call | None:
-        """The next whole request on any port, or None if there is none in time."""
+        """Return the next complete request on any port, or None if none arrives in time."""
         # gRPC rounds a deadline up to its next millisecond, so "now" would be a wait.
         deadline = time.time() + timeout if timeout else 0.0
         while (event := self._events.poll(deadline)).completion_type != _TIMED_OUT:
@@ -132,7 +131,7 @@ class Server:
         self._stopping.append(listener)
 
     def close(self) -> None:
-        """Delivers the replies that are under way, fails all other calls, and frees the ports."""
+        """Deliver the replies that are under way, fail all other calls, and free the ports."""
         for port in list(self._listeners):
             self.release(port)
         self._await_stopping(_DELIVERY_SECONDS)
@@ -153,7 +152,7 @@ class Server:
 
 
 def _own_host(address: str) -> str:
-    """As gRPC writes it, which would not tell a wrong address from a busy port."""
+    """Check and format a local address. gRPC's error would look like that of a busy port."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
         with socket.socket(family) as probe:
@@ -167,7 +166,7 @@ def _own_host(address: str) -> str:
 
 
 def _loopback_hosts() -> list[str]:
-    """Unity dials `localhost`, which may be either family."""
+    """Return the loopback address of each family, since Unity dials `localhost`."""
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:

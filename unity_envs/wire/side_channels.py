@@ -1,4 +1,4 @@
-"""The engine, parameter and stats channels of one player, on Unity's own Python classes."""
+"""Runs one player's engine, parameter and statistics channels, on Unity's Python classes."""
 
 import logging
 import math
@@ -39,17 +39,26 @@ logger = logging.getLogger(__name__)
 Aggregation: TypeAlias = stats.StatsAggregationMethod
 GameStat = tuple[str, float, Aggregation]
 
+_NON_FINITE_WARNING = "The game's statistic %r has NaN or infinity, which is left out."
+
+
+def unambiguous_stats(stats: list[GameStat], is_first_player: bool) -> list[GameStat]:
+    """Drop the MOST_RECENT statistics of all players but the first, since they would conflict."""
+    return [stat for stat in stats if is_first_player or stat[2] != Aggregation.MOST_RECENT]
+
 
 class ChannelLink(NamedTuple):
-    """One player's way to and from the user's own channels."""
+    """Connects one player to the user's own side channels, in both directions."""
 
     channels: Mapping[uuid.UUID, SideChannel]
     take_outgoing: Callable[[], bytes]
     leave: Callable[[], object] = lambda: None
-    """Stops messages from piling up for a seat that is empty."""
+    """Stops queueing messages for a player that has left."""
 
 
 class SideChannels:
+    """Encodes and decodes the side-channel messages of one player."""
+
     def __init__(self, settings: EngineSettings, custom: ChannelLink) -> None:
         self._custom = custom
         self._parameters = parameters.EnvironmentParametersChannel()
@@ -92,17 +101,16 @@ class SideChannels:
                 f"The game sent a side-channel message that cannot be read ({error}). "
                 "Check that none of its own channels uses the id of one of Unity's."
             ) from error
-        for channel_id, payload in frames:  # Apart, because their errors are not the game's.
+        for channel_id, payload in frames:  # A user's channel must raise its own errors.
             if channel_id in self._custom.channels:
                 self._custom.channels[channel_id].on_message_received(IncomingMessage(payload))
         received = self._stats.get_and_reset_stats()
-        sent = [(key, value, how) for key, values in received.items() for value, how in values]
-        return [stat for stat in sent if self._check_finite(*stat[:2])]
-
-    def _check_finite(self, key: str, value: float) -> bool:
-        if math.isfinite(value):
-            return True
-        if key not in self._non_finite:
-            self._non_finite.add(key)
-            logger.warning("The game's statistic %r has NaN or infinity, which is left out.", key)
-        return False
+        finite = []
+        for key, values in received.items():
+            for value, how in values:
+                if math.isfinite(value):
+                    finite.append((key, value, how))
+                elif key not in self._non_finite:
+                    self._non_finite.add(key)
+                    logger.warning(_NON_FINITE_WARNING, key)
+        return finite

@@ -1,4 +1,4 @@
-"""A Unity game behind the `BaseEnv` interface of `mlagents_envs`."""
+"""Presents a Unity game through the `BaseEnv` interface of `mlagents_envs`."""
 
 import logging
 import weakref
@@ -65,13 +65,13 @@ class UnityEnv(BaseEnv):
         return {name: brain.spec for name, brain in self._brains.items()}
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
-        """Changes environment parameters. They arrive with the next step or reset."""
+        """Change environment parameters. They reach the game with the next step or reset."""
         samplers = {name: ConstantSampler(value=value) for name, value in parameters.items()}
         self._live_pool().set_parameters(samplers)
         self._parameters |= parameters
 
     def reset(self, seed: int | None = None) -> None:
-        """Unity takes a seed only as it starts, so a seed restarts the build."""
+        """Reset all agents. A seed restarts the build, since Unity takes one only at start."""
         pool = self._live_pool()
         if seed is None or self._is_editor:
             if seed is not None:
@@ -84,7 +84,7 @@ class UnityEnv(BaseEnv):
             self._open()
 
     def step(self) -> None:
-        """Returns when an agent of each player asks for a decision."""
+        """Send the actions, and wait until an agent of each player asks for a decision."""
         actions = {self._brains[name]: chosen for name, chosen in self._actions.items()}
         self._live_pool().reply(actions)
         self._gather()
@@ -195,7 +195,7 @@ class UnityEnv(BaseEnv):
         }
 
     def _stable_ids(self, ids: np.ndarray) -> np.ndarray:
-        """Ids that differ between players, yet outlast resets as Unity's own do."""
+        """Return ids that differ between players but survive resets, as Unity's own do."""
         players = self._settings.env_settings.players_at_start
         rounds, own = np.divmod(ids, 1 << PLAYER_SHIFT)
         # The id 0, which is no group, has no round.

@@ -1,4 +1,4 @@
-"""One behaviour of a Unity game as a Gymnasium environment, of many agents or of one."""
+"""Presents one behaviour of a Unity game as a Gymnasium environment or vector environment."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +15,7 @@ from brainforge.unity_envs.wrappers.unity_spaces import Spaces
 
 
 class UnityVectorEnv(VectorEnv):
-    """Each agent is one environment, which begins anew in the step that ends its episode."""
+    """Treats each agent as one environment, which restarts in the step that ends its episode."""
 
     def __init__(self, unity: UnityEnv, behavior: str | None = None) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
@@ -52,18 +52,21 @@ class UnityVectorEnv(VectorEnv):
         observations, infos = self._observe(decisions)
         rewards = (decisions.reward + decisions.group_reward)[self._rows].astype(float)
         terminated, truncated = np.zeros((2, self.num_envs), bool)
+        final_observations = np.full(self.num_envs, None, object)
         for slot, end in ended.items():
             rewards[slot] = end.reward + end.group_reward
             terminated[slot], truncated[slot] = not end.interrupted, end.interrupted
-            final = {"final_obs": self.spaces.observation(end.obs), "final_info": {}}
-            infos = self._add_info(infos, final, slot)
+            final_observations[slot] = self.spaces.observation(end.obs)
+        if ended:
+            infos |= {"final_obs": final_observations, "_final_obs": terminated | truncated}
+            infos |= {"final_info": {}, "_final_info": terminated | truncated}
         return observations, rewards, terminated, truncated, infos
 
     def close_extras(self, **options: Any) -> None:
         self._unity.close()
 
     def _await_decisions(self) -> tuple[DecisionSteps, dict[int, TerminalStep]]:
-        """Steps past the turns of other behaviours, whose agents stay idle."""
+        """Step until this behaviour asks for decisions. Agents of other behaviours stay idle."""
         ends: dict[int, TerminalStep] = {}
         while True:
             decisions, terminals = self._unity.get_steps(self._name)
@@ -73,7 +76,7 @@ class UnityVectorEnv(VectorEnv):
             self._unity.step()
 
     def _assign_slots(self, decisions: DecisionSteps, free: Iterable[int]) -> None:
-        """Finds each slot's row. A new agent takes the slot of one that has left."""
+        """Find each slot's row in `decisions`. A new agent takes the slot of one that left."""
         rows = {id_: row for row, id_ in enumerate(decisions.agent_id.tolist())}
         vacant = [slot for slot in free if self._ids[slot] not in rows]
         for slot, id_ in zip(vacant, sorted(rows.keys() - self._ids), strict=False):
@@ -95,7 +98,7 @@ class UnityVectorEnv(VectorEnv):
 
 
 class UnityGymEnv(gymnasium.Env):
-    """For a behaviour with one agent."""
+    """Presents a behaviour with exactly one agent as a `gymnasium.Env`."""
 
     def __init__(self, unity: UnityEnv, behavior: str | None = None) -> None:
         self._vector = vector = UnityVectorEnv(unity, behavior)
@@ -106,7 +109,7 @@ class UnityGymEnv(gymnasium.Env):
         self._next_start: tuple[Any, dict] | None = None
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
-        """After an episode's end, Unity has start the next one already."""
+        """Start an episode, or return the one that Unity began when the last one ended."""
         super().reset(seed=seed)
         start, self._next_start = self._next_start, None
         return start if start and seed is None else self._unbatch(*self._vector.reset(seed=seed))

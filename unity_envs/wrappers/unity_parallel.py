@@ -1,4 +1,4 @@
-"""A whole Unity game as a PettingZoo parallel environment."""
+"""Presents a whole Unity game as a PettingZoo parallel environment."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -17,15 +17,17 @@ _Key = tuple[str, int]  # a behaviour, and an agent's id
 
 
 class _StepResult(NamedTuple):
+    """Holds one agent's part of a step, in the order in which PettingZoo returns it."""
+
     observation: Any
-    reward: float
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    info: Mapping[str, Any] = {}
 
 
 class UnityParallelEnv(ParallelEnv):
-    """Each agent plays one episode between resets. Those that Unity adds later join in."""
+    """Lets each agent play one episode between resets. Agents that Unity adds later join in."""
 
     def __init__(self, unity: UnityEnv) -> None:
         self.metadata = {"name": "unity", "render_modes": []}
@@ -62,13 +64,15 @@ class UnityParallelEnv(ParallelEnv):
                 end = terminals[id_]
                 seen, cut = self._spaces[name].observation(end.obs), bool(end.interrupted)
                 reward = float(end.reward + end.group_reward)
-                results[name] = _StepResult(seen, reward, not cut, cut, {"is_deciding": False})
+                results[name] = _StepResult(
+                    seen, reward, terminated=not cut, truncated=cut, info={"is_deciding": False}
+                )
                 del self._living[name]
             elif id_ in decisions.agent_id_to_index:
                 results[name] = self._decision_result(name, decisions[id_])
             else:
                 seen = deepcopy(self._latest[name].observation)
-                results[name] = _StepResult(seen, 0.0, False, False, {"is_deciding": False})
+                results[name] = _StepResult(seen, info={"is_deciding": False})
         if self._living:
             results |= self._add_new_agents()
         self.agents, self._latest = list(self._living), results
@@ -106,7 +110,7 @@ class UnityParallelEnv(ParallelEnv):
         spaces, reward = self._spaces[name], float(step.reward + step.group_reward)
         allowed = step.action_mask and ~np.concatenate(step.action_mask)
         info = {"is_deciding": True} | ({} if allowed is None else spaces.mask_info(allowed))
-        return _StepResult(spaces.observation(step.obs), reward, False, False, info)
+        return _StepResult(spaces.observation(step.obs), reward, info=info)
 
 
 def _by_field(results: Mapping[str, _StepResult]) -> tuple[dict[str, Any], ...]:

@@ -1,4 +1,4 @@
-"""A Unity behaviour's sensors and actions as Gymnasium's spaces."""
+"""Describes a Unity behaviour's sensors and actions as Gymnasium spaces."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from brainforge.config.errors import UserError
 
 
 class Spaces:
-    """Several sensors make a Dict by their names, and so do hybrid actions by their kinds."""
+    """Holds both spaces. Several sensors make a Dict by name, and hybrid actions one by kind."""
 
     def __init__(self, spec: BehaviorSpec) -> None:
         self._size, self._branches = spec.action_spec
@@ -27,11 +27,11 @@ class Spaces:
         self.observation_space, self.action_space = _joined(sensors), _joined(actions)
 
     def observation(self, sensors: Sequence[np.ndarray]) -> Any:
-        """Of one agent, or of a batch."""
+        """Combine the sensors' arrays, of one agent or of a batch, into an observation."""
         return sensors[0] if len(sensors) == 1 else dict(zip(self._names, sensors, strict=True))
 
     def actions(self, action: Any, count: int) -> ActionTuple:
-        """Takes one agent's action, or a batch of `count`."""
+        """Convert one agent's action, or a batch of `count`, into Unity's form."""
         try:
             if self._size and self._branches:
                 continuous, discrete = action["continuous"], action["discrete"]
@@ -47,7 +47,7 @@ class Spaces:
             ) from error
 
     def mask_info(self, allowed: np.ndarray) -> dict[str, Any]:
-        """One agent's info, with its mask in the form that `action_space.sample` takes."""
+        """Return one agent's info, with its mask in the form that `action_space.sample` takes."""
         masks = tuple(np.split(allowed.astype(np.int8), np.cumsum(self._branches)[:-1]))
         mask = masks[0] if len(masks) == 1 else masks
         return {"action_mask": {"continuous": None, "discrete": mask} if self._size else mask}

@@ -7,7 +7,7 @@ import pytest
 
 from brainforge.unity_envs.scenes import Ball
 from brainforge.unity_envs.scenes.academy import Academy, StatAggregationMethod
-from brainforge.unity_envs.scenes.scene import Actions
+from brainforge.unity_envs.steps import Actions
 
 PARAMETERS = bytes.fromhex("1e894c53 0f81 ea11 a9d0822485860400")
 STATS = bytes.fromhex("b7f7d8a1 c8ce f950 b78bd3e165a78520")

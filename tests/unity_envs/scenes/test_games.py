@@ -5,9 +5,9 @@ import pytest
 
 from brainforge.unity_envs.scenes import Duel, Escape, Labyrinth
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions
 from brainforge.unity_envs.scenes.tasks.grid import MOVES
 from brainforge.unity_envs.scenes.tasks.labyrinth import FLOOR, GOAL, START, leads_to
+from brainforge.unity_envs.steps import Actions
 
 
 def choose(choices):

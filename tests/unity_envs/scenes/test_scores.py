@@ -11,11 +11,11 @@ import yaml
 
 from brainforge.unity_envs.scenes import SCENES, Ball, Catch, Maze, Recall
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions
 from brainforge.unity_envs.scenes.tasks.catch import BLUE, CELL_PIXELS, COLUMNS, GREEN, RED
 from brainforge.unity_envs.scenes.tasks.grid import MOVES
 from brainforge.unity_envs.scenes.tasks.maze import CENTRE
 from brainforge.unity_envs.scenes.tasks.recall import SYMBOLS
+from brainforge.unity_envs.steps import Actions
 
 AGENTS = 1000
 

@@ -1,9 +1,10 @@
-"""Continuous actions: keep a ball on a plate by tilting the plate."""
+"""This scene is for continuous actions: keep a ball on a plate by tilting the plate."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy, StatAggregationMethod
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.academy import StatAggregationMethod
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.steps import Actions
 
 SECONDS_PER_STEP = 0.1
 TURN_PER_STEP = 0.1  # radians
@@ -21,8 +22,7 @@ class Ball(Scene):
     behavior = Behavior("Ball", (Sensor("VectorSensor_size8", (8,)),), continuous_size=2)
     step_limit = 100
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         self.state = np.zeros((self.agents, 8))
         self.tilt, self.position, self.velocity, self.wind = np.hsplit(self.state, 4)  # Views.
         self.gravity = np.zeros((self.agents, 1))

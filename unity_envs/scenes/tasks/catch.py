@@ -1,9 +1,9 @@
-"""A camera: catch the green blocks and dodge the red ones."""
+"""This scene is for cameras: catch the green blocks and dodge the red ones."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.steps import Actions
 
 ROWS, COLUMNS, CELL_PIXELS = 7, 5, 4
 RED, GREEN, BLUE = range(3)
@@ -23,8 +23,7 @@ class Catch(Scene):
     step_limit = ROWS  # Never reached: the block lands first.
     agents_per_area = 16
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         self.paddle, self.row, self.column, self.colour = np.zeros((4, self.agents), int)
 
     def restart(self, ids: np.ndarray) -> None:

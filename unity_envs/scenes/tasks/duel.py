@@ -1,9 +1,9 @@
-"""Self-play: two wrestlers try to push each other out of a shrinking ring."""
+"""This scene is for self-play: two wrestlers try to push each other out of a shrinking ring."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.steps import Actions
 
 STEPS = 20
 THRUST = 0.06
@@ -25,8 +25,7 @@ class Duel(Scene):
     step_limit = STEPS  # Never reached: by then the ring is gone.
     agents_per_area = 32
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         self.state = np.zeros((self.agents, 4))
         self.position, self.velocity = np.hsplit(self.state, 2)  # Views.
         self.rival = np.roll(self.ids, self.agents // 2)

@@ -1,11 +1,11 @@
-"""A team game: one member must give itself up so that another gets out."""
+"""This scene is for group rewards: one member must drop out so that another can escape."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Sensor
 from brainforge.unity_envs.scenes.tasks.grid import MOVES
+from brainforge.unity_envs.steps import Actions
 
 SIDE = 7
 MEMBERS = 3
@@ -29,8 +29,7 @@ class Escape(GroupScene):
     step_limit = 20
     agents_per_area = 16 * MEMBERS
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         # Every member has its own copy of the room's state.
         self.position, self.trap, self.door = np.zeros((3, self.agents, 2), int)
         self.is_open, self.has_escaped = np.zeros((2, self.agents), bool)

@@ -1,10 +1,10 @@
-"""A sparse reward: the only one lies at the far end of a winding way."""
+"""This scene is for exploration: the only reward lies at the far end of a winding path."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
 from brainforge.unity_envs.scenes.tasks.grid import MOVES, read_plan
+from brainforge.unity_envs.steps import Actions
 
 PLAN = """
 ###########
@@ -36,8 +36,7 @@ class Labyrinth(Scene):
     step_limit = 60
     agents_per_area = 32
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         self.place = np.zeros(self.agents, int)
         self._views = np.eye(len(FLOOR), dtype=np.float32)
         self._leads_to = leads_to()
@@ -55,7 +54,7 @@ class Labyrinth(Scene):
 
 
 def leads_to() -> np.ndarray:
-    """The place [places, moves] at which each move ends."""
+    """Return the place at which each move from each place ends, as [places, moves]."""
     places = np.arange(len(FLOOR))
     place_of = np.full(CELLS.shape, -1)
     place_of[*FLOOR.T] = places

@@ -1,10 +1,10 @@
-"""Masked discrete actions: walk around the walls to a goal."""
+"""This scene is for masked discrete actions: walk around the walls to a goal."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
 from brainforge.unity_envs.scenes.tasks.grid import MOVES, read_plan
+from brainforge.unity_envs.steps import Actions
 
 PLAN = """
 #########
@@ -35,8 +35,7 @@ class Maze(Scene):
     step_limit = 30
     agents_per_area = 16
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         self.position = np.zeros((self.agents, 2), int)
         self.goal = np.zeros((self.agents, 2), int)
 

@@ -1,9 +1,9 @@
-"""Memory: name a symbol that was shown some steps ago."""
+"""This scene is for memory: name a symbol that was shown some steps ago."""
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.steps import Actions
 
 SYMBOLS = 4
 SHORTEST_WAIT, LONGEST_WAIT = 3, 6
@@ -22,8 +22,7 @@ class Recall(Scene):
     step_limit = LONGEST_WAIT + 1
     agents_per_area = 16
 
-    def __init__(self, academy: Academy, agents: int | None = None) -> None:
-        super().__init__(academy, agents)
+    def initialize(self) -> None:
         self.symbol, self.wait = np.zeros((2, self.agents), int)
 
     def restart(self, ids: np.ndarray) -> None:

@@ -1,1 +1,1 @@
-"""Games made with ML-Agents 0.4, whose protocol calls itself API-4."""
+"""Implements the protocol of ML-Agents 0.4, which calls itself API-4."""

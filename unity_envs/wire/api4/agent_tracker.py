@@ -1,6 +1,6 @@
 """Follows one API-4 brain's agents through their episodes.
 
-Unity resets a finished agent before it reports it. So a `done` entry is two things: the end of an
+Unity resets a finished agent before it reports it. So a `done` entry is both the end of an
 episode, whose last observation is never sent, and the first decision of the next.
 """
 
@@ -13,25 +13,27 @@ from brainforge.unity_envs.wire.api4.reader import Api4AgentReader
 from brainforge.unity_envs.wire.proto import api4_pb2 as wire
 
 MAX_MISSED_STEPS = 2000
-"""An agent leaves without a word. It counts as gone once it has missed this many of its brain's
-steps, and by twice as many at the latest."""
+"""Unity does not report that an agent has left. One counts as gone after missing between this
+many and twice as many of its brain's steps."""
 
 
 class AgentTracker:
+    """Keeps each agent's latest entry, to split `done` entries into an end and a decision."""
+
     def __init__(self, reader: Api4AgentReader) -> None:
         self._reader = reader
         self.clear()
 
     def clear(self) -> None:
-        """At a reset. The `done` and the reward of an unknown agent are stale, and are ignored."""
+        """Forget all agents at a reset, so that their stale `done` and reward are ignored."""
         self.in_first_episode: set[int] = set()
-        """Agents that were there at the reset, and have not finished an episode since."""
+        """The agents that were there at the reset and have not finished an episode since."""
         self._latest: dict[int, wire.Agent] = {}
         self._missing: set[int] = set()
         self._steps = 0
 
     def read(self, entries: Sequence[wire.Agent], id_offset: int) -> list[Steps]:
-        """The episodes that end, if any do, and then a decision for every entry."""
+        """Return the terminal steps, if there are any, and then a decision for every entry."""
         latest, ids = self._latest, [entry.id for entry in entries]
         if not self._steps:
             self.in_first_episode.update(ids)
@@ -48,7 +50,7 @@ class AgentTracker:
         return steps
 
     def _end_episodes(self, entries: list[wire.Agent], id_offset: int) -> Steps:
-        """The previous observation stands in for the last, so a time limit can bootstrap."""
+        """End episodes on their previous observation, so that a time limit can bootstrap."""
         self.in_first_episode.difference_update(entry.id for entry in entries)
         previous = [self._latest[entry.id] for entry in entries]
         steps = self._reader.decisions(previous, [entry.reward for entry in entries], id_offset)
@@ -56,7 +58,7 @@ class AgentTracker:
         return steps
 
     def pop_vanished(self) -> set[int]:
-        """Now and then, forgets and returns the agents that have been away since the last time."""
+        """Every `MAX_MISSED_STEPS`, forget and return the agents unseen since the last time."""
         if self._steps % MAX_MISSED_STEPS:
             return set()
         gone = self._missing

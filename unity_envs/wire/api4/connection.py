@@ -1,4 +1,4 @@
-"""The trainer's half of the conversation with one API-4 player."""
+"""Implements the trainer's side of the API-4 protocol, for one player."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ _FIRST_STEP = 3
 
 
 class Api4Connection:
-    """Each `hear` is followed by one `reply`."""
+    """Tracks one player's protocol state. Each `read_request` is followed by one `reply`."""
 
     method = b"/communicator_objects.UnityToExternal/Exchange"
 
@@ -58,7 +58,7 @@ class Api4Connection:
         return parsed
 
     def _is_time_for_parameters(self, parsed: ParsedRequest) -> bool:
-        """They travel with a reset, which cuts episodes, so each agent first gets a whole one."""
+        """Return whether to reset for new parameters. Each agent first finishes one episode."""
         if not self._parameters.is_stale:
             return False
         if self._requests == _FIRST_STEP:  # Unity ignores any that come with the first reset.

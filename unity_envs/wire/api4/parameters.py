@@ -1,4 +1,4 @@
-"""The reset parameters of an API-4 game. It has no samplers, so the trainer draws the values."""
+"""Draws the reset parameters of an API-4 game, which has no samplers of its own."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,9 +12,12 @@ from brainforge.config.settings import (
     Sampler,
     UniformSampler,
 )
+from brainforge.unity_envs.wire.protocol import sample_intervals
 
 
 class ResetParameters:
+    """Holds a sampler and a random generator for each parameter of one player."""
+
     def __init__(self, names: Iterable[str], player_seed: int) -> None:
         self.is_stale = False
         """Whether a draw would give the game new values."""
@@ -46,8 +49,5 @@ def _draw(sampler: Sampler, random: np.random.Generator) -> float:
         case GaussianSampler(mean=mean, st_dev=deviation):
             return random.normal(mean, deviation)
         case MultiRangeSampler(intervals=intervals):
-            lengths = np.ptp(intervals, axis=1)
-            chances = lengths / lengths.sum() if lengths.any() else None
-            low, high = intervals[random.choice(len(intervals), p=chances)]
-            return random.uniform(low, high)
+            return sample_intervals(random, np.array(intervals), 1).item()
     raise TypeError(sampler)

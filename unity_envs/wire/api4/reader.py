@@ -11,11 +11,11 @@ from brainforge.unity_envs.wire.codec import checked_actions
 from brainforge.unity_envs.wire.proto import api4_pb2 as wire
 from brainforge.unity_envs.wire.sensors import (
     CHANNELS_LAST,
+    agent_size,
+    check_step_size,
     decode_picture,
     map_channels,
-    max_agents,
     sensor_spec,
-    too_many_agents,
     wrong_size,
 )
 
@@ -23,7 +23,7 @@ API_VERSION = "API-4"
 
 
 class Api4AgentReader:
-    """The sensors are the cameras, then the vector. A discrete vector comes out one-hot."""
+    """Decodes a brain's cameras and then its vector, which comes out one-hot if discrete."""
 
     def __init__(self, announced: wire.Brain) -> None:
         name, size = announced.name, announced.action_size
@@ -43,11 +43,10 @@ class Api4AgentReader:
             name, 0, BehaviorSpec(sensors, checked_actions(name, actions)), API_VERSION
         )
         self._choices = sum(actions.discrete_branches)
-        self._max_agents = max_agents(self.brain.spec)
+        self._agent_size = agent_size(self.brain.spec)
 
     def decisions(self, entries: Sequence[wire.Agent], rewards: list[float], offset: int) -> Steps:
-        if (count := len(entries)) > self._max_agents:
-            raise too_many_agents(self.brain.name, count)
+        check_step_size(self.brain.name, count := len(entries), self._agent_size)
         return Steps(
             self.brain,
             done=False,

@@ -1,1 +1,1 @@
-"""The protobuf messages. `python dev.py proto` regenerates their modules."""
+"""Defines the protobuf messages. `python dev.py proto` regenerates their modules."""
