@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.proto import serialize_length_prefixed
 from quiz import Quiz
 
-from brainforge.unity_envs.scenes.codec import RequestEncoder
+from brainforge.unity_envs.scenes.codec import SceneCodec
 from brainforge.unity_envs.scenes.scene import Behavior, Entries
 from brainforge.unity_envs.wire.proto import demo_pb2 as demo
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
@@ -22,7 +22,7 @@ def record_expert(behavior: Behavior, path: Path) -> None:
     # nearly the same action, so that it has as much to learn from the file.
     order = np.lexsort(np.hstack(quiz.right).round(1).T)
     seen = [observations[order] for observations in quiz.observations]
-    encoder = RequestEncoder(behavior, agents=1)
+    encoder = SceneCodec(behavior, agents=1)
     encoded = encoder.request([Entries(np.zeros(RECORDS, int), seen, np.ones(RECORDS))])
     request = wire.Message.FromString(encoded + encoder.announcement()).request
 

@@ -73,7 +73,7 @@ class DemoFile:
                     raise self.damaged(f"it ends after {index} of {self.metadata.records} records")
                 return
             try:
-                yield self._bare_record(block) if self.is_bare else _pair(block)
+                yield self._record(block)
             except DecodeError as error:
                 raise self.damaged(f"record {index} cannot be parsed") from error
 
@@ -105,7 +105,10 @@ class DemoFile:
         except DecodeError as error:
             raise self.damaged(f"{name} cannot be parsed") from error
 
-    def _bare_record(self, block: bytes) -> DemoRecord:
+    def _record(self, block: bytes) -> DemoRecord:
+        if not self.is_bare:
+            record = demo.Record.FromString(block)
+            return DemoRecord(wire.Agent.FromString(record.agent), record.action)
         agent, bare = wire.Agent.FromString(block), demo.BareRecord.FromString(block)
         for camera, picture in zip(self._cameras, bare.pictures, strict=False):
             shape = [camera.height, camera.width, 1 if camera.is_gray else 3]
@@ -113,11 +116,6 @@ class DemoFile:
         if bare.vector:
             agent.observations.add(shape=[len(bare.vector) // 4]).floats.data = bare.vector
         return DemoRecord(agent, demo.Action(combined=bare.action))
-
-
-def _pair(block: bytes) -> DemoRecord:
-    record = demo.Record.FromString(block)
-    return DemoRecord(wire.Agent.FromString(record.agent), record.action)
 
 
 def demo_paths(path: Path) -> list[Path]:

@@ -40,9 +40,8 @@ class EnvPool(Pool):
         first_round: int = 0,
     ) -> None:
         self.players = settings.env_settings.players_at_start
-        self._context = PlayerContext(
-            settings, make_link or link_factory(()), Rounds(first_round), {}
-        )
+        make_link = make_link or link_factory(())
+        self._context = PlayerContext(settings, make_link, Rounds(first_round), parameters={})
         self._server = Server()
         self._manager = PlayerManager(self._server, self._context, command, logs)
         self._brains: dict[Brain, Brain] = {}  # from each player's own to the shared one

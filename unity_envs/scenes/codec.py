@@ -27,14 +27,15 @@ ID_BYTES = 4
 DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}  # By rank: vector, buffer, image.
 
 
-class RequestEncoder:
-    """Writes the requests of one scene."""
+class SceneCodec:
+    """Encodes the requests of one scene, and decodes the actions in the trainer's replies."""
 
     def __init__(self, behavior: Behavior, agents: int) -> None:
         self._behavior = behavior
         self._header = wire.Message(header=wire.Header(status=STATUS_OK)).SerializeToString()
-        self._teams = _TeamSlices(behavior, agents)
-        self._key_fields = [delimited(1, key.encode()) for key in behavior.teams]
+        self._keys = behavior.teams
+        self._team_borders = np.arange(0, agents + 1, agents // len(behavior.teams))
+        self._key_fields = [delimited(1, key.encode()) for key in self._keys]
         self._cameras = [index for index, sensor in enumerate(behavior.sensors) if sensor.png]
         self._sensor_names = [f"sensor{index}" for index in range(len(behavior.sensors))]
         self._tables = {done: ByteTable(_entry_parts(behavior, done)) for done in (False, True)}
@@ -50,8 +51,7 @@ class RequestEncoder:
             branch_sizes=self._behavior.branch_sizes,
         )
         behaviors = [
-            wire.Behavior(name=key, is_training=True, action_spec=action_spec)
-            for key in self._behavior.teams
+            wire.Behavior(name=key, is_training=True, action_spec=action_spec) for key in self._keys
         ]
         request = wire.Request(hello=wire.PlayerHello(behaviors=behaviors))
         return wire.Message(request=request).SerializeToString()
@@ -77,7 +77,7 @@ class RequestEncoder:
             group_reward=entries.group_rewards,
             **dict(zip(self._sensor_names, entries.observations, strict=True)),
         )
-        teams = self._teams.rows(entries.ids)
+        teams = self._team_rows(entries.ids)
         if self._cameras:
             return [self._with_pngs(table[rows].tobytes(), entries, rows) for rows in teams]
         return [table[rows].tobytes() for rows in teams]
@@ -90,35 +90,19 @@ class RequestEncoder:
                 agent.observations[index].pngs = _png(image)
         return agents.SerializeToString()
 
-
-class ReplyDecoder:
-    """Reads the actions of one scene."""
-
-    def __init__(self, behavior: Behavior, agents: int) -> None:
-        self._behavior, self._keys, self._teams = (
-            behavior,
-            behavior.teams,
-            _TeamSlices(behavior, agents),
-        )
-
     def actions(self, by_team: Mapping[str, bytes], ids: np.ndarray) -> Actions:
         """Return a row of actions for each of the `ids` that asked for a decision."""
         teams = [
             _decode_actions(by_team.get(key, b""), self._behavior, rows.stop - rows.start)
-            for key, rows in zip(self._keys, self._teams.rows(ids), strict=True)
+            for key, rows in zip(self._keys, self._team_rows(ids), strict=True)
         ]
         return join_actions(teams)
 
-
-class _TeamSlices:
-    def __init__(self, behavior: Behavior, agents: int) -> None:
-        self._borders = np.arange(0, agents + 1, agents // len(behavior.teams))
-
-    def rows(self, ids: np.ndarray) -> list[slice]:
+    def _team_rows(self, ids: np.ndarray) -> list[slice]:
         """Return the slice of the sorted `ids` that belongs to each team."""
-        if len(self._borders) == 2:
+        if len(self._team_borders) == 2:
             return [slice(0, len(ids))]
-        return [slice(*ends) for ends in pairwise(ids.searchsorted(self._borders).tolist())]
+        return [slice(*ends) for ends in pairwise(ids.searchsorted(self._team_borders).tolist())]
 
 
 def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:

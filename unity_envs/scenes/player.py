@@ -8,7 +8,7 @@ from typing import NoReturn
 import grpc
 
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
+from brainforge.unity_envs.scenes.codec import SceneCodec
 from brainforge.unity_envs.scenes.scene import Scene
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 from brainforge.unity_envs.wire.protocol import API_VERSION, CAPABILITIES, METHOD, STATUS_OK
@@ -65,10 +65,9 @@ class ScenePlayer:
 
         scene = self._make_scene(academy)
         logger.info("Playing %s with %d agents.", scene.behavior.name, scene.agents)
-        encoder = RequestEncoder(scene.behavior, scene.agents)
-        decoder = ReplyDecoder(scene.behavior, scene.agents)
+        codec = SceneCodec(scene.behavior, scene.agents)
         entries = [scene.reset()]
-        request = encoder.request(entries, academy.take_outgoing()) + encoder.announcement()
+        request = codec.request(entries, academy.take_outgoing()) + codec.announcement()
         while True:
             rl_input = _ask(exchange, request).rl_input
             if frames := rl_input.side_channel:
@@ -76,8 +75,8 @@ class ScenePlayer:
             if rl_input.command == wire.RLInput.RESET:
                 entries = [scene.reset()]
             else:
-                entries = scene.step(decoder.actions(rl_input.actions, entries[-1].ids))
-            request = encoder.request(entries, academy.take_outgoing())
+                entries = scene.step(codec.actions(rl_input.actions, entries[-1].ids))
+            request = codec.request(entries, academy.take_outgoing())
 
 
 def unity_arguments() -> argparse.ArgumentParser:

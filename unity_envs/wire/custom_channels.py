@@ -27,9 +27,8 @@ def _link(channels: Sequence[SideChannel]) -> ChannelLink:
         if channel.channel_id in by_id:
             raise UserError(f"Two side channels have the id {channel.channel_id}. Change one.")
         by_id[channel.channel_id] = channel
-    return ChannelLink(
-        by_id, SideChannelManager(list(by_id.values())).generate_side_channel_messages
-    )
+    manager = SideChannelManager(list(by_id.values()))
+    return ChannelLink(by_id, manager.generate_side_channel_messages)
 
 
 class _Broadcast:
@@ -42,11 +41,8 @@ class _Broadcast:
 
     def join(self, index: int) -> ChannelLink:
         self._unsent[index] = self._initial_frames + self._unsent.get(index, b"")
-        return ChannelLink(
-            self._shared.channels,
-            partial(self._take, index),
-            partial(self._unsent.pop, index, None),
-        )
+        leave = partial(self._unsent.pop, index, None)
+        return ChannelLink(self._shared.channels, partial(self._take, index), leave)
 
     def _take(self, index: int) -> bytes:
         self._unsent.setdefault(index, self._initial_frames)  # if the player had left

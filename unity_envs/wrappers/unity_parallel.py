@@ -17,13 +17,11 @@ _Key = tuple[str, int]  # a behaviour, and an agent's id
 
 
 class _StepResult(NamedTuple):
-    """Holds one agent's part of a step, in the order in which PettingZoo returns it."""
-
     observation: Any
+    info: dict[str, Any]
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
-    info: Mapping[str, Any] = {}
 
 
 class UnityParallelEnv(ParallelEnv):
@@ -46,8 +44,7 @@ class UnityParallelEnv(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         self._unity.reset(seed)
-        observations, *_, infos = _by_field(self._begin())
-        return observations, infos
+        return _by_field(self._begin(), "observation", "info")
 
     def step(self, actions: Mapping[str, Any]) -> Any:
         for name, (behavior, id_) in self._living.items():
@@ -64,9 +61,8 @@ class UnityParallelEnv(ParallelEnv):
                 end = terminals[id_]
                 seen, cut = self._spaces[name].observation(end.obs), bool(end.interrupted)
                 reward = float(end.reward + end.group_reward)
-                results[name] = _StepResult(
-                    seen, reward, terminated=not cut, truncated=cut, info={"is_deciding": False}
-                )
+                info = {"is_deciding": False}
+                results[name] = _StepResult(seen, info, reward, terminated=not cut, truncated=cut)
                 del self._living[name]
             elif id_ in decisions.agent_id_to_index:
                 results[name] = self._decision_result(name, decisions[id_])
@@ -76,7 +72,7 @@ class UnityParallelEnv(ParallelEnv):
         if self._living:
             results |= self._add_new_agents()
         self.agents, self._latest = list(self._living), results
-        return _by_field(results)
+        return _by_field(results, "observation", "reward", "terminated", "truncated", "info")
 
     def close(self) -> None:
         self._unity.close()
@@ -110,11 +106,9 @@ class UnityParallelEnv(ParallelEnv):
         spaces, reward = self._spaces[name], float(step.reward + step.group_reward)
         allowed = step.action_mask and ~np.concatenate(step.action_mask)
         info = {"is_deciding": True} | ({} if allowed is None else spaces.mask_info(allowed))
-        return _StepResult(spaces.observation(step.obs), reward, info=info)
+        return _StepResult(spaces.observation(step.obs), info, reward)
 
 
-def _by_field(results: Mapping[str, _StepResult]) -> tuple[dict[str, Any], ...]:
-    return tuple(
-        {name: getattr(outcome, field) for name, outcome in results.items()}
-        for field in _StepResult._fields
-    )
+def _by_field(results: Mapping[str, _StepResult], *fields: str) -> Any:
+    """Return a tuple with one dict for each field, keyed by agent."""
+    return tuple({name: getattr(each, f) for name, each in results.items()} for f in fields)

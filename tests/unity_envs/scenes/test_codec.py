@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from brainforge.unity_envs.scenes.codec import ReplyDecoder, RequestEncoder
+from brainforge.unity_envs.scenes.codec import SceneCodec
 from brainforge.unity_envs.scenes.scene import Behavior, Entries, Sensor
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
@@ -20,13 +20,13 @@ HYBRID = Behavior(
 
 
 def parse(behavior, agents, groups):
-    message = wire.Message.FromString(RequestEncoder(behavior, agents).request(groups))
+    message = wire.Message.FromString(SceneCodec(behavior, agents).request(groups))
     assert message.header.status == 200
     return message.request.step.agents[f"{behavior.name}?team=0"].entries
 
 
 def decode_actions(encoded, behavior, agents):
-    return ReplyDecoder(behavior, agents).actions({"Hybrid?team=0": encoded}, np.arange(agents))
+    return SceneCodec(behavior, agents).actions({"Hybrid?team=0": encoded}, np.arange(agents))
 
 
 def floats(observation):
@@ -89,7 +89,7 @@ def test_each_team_gets_its_own_agents_with_their_pictures():
     behavior = Behavior("Cat", (Sensor("Eye", (1, 1, 1), png=True),), rivals=("Mouse", "Cat"))
     ids = np.array([0, 1, 5])  # Of two agents in each team.
     decisions = Entries(ids, [ids.astype(np.uint8).reshape(3, 1, 1, 1)], np.zeros(3))
-    encoder = RequestEncoder(behavior, 6)
+    encoder = SceneCodec(behavior, 6)
 
     request = wire.Message.FromString(encoder.request([decisions]) + encoder.announcement()).request
 
@@ -107,7 +107,7 @@ def test_the_teams_actions_are_joined_in_the_order_of_the_ids():
         actions = [wire.Action(continuous=[value]) for value in values]
         return wire.Actions(entries=actions).SerializeToString()
 
-    decoder = ReplyDecoder(Behavior("A", (), continuous_size=1, rivals=("B", "C")), 6)
+    decoder = SceneCodec(Behavior("A", (), continuous_size=1, rivals=("B", "C")), 6)
     actions = decoder.actions({"C?team=2": encode(7, 8), "A?team=0": encode(6)}, np.arange(1, 6))
     assert actions.continuous.ravel().tolist() == [6, 0, 0, 7, 8]
 

@@ -63,9 +63,8 @@ class Api4Connection:
             return False
         if self._requests == _FIRST_STEP:  # Unity ignores any that come with the first reset.
             return True
-        return any(steps.done for steps in parsed.steps) and not any(
-            tracker.in_first_episode for tracker in self._trackers.values()
-        )
+        is_early = any(tracker.in_first_episode for tracker in self._trackers.values())
+        return any(steps.done for steps in parsed.steps) and not is_early
 
     def reply(self, actions: Mapping[Brain, Actions], reset: bool) -> bytes:
         message = wire.Message()

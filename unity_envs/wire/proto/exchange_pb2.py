@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$unity_envs/wire/proto/exchange.proto\x12\x13\x62rainforge.exchange\"\x90\x01\n\x07Message\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.brainforge.exchange.Header\x12-\n\x07request\x18\x02 \x01(\x0b\x32\x1c.brainforge.exchange.Request\x12)\n\x05reply\x18\x03 \x01(\x0b\x32\x1a.brainforge.exchange.Reply\")\n\x06Header\x12\x0e\n\x06status\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"c\n\x07Request\x12\'\n\x04step\x18\x01 \x01(\x0b\x32\x19.brainforge.exchange.Step\x12/\n\x05hello\x18\x02 \x01(\x0b\x32 .brainforge.exchange.PlayerHello\"i\n\x05Reply\x12.\n\x08rl_input\x18\x01 \x01(\x0b\x32\x1c.brainforge.exchange.RLInput\x12\x30\n\x05hello\x18\x02 \x01(\x0b\x32!.brainforge.exchange.TrainerHello\"\xb4\x01\n\x0bPlayerHello\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x61pi_version\x18\x02 \x01(\t\x12\x30\n\tbehaviors\x18\x05 \x03(\x0b\x32\x1d.brainforge.exchange.Behavior\x12\x17\n\x0fpackage_version\x18\x07 \x01(\t\x12\x37\n\x0c\x63\x61pabilities\x18\x08 \x01(\x0b\x32!.brainforge.exchange.Capabilities\"\x96\x01\n\x0cTrainerHello\x12\x0c\n\x04seed\x18\x01 \x01(\x05\x12\x13\n\x0b\x61pi_version\x18\x02 \x01(\t\x12\x17\n\x0fpackage_version\x18\x03 \x01(\t\x12\x37\n\x0c\x63\x61pabilities\x18\x04 \x01(\x0b\x32!.brainforge.exchange.Capabilities\x12\x11\n\tnum_areas\x18\x05 \x01(\x05\"\xba\x01\n\x0c\x43\x61pabilities\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\x08\x12\x19\n\x11\x63oncatenated_pngs\x18\x02 \x01(\x08\x12\x17\n\x0f\x63hannel_mapping\x18\x03 \x01(\x08\x12\x16\n\x0ehybrid_actions\x18\x04 \x01(\x08\x12\x1a\n\x12training_analytics\x18\x05 \x01(\x08\x12$\n\x1cvariable_length_observations\x18\x06 \x01(\x08\x12\x0e\n\x06groups\x18\x07 \x01(\x08\"\x98\x01\n\x08\x42\x65havior\x12\x18\n\x10old_action_sizes\x18\x03 \x03(\x05\x12\x19\n\x11old_is_continuous\x18\x06 \x01(\x08\x12\x0c\n\x04name\x18\x07 \x01(\t\x12\x13\n\x0bis_training\x18\x08 \x01(\x08\x12\x34\n\x0b\x61\x63tion_spec\x18\t \x01(\x0b\x32\x1f.brainforge.exchange.ActionSpec\"Q\n\nActionSpec\x12\x17\n\x0f\x63ontinuous_size\x18\x01 \x01(\x05\x12\x14\n\x0c\x62ranch_count\x18\x02 \x01(\x05\x12\x14\n\x0c\x62ranch_sizes\x18\x03 \x03(\x05\"\x9f\x01\n\x04Step\x12\x35\n\x06\x61gents\x18\x02 \x03(\x0b\x32%.brainforge.exchange.Step.AgentsEntry\x12\x14\n\x0cside_channel\x18\x03 \x01(\x0c\x1aJ\n\x0b\x41gentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.brainforge.exchange.Agents:\x02\x38\x01\"5\n\x06\x41gents\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.brainforge.exchange.Agent\"\xb9\x01\n\x05\x41gent\x12\x0e\n\x06reward\x18\x07 \x01(\x02\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\x12\x13\n\x0binterrupted\x18\t \x01(\x08\x12\n\n\x02id\x18\n \x01(\r\x12\x11\n\tforbidden\x18\x0b \x01(\x0c\x12\x36\n\x0cobservations\x18\r \x03(\x0b\x32 .brainforge.exchange.Observation\x12\x10\n\x08group_id\x18\x0e \x01(\r\x12\x14\n\x0cgroup_reward\x18\x0f \x01(\x02\"\xbe\x01\n\x0bObservation\x12\r\n\x05shape\x18\x01 \x03(\x05\x12\x12\n\ncompressed\x18\x02 \x01(\x08\x12\x0c\n\x04pngs\x18\x03 \x01(\x0c\x12+\n\x06\x66loats\x18\x04 \x01(\x0b\x32\x1b.brainforge.exchange.Floats\x12\x17\n\x0f\x63hannel_mapping\x18\x05 \x03(\x05\x12\x1c\n\x14\x64imension_properties\x18\x06 \x03(\x05\x12\x0c\n\x04type\x18\x07 \x01(\x05\x12\x0c\n\x04name\x18\x08 \x01(\t\"\x16\n\x06\x46loats\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\xec\x01\n\x07RLInput\x12:\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32).brainforge.exchange.RLInput.ActionsEntry\x12\x35\n\x07\x63ommand\x18\x04 \x01(\x0e\x32$.brainforge.exchange.RLInput.Command\x12\x14\n\x0cside_channel\x18\x05 \x01(\x0c\x1a.\n\x0c\x41\x63tionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"(\n\x07\x43ommand\x12\x08\n\x04STEP\x10\x00\x12\t\n\x05RESET\x10\x01\x12\x08\n\x04QUIT\x10\x02\"7\n\x07\x41\x63tions\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.brainforge.exchange.Action\"@\n\x06\x41\x63tion\x12\x10\n\x08\x63ombined\x18\x01 \x03(\x02\x12\x12\n\ncontinuous\x18\x06 \x03(\x02\x12\x10\n\x08\x64iscrete\x18\x07 \x03(\x05\"=\n\rMergedActions\x12,\n\x07\x63olumns\x18\x01 \x01(\x0b\x32\x1b.brainforge.exchange.Actionb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$unity_envs/wire/proto/exchange.proto\x12\x13\x62rainforge.exchange\"\x90\x01\n\x07Message\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.brainforge.exchange.Header\x12-\n\x07request\x18\x02 \x01(\x0b\x32\x1c.brainforge.exchange.Request\x12)\n\x05reply\x18\x03 \x01(\x0b\x32\x1a.brainforge.exchange.Reply\"\x18\n\x06Header\x12\x0e\n\x06status\x18\x01 \x01(\x05\"c\n\x07Request\x12\'\n\x04step\x18\x01 \x01(\x0b\x32\x19.brainforge.exchange.Step\x12/\n\x05hello\x18\x02 \x01(\x0b\x32 .brainforge.exchange.PlayerHello\"i\n\x05Reply\x12.\n\x08rl_input\x18\x01 \x01(\x0b\x32\x1c.brainforge.exchange.RLInput\x12\x30\n\x05hello\x18\x02 \x01(\x0b\x32!.brainforge.exchange.TrainerHello\"\xb4\x01\n\x0bPlayerHello\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x61pi_version\x18\x02 \x01(\t\x12\x30\n\tbehaviors\x18\x05 \x03(\x0b\x32\x1d.brainforge.exchange.Behavior\x12\x17\n\x0fpackage_version\x18\x07 \x01(\t\x12\x37\n\x0c\x63\x61pabilities\x18\x08 \x01(\x0b\x32!.brainforge.exchange.Capabilities\"\x96\x01\n\x0cTrainerHello\x12\x0c\n\x04seed\x18\x01 \x01(\x05\x12\x13\n\x0b\x61pi_version\x18\x02 \x01(\t\x12\x17\n\x0fpackage_version\x18\x03 \x01(\t\x12\x37\n\x0c\x63\x61pabilities\x18\x04 \x01(\x0b\x32!.brainforge.exchange.Capabilities\x12\x11\n\tnum_areas\x18\x05 \x01(\x05\"\x9e\x01\n\x0c\x43\x61pabilities\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\x08\x12\x19\n\x11\x63oncatenated_pngs\x18\x02 \x01(\x08\x12\x17\n\x0f\x63hannel_mapping\x18\x03 \x01(\x08\x12\x16\n\x0ehybrid_actions\x18\x04 \x01(\x08\x12$\n\x1cvariable_length_observations\x18\x06 \x01(\x08\x12\x0e\n\x06groups\x18\x07 \x01(\x08\"\x98\x01\n\x08\x42\x65havior\x12\x18\n\x10old_action_sizes\x18\x03 \x03(\x05\x12\x19\n\x11old_is_continuous\x18\x06 \x01(\x08\x12\x0c\n\x04name\x18\x07 \x01(\t\x12\x13\n\x0bis_training\x18\x08 \x01(\x08\x12\x34\n\x0b\x61\x63tion_spec\x18\t \x01(\x0b\x32\x1f.brainforge.exchange.ActionSpec\"Q\n\nActionSpec\x12\x17\n\x0f\x63ontinuous_size\x18\x01 \x01(\x05\x12\x14\n\x0c\x62ranch_count\x18\x02 \x01(\x05\x12\x14\n\x0c\x62ranch_sizes\x18\x03 \x03(\x05\"\x9f\x01\n\x04Step\x12\x35\n\x06\x61gents\x18\x02 \x03(\x0b\x32%.brainforge.exchange.Step.AgentsEntry\x12\x14\n\x0cside_channel\x18\x03 \x01(\x0c\x1aJ\n\x0b\x41gentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.brainforge.exchange.Agents:\x02\x38\x01\"5\n\x06\x41gents\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.brainforge.exchange.Agent\"\xb9\x01\n\x05\x41gent\x12\x0e\n\x06reward\x18\x07 \x01(\x02\x12\x0c\n\x04\x64one\x18\x08 \x01(\x08\x12\x13\n\x0binterrupted\x18\t \x01(\x08\x12\n\n\x02id\x18\n \x01(\r\x12\x11\n\tforbidden\x18\x0b \x01(\x0c\x12\x36\n\x0cobservations\x18\r \x03(\x0b\x32 .brainforge.exchange.Observation\x12\x10\n\x08group_id\x18\x0e \x01(\r\x12\x14\n\x0cgroup_reward\x18\x0f \x01(\x02\"\xbe\x01\n\x0bObservation\x12\r\n\x05shape\x18\x01 \x03(\x05\x12\x12\n\ncompressed\x18\x02 \x01(\x08\x12\x0c\n\x04pngs\x18\x03 \x01(\x0c\x12+\n\x06\x66loats\x18\x04 \x01(\x0b\x32\x1b.brainforge.exchange.Floats\x12\x17\n\x0f\x63hannel_mapping\x18\x05 \x03(\x05\x12\x1c\n\x14\x64imension_properties\x18\x06 \x03(\x05\x12\x0c\n\x04type\x18\x07 \x01(\x05\x12\x0c\n\x04name\x18\x08 \x01(\t\"\x16\n\x06\x46loats\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\xec\x01\n\x07RLInput\x12:\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32).brainforge.exchange.RLInput.ActionsEntry\x12\x35\n\x07\x63ommand\x18\x04 \x01(\x0e\x32$.brainforge.exchange.RLInput.Command\x12\x14\n\x0cside_channel\x18\x05 \x01(\x0c\x1a.\n\x0c\x41\x63tionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"(\n\x07\x43ommand\x12\x08\n\x04STEP\x10\x00\x12\t\n\x05RESET\x10\x01\x12\x08\n\x04QUIT\x10\x02\"7\n\x07\x41\x63tions\x12,\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1b.brainforge.exchange.Action\"@\n\x06\x41\x63tion\x12\x10\n\x08\x63ombined\x18\x01 \x03(\x02\x12\x12\n\ncontinuous\x18\x06 \x03(\x02\x12\x10\n\x08\x64iscrete\x18\x07 \x03(\x05\"=\n\rMergedActions\x12,\n\x07\x63olumns\x18\x01 \x01(\x0b\x32\x1b.brainforge.exchange.Actionb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,43 +38,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MESSAGE']._serialized_start=62
   _globals['_MESSAGE']._serialized_end=206
   _globals['_HEADER']._serialized_start=208
-  _globals['_HEADER']._serialized_end=249
-  _globals['_REQUEST']._serialized_start=251
-  _globals['_REQUEST']._serialized_end=350
-  _globals['_REPLY']._serialized_start=352
-  _globals['_REPLY']._serialized_end=457
-  _globals['_PLAYERHELLO']._serialized_start=460
-  _globals['_PLAYERHELLO']._serialized_end=640
-  _globals['_TRAINERHELLO']._serialized_start=643
-  _globals['_TRAINERHELLO']._serialized_end=793
-  _globals['_CAPABILITIES']._serialized_start=796
-  _globals['_CAPABILITIES']._serialized_end=982
-  _globals['_BEHAVIOR']._serialized_start=985
-  _globals['_BEHAVIOR']._serialized_end=1137
-  _globals['_ACTIONSPEC']._serialized_start=1139
-  _globals['_ACTIONSPEC']._serialized_end=1220
-  _globals['_STEP']._serialized_start=1223
-  _globals['_STEP']._serialized_end=1382
-  _globals['_STEP_AGENTSENTRY']._serialized_start=1308
-  _globals['_STEP_AGENTSENTRY']._serialized_end=1382
-  _globals['_AGENTS']._serialized_start=1384
-  _globals['_AGENTS']._serialized_end=1437
-  _globals['_AGENT']._serialized_start=1440
-  _globals['_AGENT']._serialized_end=1625
-  _globals['_OBSERVATION']._serialized_start=1628
-  _globals['_OBSERVATION']._serialized_end=1818
-  _globals['_FLOATS']._serialized_start=1820
-  _globals['_FLOATS']._serialized_end=1842
-  _globals['_RLINPUT']._serialized_start=1845
-  _globals['_RLINPUT']._serialized_end=2081
-  _globals['_RLINPUT_ACTIONSENTRY']._serialized_start=1993
-  _globals['_RLINPUT_ACTIONSENTRY']._serialized_end=2039
-  _globals['_RLINPUT_COMMAND']._serialized_start=2041
-  _globals['_RLINPUT_COMMAND']._serialized_end=2081
-  _globals['_ACTIONS']._serialized_start=2083
-  _globals['_ACTIONS']._serialized_end=2138
-  _globals['_ACTION']._serialized_start=2140
-  _globals['_ACTION']._serialized_end=2204
-  _globals['_MERGEDACTIONS']._serialized_start=2206
-  _globals['_MERGEDACTIONS']._serialized_end=2267
+  _globals['_HEADER']._serialized_end=232
+  _globals['_REQUEST']._serialized_start=234
+  _globals['_REQUEST']._serialized_end=333
+  _globals['_REPLY']._serialized_start=335
+  _globals['_REPLY']._serialized_end=440
+  _globals['_PLAYERHELLO']._serialized_start=443
+  _globals['_PLAYERHELLO']._serialized_end=623
+  _globals['_TRAINERHELLO']._serialized_start=626
+  _globals['_TRAINERHELLO']._serialized_end=776
+  _globals['_CAPABILITIES']._serialized_start=779
+  _globals['_CAPABILITIES']._serialized_end=937
+  _globals['_BEHAVIOR']._serialized_start=940
+  _globals['_BEHAVIOR']._serialized_end=1092
+  _globals['_ACTIONSPEC']._serialized_start=1094
+  _globals['_ACTIONSPEC']._serialized_end=1175
+  _globals['_STEP']._serialized_start=1178
+  _globals['_STEP']._serialized_end=1337
+  _globals['_STEP_AGENTSENTRY']._serialized_start=1263
+  _globals['_STEP_AGENTSENTRY']._serialized_end=1337
+  _globals['_AGENTS']._serialized_start=1339
+  _globals['_AGENTS']._serialized_end=1392
+  _globals['_AGENT']._serialized_start=1395
+  _globals['_AGENT']._serialized_end=1580
+  _globals['_OBSERVATION']._serialized_start=1583
+  _globals['_OBSERVATION']._serialized_end=1773
+  _globals['_FLOATS']._serialized_start=1775
+  _globals['_FLOATS']._serialized_end=1797
+  _globals['_RLINPUT']._serialized_start=1800
+  _globals['_RLINPUT']._serialized_end=2036
+  _globals['_RLINPUT_ACTIONSENTRY']._serialized_start=1948
+  _globals['_RLINPUT_ACTIONSENTRY']._serialized_end=1994
+  _globals['_RLINPUT_COMMAND']._serialized_start=1996
+  _globals['_RLINPUT_COMMAND']._serialized_end=2036
+  _globals['_ACTIONS']._serialized_start=2038
+  _globals['_ACTIONS']._serialized_end=2093
+  _globals['_ACTION']._serialized_start=2095
+  _globals['_ACTION']._serialized_end=2159
+  _globals['_MERGEDACTIONS']._serialized_start=2161
+  _globals['_MERGEDACTIONS']._serialized_end=2222
 # @@protoc_insertion_point(module_scope)

@@ -18,12 +18,10 @@ class Message(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., reply: _Optional[_Union[Reply, _Mapping]] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("status", "message")
+    __slots__ = ("status",)
     STATUS_FIELD_NUMBER: _ClassVar[int]
-    MESSAGE_FIELD_NUMBER: _ClassVar[int]
     status: int
-    message: str
-    def __init__(self, status: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+    def __init__(self, status: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("step", "hello")
@@ -70,22 +68,20 @@ class TrainerHello(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., api_version: _Optional[str] = ..., package_version: _Optional[str] = ..., capabilities: _Optional[_Union[Capabilities, _Mapping]] = ..., num_areas: _Optional[int] = ...) -> None: ...
 
 class Capabilities(_message.Message):
-    __slots__ = ("base", "concatenated_pngs", "channel_mapping", "hybrid_actions", "training_analytics", "variable_length_observations", "groups")
+    __slots__ = ("base", "concatenated_pngs", "channel_mapping", "hybrid_actions", "variable_length_observations", "groups")
     BASE_FIELD_NUMBER: _ClassVar[int]
     CONCATENATED_PNGS_FIELD_NUMBER: _ClassVar[int]
     CHANNEL_MAPPING_FIELD_NUMBER: _ClassVar[int]
     HYBRID_ACTIONS_FIELD_NUMBER: _ClassVar[int]
-    TRAINING_ANALYTICS_FIELD_NUMBER: _ClassVar[int]
     VARIABLE_LENGTH_OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     base: bool
     concatenated_pngs: bool
     channel_mapping: bool
     hybrid_actions: bool
-    training_analytics: bool
     variable_length_observations: bool
     groups: bool
-    def __init__(self, base: _Optional[bool] = ..., concatenated_pngs: _Optional[bool] = ..., channel_mapping: _Optional[bool] = ..., hybrid_actions: _Optional[bool] = ..., training_analytics: _Optional[bool] = ..., variable_length_observations: _Optional[bool] = ..., groups: _Optional[bool] = ...) -> None: ...
+    def __init__(self, base: _Optional[bool] = ..., concatenated_pngs: _Optional[bool] = ..., channel_mapping: _Optional[bool] = ..., hybrid_actions: _Optional[bool] = ..., variable_length_observations: _Optional[bool] = ..., groups: _Optional[bool] = ...) -> None: ...
 
 class Behavior(_message.Message):
     __slots__ = ("old_action_sizes", "old_is_continuous", "name", "is_training", "action_spec")
