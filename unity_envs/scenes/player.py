@@ -45,7 +45,7 @@ class ScenePlayer:
         """Play until the trainer closes or cannot be reached."""
         with grpc.insecure_channel(f"127.0.0.1:{port}", CHANNEL_OPTIONS) as channel:
             try:
-                self.play_over(channel.unary_unary(METHOD, _registered_method=True))
+                self.play_over(channel.unary_unary(METHOD))
             except grpc.RpcError as error:
                 logger.warning("No trainer answers on port %d: %s", port, error.details())
 
@@ -57,8 +57,8 @@ class ScenePlayer:
             logger.info("The trainer closed the connection.")
 
     def _run(self, exchange: Exchange) -> NoReturn:
-        greeting = wire.Message(header=HEADER, request=wire.Request(hello=HELLO))
-        hello = _ask(exchange, greeting.SerializeToString()).hello
+        handshake = wire.Message(header=HEADER, request=wire.Request(hello=HELLO))
+        hello = _ask(exchange, handshake.SerializeToString()).hello
         academy = Academy(hello.seed, areas=max(hello.num_areas, 1))
         rl_input = _ask(exchange, wire.Message(header=HEADER).SerializeToString()).rl_input
         academy.receive(rl_input.side_channel)

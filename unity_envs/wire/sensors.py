@@ -140,7 +140,8 @@ def decode_picture(file: bytes, sensor: ObservationSpec) -> np.ndarray:
     height, width, _ = sensor.shape
     try:
         if file.startswith(_PLAIN_PNG % (width.to_bytes(4), height.to_bytes(4))):
-            # Unity's kind goes straight to Pillow's decoder, since opening a file takes as long.
+            # Unity's kind of PNG skips the cost of Image.open. The decoder "zip" is undocumented,
+            # so setup.py pins Pillow, and no other module may use it.
             data = b"".join(chunk[8:-4] for chunk in _chunks(file) if chunk[4:8] == b"IDAT")
             pixels = Image.frombytes("RGB", (width, height), data, "zip", "RGB").tobytes()
             return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)

@@ -63,6 +63,7 @@ def test_vector_env_keeps_each_agent_in_its_slot_through_a_time_limit(unity):
         assert (rewards.tolist(), terminated.any()) == ([1] * 6, False)
         assert truncated.tolist() == [step % 3 == 0] * 6
     assert ([last[2] for last in infos["final_obs"]], seen[:, 2].max()) == ([3] * 6, 1)
+    assert infos["final_info"] == {} and infos["_final_obs"].all() and infos["_final_info"].all()
     assert infos["episode"]["r"].tolist() == [3] * 6
 
 
