@@ -1,8 +1,7 @@
-"""Opens the game that the player flags name, whatever its kind, as a pool."""
+"""Opens the game that the settings name as a pool, whatever its kind."""
 
 import logging
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from brainforge.config.errors import UserError
@@ -12,7 +11,7 @@ from brainforge.unity_envs.players.auto_pool import AutoPool
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.players.launch import find_build, scene_command
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.wire.custom_channels import CustomChannels, linker
+from brainforge.unity_envs.wire.custom_channels import CustomChannels, link_factory
 
 logger = logging.getLogger(__name__)
 
@@ -23,12 +22,12 @@ def find_game(
     side_channels: CustomChannels = (),
     first_round: int = 0,
 ) -> Callable[[Path], Pool]:
-    """The built-in `scene`, the game of `env_settings`, or else the Editor.
+    """Return a function that opens the built-in `scene`, the game in `settings`, or the Editor.
 
-        open_game = find_game(settings, scene)  # refuses a missing one before any folder is made
+        open_game = find_game(settings, scene)  # refuses a missing game before any folder is made
         with open_game(logs) as pool: ...
 
-    Each of several pools in one run takes another multiple of `ROUNDS_PER_POOL` as `first_round`.
+    If a run has several pools, give each another multiple of `ROUNDS_PER_POOL` as `first_round`.
     """
     open_game = _find_plain_game(settings, scene, side_channels, first_round)
     if settings.env_settings.num_envs == "auto":
@@ -37,7 +36,7 @@ def find_game(
 
 
 def with_steady_players(settings: RunSettings) -> RunSettings:
-    """On this machine and in a fixed number, since players who come and go would skew figures."""
+    """Return settings with a fixed number of local players, so that figures are not skewed."""
     if settings.env_settings.ray_address:
         logger.warning("Only train and sweep use --ray-address. The players run on this machine.")
     if settings.env_settings.num_envs == "auto":
@@ -57,10 +56,11 @@ def _find_plain_game(
         if side_channels:
             raise UserError("Only Unity games have side channels. Leave them out.")
         require("gymnasium", "gym")
-        from brainforge.unity_envs.wrappers.python_pool import PythonPool
-        from brainforge.unity_envs.wrappers.registry import find_maker
+        from brainforge.unity_envs.python_envs.python_pool import PythonPool
+        from brainforge.unity_envs.python_envs.registry import find_env_factory
 
-        make = find_maker(gym, settings.env_settings.env_args or [])
+        make = find_env_factory(gym, settings.env_settings.env_args or [])
         return lambda logs: PythonPool(settings, make, first_round)
     command = scene_command(scene) if scene else [str(find_build(build))] if build else None
-    return partial(EnvPool, settings, command, link=linker(side_channels), first_round=first_round)
+    make_link = link_factory(side_channels)
+    return lambda logs: EnvPool(settings, command, logs, make_link, first_round)

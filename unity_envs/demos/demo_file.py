@@ -1,7 +1,7 @@
-"""Splits a .demo file into its blocks, and gives the records of every release one form.
+"""Splits a .demo file into blocks, and converts the records of every release to one form.
 
-A file is: metadata, padded to 33 bytes; the behaviour; the records; and the metadata once more if
-Unity closed it. Each block but the last follows its length, which is a varint.
+A file holds the metadata, padded to 33 bytes, then the behaviour, then the records, and then the
+metadata again if Unity closed it. Each block but the last is preceded by its length as a varint.
 """
 
 from collections.abc import Iterator
@@ -19,18 +19,18 @@ MAX_FILE_BYTES = 2 << 30
 
 _METADATA_BYTES = 33
 _LONGEST_VARINT = 4
-"""So a block has at most 256 MiB, four times the largest observation."""
+"""This limits a block to 256 MiB, which is four times the largest observation."""
 
 Block = TypeVar("Block", bound=Message)
 
 
-class Record(NamedTuple):
+class DemoRecord(NamedTuple):
     agent: wire.Agent
     previous_action: demo.Action
 
 
 class DemoFile:
-    """What a crash has cut off is left out. Any other damage raises `UserError`."""
+    """Reads a .demo file. It skips what a crash cut off; other damage raises `UserError`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -38,7 +38,7 @@ class DemoFile:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise UserError(
                     f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for one "
-                    "recording. Record several shorter ones into a folder."
+                    "recording. DemoRecord several shorter ones into a folder."
                 )
             self._data = data = path.read_bytes()
         except OSError as error:
@@ -62,9 +62,9 @@ class DemoFile:
             self._parse(wire.Agent, first, "record 0").ListFields()
             or self._parse(demo.BareRecord, first, "record 0").action
         )
-        """From release 0.11 or before, which joined all vector observations into one."""
+        """Whether it is from release 0.11 or before, which joined all vector observations."""
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[DemoRecord]:
         at = self._start
         for index in range(self.metadata.records) if self.metadata.records else count():
             block, at = self._block(at)
@@ -73,7 +73,7 @@ class DemoFile:
                     raise self.damaged(f"it ends after {index} of {self.metadata.records} records")
                 return
             try:
-                yield self._bare_record(block) if self.is_bare else _pair(block)
+                yield self._record(block)
             except DecodeError as error:
                 raise self.damaged(f"record {index} cannot be parsed") from error
 
@@ -87,7 +87,7 @@ class DemoFile:
         )
 
     def _block(self, at: int) -> tuple[bytes, int]:
-        """The block and the place of the next. It is empty where the file, or its data, ends."""
+        """Return the block at `at`, empty if the data ends first, and the offset of the next."""
         data, length = self._data, 0
         for shift in range(0, 7 * _LONGEST_VARINT, 7):
             if at >= self._end:
@@ -105,23 +105,21 @@ class DemoFile:
         except DecodeError as error:
             raise self.damaged(f"{name} cannot be parsed") from error
 
-    def _bare_record(self, block: bytes) -> Record:
+    def _record(self, block: bytes) -> DemoRecord:
+        if not self.is_bare:
+            record = demo.Record.FromString(block)
+            return DemoRecord(wire.Agent.FromString(record.agent), record.action)
         agent, bare = wire.Agent.FromString(block), demo.BareRecord.FromString(block)
         for camera, picture in zip(self._cameras, bare.pictures, strict=False):
             shape = [camera.height, camera.width, 1 if camera.is_gray else 3]
             agent.observations.add(shape=shape, compressed=True, pngs=picture)
         if bare.vector:
             agent.observations.add(shape=[len(bare.vector) // 4]).floats.data = bare.vector
-        return Record(agent, demo.Action(combined=bare.action))
-
-
-def _pair(block: bytes) -> Record:
-    record = demo.Record.FromString(block)
-    return Record(wire.Agent.FromString(record.agent), record.action)
+        return DemoRecord(agent, demo.Action(combined=bare.action))
 
 
 def demo_paths(path: Path) -> list[Path]:
-    """The file, or the .demo files directly inside the folder."""
+    """Return the file itself, or the .demo files directly inside a folder."""
     paths = sorted(path.glob("*.demo")) if path.is_dir() else [path]
     if not paths or not path.exists():
         raise UserError(

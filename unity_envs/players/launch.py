@@ -23,7 +23,7 @@ _LOG_TAIL_BYTES = 2000
 
 
 def find_build(given: str, platform: str = sys.platform) -> Path:
-    """The executable meant by `--env`: the file, its name without a suffix, or its folder."""
+    """Return the executable for `--env`: a file, its name without a suffix, or its folder."""
     try:
         return _find_build(Path(given).expanduser().absolute(), platform)
     except (OSError, RuntimeError) as error:
@@ -67,7 +67,7 @@ def _executable_at(path: Path) -> Path | None:
 
 
 def _contents(folder: Path) -> list[Path]:
-    """Without hidden files, which macOS leaves in folders and archives."""
+    """List a folder without the hidden files that macOS leaves in folders and archives."""
     return sorted(folder.glob("[!.]*")) if folder.is_dir() else []
 
 
@@ -77,6 +77,8 @@ def scene_command(name: str) -> list[str]:
 
 
 class PlayerProcess:
+    """Starts a build with Unity's arguments, and tracks every process that it starts."""
+
     def __init__(
         self,
         command: Sequence[str],
@@ -84,12 +86,12 @@ class PlayerProcess:
         index: int,
         port: int,
         logs: Path,
-        guardian: Watchdog,
-        is_first: bool,
+        watchdog: Watchdog,
+        is_main: bool,
     ) -> None:
         engine, extra = settings.engine_settings, settings.env_settings.env_args or []
         arguments = list(command)
-        if engine.no_graphics or (engine.no_graphics_monitor and not is_first):
+        if engine.no_graphics or (engine.no_graphics_monitor and not is_main):
             arguments += ["-nographics", "-batchmode"]
         arguments += ["--mlagents-port", str(port)]
         if "--port" not in extra:  # API-4's flag, though a newer game may have its own use for it
@@ -113,16 +115,16 @@ class PlayerProcess:
                 f"Cannot start {command[0]}: {error.strerror}. Check that it was built for this "
                 "operating system, and that it may be executed (chmod +x)."
             ) from error
-        self._guardian = guardian
-        self._family: set[psutil.Process] = set()
-        self.note_family()
+        self._watchdog = watchdog
+        self._tree: set[psutil.Process] = set()
+        self.track_descendants()
 
-    def note_family(self) -> None:
-        """A build is often started through a script, and cannot be traced once that has died."""
+    def track_descendants(self) -> None:
+        """Record the descendants now, since a launcher script may die and leave no trace."""
         if self.exit_code is None:  # or its id may be another's by now
-            for process in with_descendants([psutil.Process(self._process.pid)]) - self._family:
-                self._family.add(process)
-                self._guardian.watch(process)
+            for process in with_descendants([psutil.Process(self._process.pid)]) - self._tree:
+                self._tree.add(process)
+                self._watchdog.watch(process)
 
     @property
     def exit_code(self) -> int | None:
@@ -131,13 +133,13 @@ class PlayerProcess:
     @property
     def held_bytes(self) -> int:
         held = 0
-        for process in self._family:
+        for process in self._tree:
             with suppress(psutil.Error):
                 held += process.memory_info().rss
         return held
 
     def log_tail(self) -> str:
-        """The end of the log under a heading, to close a message with; or nothing."""
+        """Return the end of the player's log, if any, to append to an error message."""
         if not (self._log and self._log.is_file()):
             return ""
         with self._log.open("rb") as log:
@@ -146,13 +148,13 @@ class PlayerProcess:
         return f"\nThe end of {self._log}:\n  " + "\n  ".join(lines) if lines else ""
 
     def kill(self, wait: bool = True) -> None:
-        kill_with_descendants(self._family)
+        kill_with_descendants(self._tree)
         self._process.kill()
         if wait:
             self._process.wait()
 
 
 def _unused_log(folder: Path, index: int) -> Path:
-    """A player overwrites its log, so earlier ones keep theirs by being given other names."""
+    """Return a new name for a log, since a player would overwrite an earlier one."""
     names = (f"Player-{index}{f'.{n}' if n else ''}.log" for n in itertools.count())
     return next(path.absolute() for name in names if not (path := folder / name).exists())

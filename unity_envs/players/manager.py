@@ -1,4 +1,4 @@
-"""Which player is on which port: starts or awaits them, watches them, and sends them away."""
+"""Assigns players to ports, and starts or awaits, monitors and stops them."""
 
 import logging
 import time
@@ -12,55 +12,51 @@ from brainforge.unity_envs.players import managed
 from brainforge.unity_envs.players.external import ExternalPlayer, SoleExternalPlayer
 from brainforge.unity_envs.players.launch import PlayerProcess
 from brainforge.unity_envs.players.managed import ManagedPlayer
-from brainforge.unity_envs.players.player import Player, Terms
+from brainforge.unity_envs.players.player import Player, PlayerContext
 from brainforge.unity_envs.players.watchdog import Watchdog
 from brainforge.unity_envs.wire.server import Server
 
 logger = logging.getLogger(__name__)
 
 EDITOR_PORT, API4_EDITOR_PORT = 5004, 5005
-_GUEST_QUIT_SECONDS = 1.0
+_EXTERNAL_QUIT_SECONDS = 1.0
 
 
 class PlayerManager:
-    """Of builds if there is a `command`, and else of guests."""
+    """Starts builds if there is a `command`, and otherwise waits for external players."""
 
     def __init__(
-        self, server: Server, terms: Terms, command: Sequence[str] | None, logs: Path
+        self, server: Server, context: PlayerContext, command: Sequence[str] | None, logs: Path
     ) -> None:
-        self._server, self._terms, self._command, self._logs = server, terms, command, logs
-        self._settings = terms.settings.env_settings
-        self._guardian: Watchdog | None = None
+        self._server, self._context, self._command, self._logs = server, context, command, logs
+        self._settings = context.settings.env_settings
+        self._watchdog: Watchdog | None = None
         self._ports: list[int] = []  # by index; one stays open when its player is retired
-        self._builds: list[ManagedPlayer] = []
-        self._guests: list[ExternalPlayer] = []
+        self.managed: list[ManagedPlayer] = []
+        self._external: list[ExternalPlayer] = []
         self.leaving: list[ManagedPlayer] = []
         self.player_at: dict[int, Player] = {}  # by port
 
     @property
     def players(self) -> Sequence[Player]:
-        return self._builds or self._guests
-
-    @property
-    def held_bytes(self) -> int:
-        return sum(build.held_bytes for build in self._builds)
+        return self.managed or self._external
 
     def open(self) -> None:
         count = self._settings.players_at_start
         if self._command:
             self.resize(count)
         elif count > 1 or self._settings.listen:
-            self._await_guests(count)
+            self._await_external(count)
         else:
             self._await_editor()
 
     def resize(self, count: int) -> None:
-        while len(self._builds) > count:
-            self.leaving.append(self._builds.pop())
+        while len(self.managed) > count:
+            self.leaving.append(self.managed.pop())
             self.leaving[-1].retire()
         self._open_ports(count + len(self.leaving))  # all of them before any process
         for index, port in enumerate(self._ports):
-            if len(self._builds) < count and port not in self.player_at:
+            if len(self.managed) < count and port not in self.player_at:
                 self._start_build(index, port)
 
     def _open_ports(self, count: int, host: str | None = None) -> None:
@@ -70,22 +66,20 @@ class PlayerManager:
 
     def _start_build(self, index: int, port: int) -> None:
         assert self._command, "Only builds can be started."
-        self._guardian = self._guardian or Watchdog()
+        self._watchdog = self._watchdog or Watchdog()
+        settings, is_main = self._context.settings, self._context.rounds.first == index == 0
         launch = partial(
-            PlayerProcess,
-            *(self._command, self._terms.settings, index, port, self._logs, self._guardian),
-            is_first=self._terms.rounds.first == index == 0,
+            PlayerProcess, self._command, settings, index, port, self._logs, self._watchdog, is_main
         )
-        self._builds.append(ManagedPlayer(index, port, self._terms, launch))
-        self.player_at[port] = self._builds[-1]
+        self.managed.append(ManagedPlayer(index, port, self._context, launch))
+        self.player_at[port] = self.managed[-1]
 
-    def _await_guests(self, count: int) -> None:
+    def _await_external(self, count: int) -> None:
         host = self._settings.listen
         self._open_ports(count, host)
-        self._guests = [
-            ExternalPlayer(index, port, self._terms) for index, port in enumerate(self._ports)
-        ]
-        self.player_at = {guest.port: guest for guest in self._guests}
+        for index, port in enumerate(self._ports):
+            self._external.append(ExternalPlayer(index, port, self._context))
+            self.player_at[port] = self._external[-1]
         if host and not ip_address(host).is_loopback:
             logger.warning(
                 "Unity's protocol has no authentication: whoever can reach %s can feed this run "
@@ -94,15 +88,16 @@ class PlayerManager:
             )
         logger.info(
             "Listening on %s: start a player for each of these, with --mlagents-port: %s.",
-            *(host or "loopback", self._port_list()),
+            host or "loopback",
+            self._port_list(),
         )
 
     def _port_list(self) -> str:
-        return ", ".join(str(guest.port) for guest in self._guests)
+        return ", ".join(str(player.port) for player in self._external)
 
     def _await_editor(self) -> None:
-        editor = SoleExternalPlayer(0, self._server.listen(EDITOR_PORT), self._terms)
-        self._guests, self.player_at = [editor], {editor.port: editor}
+        editor = SoleExternalPlayer(0, self._server.listen(EDITOR_PORT), self._context)
+        self._external, self.player_at = [editor], {editor.port: editor}
         spares = {API4_EDITOR_PORT: "ML-Agents 0.4"}
         if self._settings.base_port not in (0, EDITOR_PORT):
             spares.setdefault(self._settings.base_port, "a build")
@@ -113,9 +108,9 @@ class PlayerManager:
                 logger.info("Port %d is in use, so %s cannot connect.", port, caller)
         logger.info("Listening on port %d: press Play in the Unity Editor.", editor.port)
 
-    def note_caller(self, player: Player) -> None:
-        """Frees the ports on which a sole player might also have come."""
-        if len(self._guests) == 1:
+    def release_spare_ports(self, player: Player) -> None:
+        """Free the other ports on which a sole external player was awaited."""
+        if len(self._external) == 1:
             for spare in self.player_at.keys() - {player.port}:
                 self._server.release(spare)
                 del self.player_at[spare]
@@ -126,10 +121,10 @@ class PlayerManager:
                 sender.has_lost_request = True
         for player in self.players:
             player.check(elapsed)
-        for build in [build for build in self.leaving if build.has_left(elapsed)]:
+        for build in [build for build in self.leaving if build.reap(elapsed)]:
             self.leaving.remove(build)
             del self.player_at[build.port]
-        if self._guests and all(guest.is_overdue for guest in self._guests):
+        if self._external and all(player.is_overdue for player in self._external):
             raise UserError(
                 f"No player has been heard for {self._settings.timeout_wait} s. Once brainforge "
                 f"is waiting, start one for each of these, with --mlagents-port: "
@@ -137,21 +132,21 @@ class PlayerManager:
             )
 
     def close(self) -> None:
-        """Tells each player to quit, and kills the builds that do not."""
+        """Tell each player to quit, and kill the builds that do not."""
         players = [*self.players, *self.leaving]
         try:
             self._ask_to_quit(players)
         finally:  # even if a second Ctrl-C cuts the wait short
             for player in players:
                 player.close()
-            if self._guardian:
-                self._guardian.dismiss()
+            if self._watchdog:
+                self._watchdog.close()
 
     def _ask_to_quit(self, players: Sequence[Player]) -> None:
         for player in players:
-            player.dismiss()
-        patience = managed.QUIT_SECONDS if self._command else _GUEST_QUIT_SECONDS
-        deadline = time.monotonic() + patience
+            player.send_quit()
+        timeout = managed.QUIT_SECONDS if self._command else _EXTERNAL_QUIT_SECONDS
+        deadline = time.monotonic() + timeout
         while time.monotonic() < deadline and any(player.is_playing for player in players):
             if (call := self._server.receive(0.01)) and call.port in self.player_at:
-                self.player_at[call.port].dismiss(call)
+                self.player_at[call.port].send_quit(call)

@@ -1,4 +1,4 @@
-"""A scene's columns to protobuf bytes and back, with no Python work for each agent."""
+"""Converts a scene's columns to protobuf bytes and back, with no Python loop over agents."""
 
 import io
 import math
@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
-from brainforge.unity_envs.scenes.merged_actions_pb2 import MergedActions
-from brainforge.unity_envs.scenes.scene import Actions, Behavior, Entries, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Entries, Sensor
+from brainforge.unity_envs.steps import Actions, join_actions
 from brainforge.unity_envs.wire.byte_table import (
     FIXED32,
     VARINT,
@@ -21,20 +21,21 @@ from brainforge.unity_envs.wire.byte_table import (
     tag,
 )
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
-from brainforge.unity_envs.wire.protocol import GO_ON
+from brainforge.unity_envs.wire.protocol import STATUS_OK
 
 ID_BYTES = 4
 DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}  # By rank: vector, buffer, image.
 
 
-class RequestEncoder:
-    """Writes the requests of one scene."""
+class SceneCodec:
+    """Encodes the requests of one scene, and decodes the actions in the trainer's replies."""
 
     def __init__(self, behavior: Behavior, agents: int) -> None:
         self._behavior = behavior
-        self._header = wire.Message(header=wire.Header(status=GO_ON)).SerializeToString()
-        self._teams = _Teams(behavior, agents)
-        self._key_fields = [delimited(1, key.encode()) for key in behavior.teams]
+        self._header = wire.Message(header=wire.Header(status=STATUS_OK)).SerializeToString()
+        self._keys = behavior.teams
+        self._team_borders = np.arange(0, agents + 1, agents // len(behavior.teams))
+        self._key_fields = [delimited(1, key.encode()) for key in self._keys]
         self._cameras = [index for index, sensor in enumerate(behavior.sensors) if sensor.png]
         self._sensor_names = [f"sensor{index}" for index in range(len(behavior.sensors))]
         self._tables = {done: ByteTable(_entry_parts(behavior, done)) for done in (False, True)}
@@ -43,15 +44,14 @@ class RequestEncoder:
         self._ids, self._group_ids = padded_varints(np.stack([ids, groups]), ID_BYTES).astype("u1")
 
     def announcement(self) -> bytes:
-        """What to append to the first request: joined messages parse as their union."""
+        """Return the behaviours, to append to the first request: joined messages merge."""
         action_spec = wire.ActionSpec(
             continuous_size=self._behavior.continuous_size,
             branch_count=len(self._behavior.branch_sizes),
             branch_sizes=self._behavior.branch_sizes,
         )
         behaviors = [
-            wire.Behavior(name=key, is_training=True, action_spec=action_spec)
-            for key in self._behavior.teams
+            wire.Behavior(name=key, is_training=True, action_spec=action_spec) for key in self._keys
         ]
         request = wire.Request(hello=wire.PlayerHello(behaviors=behaviors))
         return wire.Message(request=request).SerializeToString()
@@ -77,51 +77,37 @@ class RequestEncoder:
             group_reward=entries.group_rewards,
             **dict(zip(self._sensor_names, entries.observations, strict=True)),
         )
-        teams = self._teams.rows(entries.ids)
+        teams = self._team_rows(entries.ids)
         if self._cameras:
             return [self._with_pngs(table[rows].tobytes(), entries, rows) for rows in teams]
         return [table[rows].tobytes() for rows in teams]
 
     def _with_pngs(self, encoded: bytes, entries: Entries, rows: slice) -> bytes:
-        """PNGs vary in length, so they go in one by one. That costs little beside compressing."""
+        """Add the PNG files one by one, since they vary in length. Compressing costs far more."""
         agents = wire.Agents.FromString(encoded)
         for index in self._cameras:
             for agent, image in zip(agents.entries, entries.observations[index][rows], strict=True):
                 agent.observations[index].pngs = _png(image)
         return agents.SerializeToString()
 
-
-class ReplyDecoder:
-    """Reads the actions of one scene."""
-
-    def __init__(self, behavior: Behavior, agents: int) -> None:
-        self._behavior, self._keys, self._teams = behavior, behavior.teams, _Teams(behavior, agents)
-
     def actions(self, by_team: Mapping[str, bytes], ids: np.ndarray) -> Actions:
-        """A row for each of the `ids` that asked for a decision."""
+        """Return a row of actions for each of the `ids` that asked for a decision."""
         teams = [
             _decode_actions(by_team.get(key, b""), self._behavior, rows.stop - rows.start)
-            for key, rows in zip(self._keys, self._teams.rows(ids), strict=True)
+            for key, rows in zip(self._keys, self._team_rows(ids), strict=True)
         ]
-        if len(teams) == 1:
-            return teams[0]
-        return Actions(*map(np.concatenate, zip(*teams, strict=True)))
+        return join_actions(teams)
 
-
-class _Teams:
-    def __init__(self, behavior: Behavior, agents: int) -> None:
-        self._borders = np.arange(0, agents + 1, agents // len(behavior.teams))
-
-    def rows(self, ids: np.ndarray) -> list[slice]:
-        """Where each team lies among rising ids."""
-        if len(self._borders) == 2:
+    def _team_rows(self, ids: np.ndarray) -> list[slice]:
+        """Return the slice of the sorted `ids` that belongs to each team."""
+        if len(self._team_borders) == 2:
             return [slice(0, len(ids))]
-        return [slice(*ends) for ends in pairwise(ids.searchsorted(self._borders).tolist())]
+        return [slice(*ends) for ends in pairwise(ids.searchsorted(self._team_borders).tolist())]
 
 
 def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
-    """Reads one team's list of actions. As in Unity, an empty list means all zeros."""
-    columns = MergedActions.FromString(encoded).columns
+    """Decode one team's list of actions. As in Unity, an empty list means all zeros."""
+    columns = wire.MergedActions.FromString(encoded).columns
     shapes = (agents, behavior.continuous_size), (agents, len(behavior.branch_sizes))
     if not encoded:
         return Actions(np.zeros(shapes[0], np.float32), np.zeros(shapes[1], np.int32))
@@ -139,10 +125,8 @@ def _decode_actions(encoded: bytes, behavior: Behavior, agents: int) -> Actions:
 
 def _entry_parts(behavior: Behavior, done: bool) -> list[Part]:
     agent = wire.Agent
-    parts: list[Part] = [
-        *(tag(agent.REWARD_FIELD_NUMBER, FIXED32), ("reward", "<f4", ())),
-        *(tag(agent.ID_FIELD_NUMBER, VARINT), ("id", "u1", (ID_BYTES,))),
-    ]
+    parts: list[Part] = [tag(agent.REWARD_FIELD_NUMBER, FIXED32), ("reward", "<f4", ())]
+    parts += [tag(agent.ID_FIELD_NUMBER, VARINT), ("id", "u1", (ID_BYTES,))]
     if done:
         parts += [agent(done=True).SerializeToString()]
         parts += [tag(agent.INTERRUPTED_FIELD_NUMBER, VARINT), ("interrupted", "?", ())]

@@ -18,12 +18,10 @@ class Message(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., reply: _Optional[_Union[Reply, _Mapping]] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("status", "message")
+    __slots__ = ("status",)
     STATUS_FIELD_NUMBER: _ClassVar[int]
-    MESSAGE_FIELD_NUMBER: _ClassVar[int]
     status: int
-    message: str
-    def __init__(self, status: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+    def __init__(self, status: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ("step", "hello")
@@ -34,12 +32,12 @@ class Request(_message.Message):
     def __init__(self, step: _Optional[_Union[Step, _Mapping]] = ..., hello: _Optional[_Union[PlayerHello, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("orders", "hello")
-    ORDERS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("rl_input", "hello")
+    RL_INPUT_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
-    orders: Orders
+    rl_input: RLInput
     hello: TrainerHello
-    def __init__(self, orders: _Optional[_Union[Orders, _Mapping]] = ..., hello: _Optional[_Union[TrainerHello, _Mapping]] = ...) -> None: ...
+    def __init__(self, rl_input: _Optional[_Union[RLInput, _Mapping]] = ..., hello: _Optional[_Union[TrainerHello, _Mapping]] = ...) -> None: ...
 
 class PlayerHello(_message.Message):
     __slots__ = ("name", "api_version", "behaviors", "package_version", "capabilities")
@@ -70,22 +68,20 @@ class TrainerHello(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., api_version: _Optional[str] = ..., package_version: _Optional[str] = ..., capabilities: _Optional[_Union[Capabilities, _Mapping]] = ..., num_areas: _Optional[int] = ...) -> None: ...
 
 class Capabilities(_message.Message):
-    __slots__ = ("base", "concatenated_pngs", "channel_mapping", "hybrid_actions", "training_analytics", "variable_length_observations", "groups")
+    __slots__ = ("base", "concatenated_pngs", "channel_mapping", "hybrid_actions", "variable_length_observations", "groups")
     BASE_FIELD_NUMBER: _ClassVar[int]
     CONCATENATED_PNGS_FIELD_NUMBER: _ClassVar[int]
     CHANNEL_MAPPING_FIELD_NUMBER: _ClassVar[int]
     HYBRID_ACTIONS_FIELD_NUMBER: _ClassVar[int]
-    TRAINING_ANALYTICS_FIELD_NUMBER: _ClassVar[int]
     VARIABLE_LENGTH_OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     base: bool
     concatenated_pngs: bool
     channel_mapping: bool
     hybrid_actions: bool
-    training_analytics: bool
     variable_length_observations: bool
     groups: bool
-    def __init__(self, base: _Optional[bool] = ..., concatenated_pngs: _Optional[bool] = ..., channel_mapping: _Optional[bool] = ..., hybrid_actions: _Optional[bool] = ..., training_analytics: _Optional[bool] = ..., variable_length_observations: _Optional[bool] = ..., groups: _Optional[bool] = ...) -> None: ...
+    def __init__(self, base: _Optional[bool] = ..., concatenated_pngs: _Optional[bool] = ..., channel_mapping: _Optional[bool] = ..., hybrid_actions: _Optional[bool] = ..., variable_length_observations: _Optional[bool] = ..., groups: _Optional[bool] = ...) -> None: ...
 
 class Behavior(_message.Message):
     __slots__ = ("old_action_sizes", "old_is_continuous", "name", "is_training", "action_spec")
@@ -178,16 +174,16 @@ class Floats(_message.Message):
     data: bytes
     def __init__(self, data: _Optional[bytes] = ...) -> None: ...
 
-class Orders(_message.Message):
+class RLInput(_message.Message):
     __slots__ = ("actions", "command", "side_channel")
     class Command(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
-        STEP: _ClassVar[Orders.Command]
-        RESET: _ClassVar[Orders.Command]
-        QUIT: _ClassVar[Orders.Command]
-    STEP: Orders.Command
-    RESET: Orders.Command
-    QUIT: Orders.Command
+        STEP: _ClassVar[RLInput.Command]
+        RESET: _ClassVar[RLInput.Command]
+        QUIT: _ClassVar[RLInput.Command]
+    STEP: RLInput.Command
+    RESET: RLInput.Command
+    QUIT: RLInput.Command
     class ActionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -199,9 +195,9 @@ class Orders(_message.Message):
     COMMAND_FIELD_NUMBER: _ClassVar[int]
     SIDE_CHANNEL_FIELD_NUMBER: _ClassVar[int]
     actions: _containers.ScalarMap[str, bytes]
-    command: Orders.Command
+    command: RLInput.Command
     side_channel: bytes
-    def __init__(self, actions: _Optional[_Mapping[str, bytes]] = ..., command: _Optional[_Union[Orders.Command, str]] = ..., side_channel: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, actions: _Optional[_Mapping[str, bytes]] = ..., command: _Optional[_Union[RLInput.Command, str]] = ..., side_channel: _Optional[bytes] = ...) -> None: ...
 
 class Actions(_message.Message):
     __slots__ = ("entries",)
@@ -218,3 +214,9 @@ class Action(_message.Message):
     continuous: _containers.RepeatedScalarFieldContainer[float]
     discrete: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, combined: _Optional[_Iterable[float]] = ..., continuous: _Optional[_Iterable[float]] = ..., discrete: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class MergedActions(_message.Message):
+    __slots__ = ("columns",)
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    columns: Action
+    def __init__(self, columns: _Optional[_Union[Action, _Mapping]] = ...) -> None: ...

@@ -14,8 +14,9 @@ from brainforge.unity_envs.steps import Actions
 from support.api4_player import entry, step
 from support.learners import Harness
 from support.paths import TESTS
-from support.puppet import Api4Puppet, wait_until
+from support.puppet import Api4Puppet
 from support.specs import make_behavior
+from support.waiting import wait_until
 
 GAME = f"import sys; sys.path.append({str(TESTS)!r}); from support.api4_player import main; main()"
 CONFIG = """
@@ -56,7 +57,7 @@ def test_right_answers_earn_every_prize_with_each_kind_of_brain(stage):
 
 
 def test_the_collector_keeps_nothing_of_agents_that_vanish(stage, monkeypatch):
-    monkeypatch.setattr("brainforge.unity_envs.wire.api4.roster.PATIENCE", 5)
+    monkeypatch.setattr("brainforge.unity_envs.wire.api4.agent_tracker.MAX_MISSED_STEPS", 5)
 
     slots, collector = {}, LocalCollector(stage.open())
 
