@@ -11,22 +11,15 @@ from brainforge.config.settings import (
 from brainforge.models.layers.custom import SensorEncoder
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.trainers.algorithms.base import (
-    Algorithm,
-    Figures,
-    Moment,
-    mean_over_steps,
-    value_loss,
-    variables_of,
-)
+from brainforge.trainers.algorithms.base import Algorithm, Moment, Parts
 from brainforge.trainers.algorithms.off_policy import ReplayUpdates
 from brainforge.trainers.algorithms.on_policy import Rollouts, Scheduled
-from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience, take
-from brainforge.trainers.optimization.optimizer import Optimizer
-from brainforge.trainers.rewards import Signals
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps, value_loss
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 from brainforge.trainers.rewards.custom import RewardSignal
 from brainforge.trainers.rewards.pairs import Pairs
+from brainforge.trainers.rewards.signals import Signals
 
 __all__ = [
     "Actor",

@@ -4,7 +4,11 @@ Where episodes end after a set time, the end takes a critic without a clock by s
 surprise drowns the advantages of all steps before it (Pardo et al. 2018).
 """
 
+from typing import Any
+
 import numpy as np
+
+from brainforge.trainers.data.experience import NO_ROW, Experience, cut_links, sum_along_links
 
 FEWEST_STEPS = 8  # of one age. The mean of fewer would take away much of what their actions earned.
 
@@ -28,3 +32,41 @@ def age_values(
         total = error_sums[place] + discount_sums[place] * values[place + 1]
         values[place] = total / counts[place]
     return values[places]
+
+
+def standardized(advantages: np.ndarray, experience: Experience, floor: float = 0.0) -> np.ndarray:
+    """Averaged over the signals, with mean 0 over the steps, and divided by their deviation or by
+    `floor`, whichever is larger.
+
+    They hold each step's importance as a factor, and so does the mean that is taken from them.
+    """
+    advantages, steps, importance = advantages.mean(axis=1), experience.steps, experience.importance
+    centered = advantages - importance * advantages[steps].sum() / (importance[steps].sum() + 1e-10)
+    return centered / max(centered[steps].std() + 1e-10, floor)
+
+
+def trajectory_links(experience: Experience, time_horizon: int) -> np.ndarray:
+    """Links from step to step, cut every `time_horizon` steps."""
+    links = cut_links(experience.next_row, time_horizon)
+    return np.where(experience.next_row[links] == NO_ROW, NO_ROW, links)
+
+
+def generalized_advantages(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    links: np.ndarray,
+    gamma: np.ndarray,
+    lambd: float,
+    importance: Any = 1.0,
+) -> np.ndarray:
+    """A = w (δ + gamma lambda A'), with δ = r + gamma V' - V.
+
+    With an importance w of 1 that is GAE (Schulman et al. 2016, eq. 16), and otherwise V-trace
+    (Espeholt et al. 2018, remarks 1 and 2).
+
+    Shapes: rewards, values and next_values [rows, signals], links [rows], gamma [signals],
+    importance [rows, 1].
+    """
+    errors = rewards + gamma * next_values - values
+    return sum_along_links(importance * errors, importance * gamma * lambd, links)

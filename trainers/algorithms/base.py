@@ -1,17 +1,25 @@
 """What the trainer asks of an algorithm."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import keras
-import tensorflow as tf
 
+from brainforge.config.settings import BehaviorSettings
+from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
+from brainforge.trainers.optimization.losses import Figures
+from brainforge.trainers.rewards.signals import Signals
 
-Figures = dict[str, Any]
-"""Numbers or scalar tensors, by TensorBoard tag."""
+
+class Parts(NamedTuple):
+    model: LearningModel
+    behavior: BehaviorSettings
+    actor: Actor
+    signals: Signals
+    seed: int
 
 
 class Moment(NamedTuple):
@@ -35,17 +43,3 @@ class Algorithm(Protocol):
     def update(self, experience: Experience, moment: Moment) -> Figures:
         """Learns from a block that ends at `moment`."""
         ...
-
-
-def variables_of(*parts: Any) -> list[keras.Variable]:
-    return [variable for part in parts if part is not None for variable in part.variables]
-
-
-def mean_over_steps(per_row: tf.Tensor, is_step: tf.Tensor) -> tf.Tensor:
-    """Leaves out the padding after short sequences. Shapes: [B], [B] -> []."""
-    return tf.reduce_sum(tf.ensure_shape(per_row, is_step.shape) * is_step) / tf.reduce_sum(is_step)
-
-
-def value_loss(values: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    """(value - target)², averaged over the reward signals. Shapes: [B, signals] -> [B]."""
-    return tf.reduce_mean(tf.square(values - tf.stop_gradient(targets)), axis=1)

@@ -4,11 +4,11 @@ import tensorflow as tf
 
 from brainforge.config.settings import DDPGSettings
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
+from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
-from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.losses import Figures, value_loss
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 
 def smoothed(action: tf.Tensor, noise: tf.Tensor, deviation: float, limit: float) -> tf.Tensor:

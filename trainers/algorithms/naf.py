@@ -4,11 +4,11 @@ import tensorflow as tf
 
 from brainforge.config.settings import ExploringSettings
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
+from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
-from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.losses import Figures, value_loss
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 
 def quadratic_advantage(action: tf.Tensor, best: tf.Tensor, lower: tf.Tensor) -> tf.Tensor:

@@ -14,12 +14,12 @@ from brainforge.models.columns import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
 from brainforge.trainers.acting.policy import Exploration
-from brainforge.trainers.algorithms.base import Figures, Moment, mean_over_steps
-from brainforge.trainers.algorithms.parts import Parts
+from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.data.replay_buffer import ReplayBuffer, Transitions
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.optimization.schedules import scheduled
-from brainforge.trainers.rewards import Outcomes, Signals
+from brainforge.trainers.rewards.signals import Outcomes, Signals
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 
 _UPDATES_TOGETHER = 32

@@ -9,14 +9,16 @@ import numpy as np
 
 from brainforge.config.settings import OnPolicySettings
 from brainforge.models.inputs import Normalizer
-from brainforge.trainers.algorithms.advantages import age_values
-from brainforge.trainers.algorithms.base import Figures, Moment, variables_of
-from brainforge.trainers.algorithms.critic_warmup import CriticWarmup
-from brainforge.trainers.algorithms.parts import Parts
+from brainforge.trainers.algorithms.advantages import (
+    age_values,
+    generalized_advantages,
+    standardized,
+    trajectory_links,
+)
+from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.data.experience import (
     NO_ROW,
     Experience,
-    cut_links,
     invert_links,
     sum_along_links,
 )
@@ -27,8 +29,11 @@ from brainforge.trainers.data.sequences import (
     with_restarts,
 )
 from brainforge.trainers.metrics.tags import EXPLAINED_VARIANCE
+from brainforge.trainers.optimization.critic_warmup import CriticWarmup
+from brainforge.trainers.optimization.losses import Figures
+from brainforge.trainers.optimization.optimizer import variables_of
 from brainforge.trainers.optimization.schedules import scheduled
-from brainforge.trainers.rewards import Outcomes
+from brainforge.trainers.rewards.signals import Outcomes
 from brainforge.trainers.runtime.gradient_steps import GradientSteps, Step
 from brainforge.trainers.runtime.parallel import side_by_side
 from brainforge.trainers.runtime.row_function import RowFunction
@@ -147,41 +152,3 @@ class Rollouts:
             "Policy/Epsilon": now.epsilon,
             "Policy/Beta": now.beta,
         }
-
-
-def standardized(advantages: np.ndarray, experience: Experience, floor: float = 0.0) -> np.ndarray:
-    """Averaged over the signals, with mean 0 over the steps, and divided by their deviation or by
-    `floor`, whichever is larger.
-
-    They hold each step's importance as a factor, and so does the mean that is taken from them.
-    """
-    advantages, steps, importance = advantages.mean(axis=1), experience.steps, experience.importance
-    centered = advantages - importance * advantages[steps].sum() / (importance[steps].sum() + 1e-10)
-    return centered / max(centered[steps].std() + 1e-10, floor)
-
-
-def trajectory_links(experience: Experience, time_horizon: int) -> np.ndarray:
-    """Links from step to step, cut every `time_horizon` steps."""
-    links = cut_links(experience.next_row, time_horizon)
-    return np.where(experience.next_row[links] == NO_ROW, NO_ROW, links)
-
-
-def generalized_advantages(
-    rewards: np.ndarray,
-    values: np.ndarray,
-    next_values: np.ndarray,
-    links: np.ndarray,
-    gamma: np.ndarray,
-    lambd: float,
-    importance: Any = 1.0,
-) -> np.ndarray:
-    """A = w (δ + gamma lambda A'), with δ = r + gamma V' - V.
-
-    With an importance w of 1 that is GAE (Schulman et al. 2016, eq. 16), and otherwise V-trace
-    (Espeholt et al. 2018, remarks 1 and 2).
-
-    Shapes: rewards, values and next_values [rows, signals], links [rows], gamma [signals],
-    importance [rows, 1].
-    """
-    errors = rewards + gamma * next_values - values
-    return sum_along_links(importance * errors, importance * gamma * lambd, links)

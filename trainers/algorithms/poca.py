@@ -11,19 +11,14 @@ import tensorflow as tf
 from brainforge.config.settings import POCASettings
 from brainforge.models.columns import Choices, Inputs
 from brainforge.models.critics.group_critic import Members
-from brainforge.trainers.algorithms.base import (
-    Figures,
-    Moment,
-    mean_over_steps,
-    value_loss,
-    variables_of,
-)
-from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled, standardized
-from brainforge.trainers.algorithms.parts import Parts
+from brainforge.trainers.algorithms.advantages import standardized
+from brainforge.trainers.algorithms.base import Moment, Parts
+from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled
 from brainforge.trainers.algorithms.ppo import as_reported, policy_objective
 from brainforge.trainers.data.experience import NO_ROW, Experience, invert_links, take
 from brainforge.trainers.data.groups import Groups
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps, value_loss
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 _ROWS_AT_ONCE = 1024
 

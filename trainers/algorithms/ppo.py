@@ -14,18 +14,12 @@ from brainforge.models.columns import Choices, Inputs
 from brainforge.models.critics.values import Critic
 from brainforge.models.distributions import ActionDistribution
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.base import (
-    Figures,
-    Moment,
-    mean_over_steps,
-    value_loss,
-    variables_of,
-)
+from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled
-from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience, take
 from brainforge.trainers.metrics.tags import KL
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps, value_loss
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 from brainforge.trainers.runtime.slices import mean_over_slices, useful_slices
 

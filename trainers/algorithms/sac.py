@@ -9,11 +9,11 @@ from brainforge.config.settings import SACSettings
 from brainforge.models.distributions import ActionDistribution, Gaussian
 from brainforge.models.networks import split_branches
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.base import Figures, Moment, value_loss, variables_of
+from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
-from brainforge.trainers.algorithms.parts import Parts
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.losses import Figures, value_loss
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 DISCRETE_TARGET_SHARE = 0.2  # of the most entropy that a branch can have
 

@@ -12,7 +12,7 @@ from brainforge.config.settings import BehaviorSettings, NetworkSettings
 from brainforge.models.json_policy.importer import ImportedModel
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.trainers.algorithms.actors import actor_for
+from brainforge.trainers.algorithms import actor_for
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 
 

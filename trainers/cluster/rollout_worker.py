@@ -9,7 +9,7 @@ from brainforge.config.plugins import trusting
 from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
 from brainforge.trainers.acting.nan_guard import NanGuard
 from brainforge.trainers.acting.network_policy import NetworkPolicy
-from brainforge.trainers.algorithms.actors import actor_for
+from brainforge.trainers.algorithms import actor_for
 from brainforge.trainers.checkpoints.rebuild import make_model
 from brainforge.trainers.cluster.messages import (
     PolicyCopy,

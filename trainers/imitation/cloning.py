@@ -16,9 +16,9 @@ from brainforge.models.columns import Choices, Inputs
 from brainforge.models.distributions import ActionDistribution
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor, split_branches
-from brainforge.trainers.algorithms.base import Figures, mean_over_steps
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import NO_ROW, cut_links, follow_links, invert_links, take
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.optimization.optimizer import Optimizer
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 

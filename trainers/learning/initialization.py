@@ -12,12 +12,12 @@ from brainforge.config.json_policy.policy_file import is_policy_path
 from brainforge.models.onnx.importer import import_onnx
 from brainforge.models.target import copy_name
 from brainforge.trainers.algorithms import begin_warmup
-from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.run_folder import is_model_path
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.learning.networks import BehaviorNetworks
+from brainforge.trainers.optimization.optimizer import variables_of
 
 logger = logging.getLogger(__name__)
 

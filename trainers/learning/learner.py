@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from brainforge.trainers.acting.network_policy import NetworkPolicy
-from brainforge.trainers.algorithms.base import Algorithm, Figures, Moment
+from brainforge.trainers.algorithms.base import Algorithm, Moment
 from brainforge.trainers.algorithms.lag import LagCorrection
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
@@ -15,6 +15,7 @@ from brainforge.trainers.imitation.cloning import Cloning
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import TOO_OLD
 from brainforge.trainers.metrics.timers import Timers
+from brainforge.trainers.optimization.losses import Figures
 
 SHORTEST_PIECE = 32
 """An on-policy block should hold this many steps of an episode before it cuts the episode."""

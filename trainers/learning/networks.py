@@ -9,11 +9,11 @@ import numpy as np
 
 from brainforge.config.settings import RewardSignalSettings, RunSettings
 from brainforge.trainers.algorithms import make_algorithm
-from brainforge.trainers.algorithms.base import variables_of
 from brainforge.trainers.checkpoints.rebuild import make_model
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.data.demonstrations import load_demonstrations
 from brainforge.trainers.imitation.cloning import Cloning
+from brainforge.trainers.optimization.optimizer import variables_of
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)

@@ -44,3 +44,7 @@ class Optimizer:
         gradients = [tf.where(tf.math.is_finite(norm), gradient, 0.0) for gradient in gradients]
         self._adam.learning_rate = learning_rate
         self._adam.apply(gradients, self._weights)
+
+
+def variables_of(*parts: Any) -> list[keras.Variable]:
+    return [variable for part in parts if part is not None for variable in part.variables]

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from brainforge.config.settings import CuriositySettings
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms.base import Figures, mean_over_steps
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.rewards.pairs import Pairs
 
 HIDDEN_UNITS = 256

@@ -11,7 +11,7 @@ from brainforge.config.settings import SignalSettings
 from brainforge.models.layers.custom import blaming, check_names, subclass_named
 from brainforge.models.layers.factory import Network
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms.base import Figures
+from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.rewards.pairs import Pairs
 
 _ROWS = 3

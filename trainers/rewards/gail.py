@@ -12,9 +12,9 @@ import tensorflow as tf
 from brainforge.config.settings import GAILSettings
 from brainforge.models.critics.discriminator import Discriminator, StateAction
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms.base import Figures, mean_over_steps
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import take
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.rewards.pairs import Pairs
 
 PENALTY_WEIGHT = 10.0

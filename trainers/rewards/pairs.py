@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.models.columns import Inputs
-from brainforge.trainers.algorithms.base import Figures
+from brainforge.trainers.optimization.losses import Figures
 
 
 class Pairs(NamedTuple):

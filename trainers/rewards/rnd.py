@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.algorithms.base import Figures, mean_over_steps
+from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.rewards.pairs import Pairs
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from brainforge.config.settings import BehaviorSettings
+from brainforge.trainers.algorithms.advantages import generalized_advantages
 from brainforge.trainers.algorithms.lag import LagCorrection, importance
-from brainforge.trainers.algorithms.on_policy import generalized_advantages
 from brainforge.trainers.data.experience import NO_ROW
 from support.learners import Harness
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from brainforge.trainers.algorithms.base import value_loss
 from brainforge.trainers.algorithms.on_policy import Scheduled
 from brainforge.trainers.algorithms.ppo import (
     Batch,
@@ -14,6 +13,7 @@ from brainforge.trainers.algorithms.ppo import (
     policy_objective,
 )
 from brainforge.trainers.data.experience import take
+from brainforge.trainers.optimization.losses import value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer
 from brainforge.trainers.optimization.schedules import scheduled
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match

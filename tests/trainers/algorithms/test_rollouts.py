@@ -1,6 +1,6 @@
 import numpy as np
 
-from brainforge.trainers.algorithms.on_policy import generalized_advantages
+from brainforge.trainers.algorithms.advantages import generalized_advantages
 from brainforge.trainers.data.experience import NO_ROW, cut_links, sum_along_links
 
 

@@ -10,7 +10,7 @@ from brainforge.models.distributions import ActionDistribution, Categorical, Gau
 from brainforge.models.layers.heads import ClippedHead, DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.acting.network_policy import NetworkPolicy
-from brainforge.trainers.algorithms.actors import actor_for
+from brainforge.trainers.algorithms import actor_for
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import NO_ROW
 from brainforge.trainers.imitation.cloning import LOSS, Cloning, cloning_loss

@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 from brainforge.trainers.data.experience import take
-from brainforge.trainers.rewards import Outcomes
 from brainforge.trainers.rewards.curiosity import forward_error, inverse_error
 from brainforge.trainers.rewards.gail import (
     discrimination_loss,
@@ -13,6 +12,7 @@ from brainforge.trainers.rewards.gail import (
     slope_penalty,
 )
 from brainforge.trainers.rewards.rnd import novelty
+from brainforge.trainers.rewards.signals import Outcomes
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
 from support.learners import Harness
 from support.specs import HYBRID, make_behavior, sensor, tensors

@@ -17,10 +17,10 @@ from brainforge.models.columns import Choices, Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights
-from brainforge.trainers.algorithms.base import Figures, variables_of
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import NO_ROW, Experience, take
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.losses import Figures
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 from brainforge.trainers.rewards.curiosity import Curiosity
 from brainforge.trainers.rewards.custom import build_signal
 from brainforge.trainers.rewards.gail import GAIL

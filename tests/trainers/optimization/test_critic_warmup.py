@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from brainforge.trainers.algorithms import begin_warmup
-from brainforge.trainers.algorithms.critic_warmup import CriticWarmup
+from brainforge.trainers.optimization.critic_warmup import CriticWarmup
 from support.learners import Harness
 from support.specs import CONTINUOUS, make_behavior
 

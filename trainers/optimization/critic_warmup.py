@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights
-from brainforge.trainers.algorithms.base import Figures
+from brainforge.trainers.optimization.losses import Figures
 
 STILL_UPDATES = 5
 RAMP_UPDATES = 10
