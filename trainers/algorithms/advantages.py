@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from brainforge.trainers.data.experience import NO_ROW, Experience, cut_links, sum_along_links
+from brainforge.trainers.data.experience import Experience, sum_along_links
 
 FEWEST_STEPS = 8  # of one age. The mean of fewer would take away much of what their actions earned.
 
@@ -43,12 +43,6 @@ def standardized(advantages: np.ndarray, experience: Experience, floor: float = 
     advantages, steps, importance = advantages.mean(axis=1), experience.steps, experience.importance
     centered = advantages - importance * advantages[steps].sum() / (importance[steps].sum() + 1e-10)
     return centered / max(centered[steps].std() + 1e-10, floor)
-
-
-def trajectory_links(experience: Experience, time_horizon: int) -> np.ndarray:
-    """Links from step to step, cut every `time_horizon` steps."""
-    links = cut_links(experience.next_row, time_horizon)
-    return np.where(experience.next_row[links] == NO_ROW, NO_ROW, links)
 
 
 def generalized_advantages(

@@ -5,22 +5,24 @@ import tensorflow as tf
 from brainforge.config.settings import DDPGSettings
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
-from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
+from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.optimization.losses import Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 
 def smoothed(action: tf.Tensor, noise: tf.Tensor, deviation: float, limit: float) -> tf.Tensor:
-    """The target's action with clipped noise, so that no narrow peak of Q is trusted (eq. 14)."""
+    """Add clipped noise to the target's action, so that no narrow peak of Q is trusted (eq. 14)."""
     return tf.clip_by_value(action + tf.clip_by_value(deviation * noise, -limit, limit), -1.0, 1.0)
 
 
 class DDPG:
+    """Learns a deterministic actor that climbs the gradient of Q, from replay."""
+
     def __init__(self, parts: Parts) -> None:
-        model, behavior, self.actor, self.signals, _ = parts
-        assert isinstance(behavior.hyperparameters, DDPGSettings)
-        self._settings = settings = behavior.hyperparameters
+        model, settings = parts.model, parts.behavior.hyperparameters
+        assert isinstance(settings, DDPGSettings)
+        self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
         self._updates = updates = ReplayUpdates(parts, self._step)
         self.replay, self.block_steps = updates.replay, updates.block_steps
         self.exploration = updates.exploration
@@ -30,10 +32,8 @@ class DDPG:
         self.target = Target("target", self.actor, *self.critics)
         self._actor_optimizer = Optimizer("policy_adam", [self.actor], settings.max_grad_norm)
         self._critic_optimizer = Optimizer("value_adam", self.critics, settings.max_grad_norm)
-        self.variables = variables_of(
-            self.actor, *self.critics, self.target, self._actor_optimizer, self._critic_optimizer
-        )
-        self.variables += self.signals.variables
+        self.variables = variables_of(self.actor, *self.critics, self.target)
+        self.variables += variables_of(self._actor_optimizer, self._critic_optimizer, self.signals)
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         figures = self._updates.run(experience, moment)
@@ -43,7 +43,7 @@ class DDPG:
             figures.pop("Losses/Policy Loss", None)
         return figures
 
-    def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
+    def _step(self, batch: ReplayBatch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape() as tape:
             loss, figures = self.critic_loss(batch)
         self._critic_optimizer.minimize(loss, tape, learning_rate)
@@ -59,8 +59,8 @@ class DDPG:
         loss = tf.cond(is_due, move_actor_and_targets, lambda: tf.constant(0.0))
         return figures | {"Losses/Policy Loss": loss, "actor's turn": tf.cast(is_due, tf.float32)}
 
-    def critic_loss(self, batch: Batch) -> tuple[tf.Tensor, Figures]:
-        """Σ ½ (Q(s, a) - r - gamma min Q'(s', μ'(s')))²"""
+    def critic_loss(self, batch: ReplayBatch) -> tuple[tf.Tensor, Figures]:
+        """Return ½ (Q(s, a) - r - gamma min Q'(s', μ'(s')))², summed over the critics."""
         settings, actor = self._settings, self.actor
         with self.target.weights_in_place():
             action = actor.head(batch.next_features(actor.body)).mean
@@ -76,8 +76,8 @@ class DDPG:
         figures = {f"Losses/Q{number} Loss": loss for number, loss in enumerate(losses, 1)}
         return tf.add_n(losses), figures | batch.value_figures(qs[0])
 
-    def actor_loss(self, batch: Batch) -> tf.Tensor:
-        """-Q(s, μ(s))"""
+    def actor_loss(self, batch: ReplayBatch) -> tf.Tensor:
+        """Return -Q(s, μ(s))."""
         action = self.actor.head(batch.features(self.actor.body)).mean
         critic = self.critics[0]
         q = critic.values(batch.features(critic.body), action)

@@ -1,29 +1,29 @@
-"""Normalised advantage functions (Gu et al. 2016): a Q whose best action is known."""
+"""Normalised advantage functions (Gu et al. 2016) learn a Q whose best action is known."""
 
 import tensorflow as tf
 
 from brainforge.config.settings import ExploringSettings
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
-from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
+from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.optimization.losses import Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 
 def quadratic_advantage(action: tf.Tensor, best: tf.Tensor, lower: tf.Tensor) -> tf.Tensor:
-    """A = -½ (a - μ)ᵀ L Lᵀ (a - μ). Shapes: action and best [B, n], lower [B, n, n] -> [B]."""
+    """Return -½ (a - μ)ᵀ L Lᵀ (a - μ). Shapes: action and best [B, n], lower [B, n, n] -> [B]."""
     projected = tf.reduce_sum((action - best)[:, :, tf.newaxis] * lower, axis=1)
     return -0.5 * tf.reduce_sum(tf.square(projected), axis=1)
 
 
 class NAF:
-    """One body has all three heads. With several reward signals, each has a V and all share A."""
+    """Learns Q = V + A with one body. With several reward signals, each has a V and all share A."""
 
     def __init__(self, parts: Parts) -> None:
-        model, behavior, self.actor, self.signals, _ = parts
-        assert isinstance(behavior.hyperparameters, ExploringSettings)
-        self._settings = settings = behavior.hyperparameters
+        model, settings = parts.model, parts.behavior.hyperparameters
+        assert isinstance(settings, ExploringSettings)
+        self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
         self._updates = updates = ReplayUpdates(parts, self._step)
         self.replay, self.block_steps = updates.replay, updates.block_steps
         self.exploration = updates.exploration
@@ -33,31 +33,27 @@ class NAF:
         self.target = Target("target", self.critic)
         networks = [self.actor, self.critic, self.curvature]
         self._optimizer = Optimizer("adam", networks, settings.max_grad_norm)
-        self.variables = variables_of(*networks, self.target, self._optimizer)
-        self.variables += self.signals.variables
+        self.variables = variables_of(*networks, self.target, self._optimizer, self.signals)
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         return self._updates.run(experience, moment)
 
-    def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
+    def _step(self, batch: ReplayBatch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape() as tape:
             loss, figures = self.loss(batch)
         self._optimizer.minimize(loss, tape, learning_rate)
         self.target.follow(self._settings.tau)
         return figures
 
-    def loss(self, batch: Batch) -> tuple[tf.Tensor, Figures]:
-        """½ (V(s) + A(s, a) - r - gamma V'(s'))²"""
+    def loss(self, batch: ReplayBatch) -> tuple[tf.Tensor, Figures]:
+        """Return ½ (V(s) + A(s, a) - r - gamma V'(s'))²."""
         actor = self.actor
         with self.target.weights_in_place():
             backup = batch.backup(self.critic.values(batch.next_features(actor.body)))
 
         features = batch.features(actor.body)
-        values, best, lower = (
-            self.critic.values(features),
-            actor.head(features).mean,
-            self.curvature(features),
-        )
+        values, best = self.critic.values(features), actor.head(features).mean
+        lower = self.curvature(features)
         taken = actor.for_game(batch.transitions.choices.continuous)
         advantage = quadratic_advantage(taken, best, lower)
         q = values + advantage[:, tf.newaxis]

@@ -1,7 +1,6 @@
-"""What off-policy algorithms share: replay, the pace of updates, and exploration."""
+"""The parts that off-policy algorithms share: replay, the pace of updates, and exploration."""
 
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,29 +14,18 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Body
 from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.algorithms.base import Moment, Parts
-from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.data.replay_buffer import ReplayBuffer, Transitions
+from brainforge.trainers.data.experience import Experience, Transitions
+from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.optimization.schedules import scheduled
-from brainforge.trainers.rewards.signals import Outcomes, Signals
+from brainforge.trainers.rewards.signals import Signals
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 
 _UPDATES_TOGETHER = 32
 _FEWEST_STEPS_TOGETHER = 256
 
 
-def outcomes_of(transitions: Transitions) -> Outcomes:
-    """For the tensors of one minibatch, or the arrays of several."""
-    *minibatches, size = transitions.rewards.shape
-    every_minibatch = [slice(None)] * len(minibatches)
-    before, after = (
-        tf.nest.map_structure(itemgetter((*every_minibatch, rows)), transitions.inputs)
-        for rows in (slice(size), slice(-size, None))
-    )
-    return Outcomes(before, transitions.choices, after, *transitions[2:])
-
-
-class Batch(NamedTuple):
+class ReplayBatch(NamedTuple):
     """A minibatch of `Transitions`, with the views of it that losses need."""
 
     transitions: Transitions
@@ -47,41 +35,40 @@ class Batch(NamedTuple):
 
     @property
     def inputs(self) -> Inputs:
-        return outcomes_of(self.transitions).before
+        return self.transitions.before
 
     def features(self, body: Body) -> tf.Tensor:
         return body.features(self.inputs, self.length)
 
     def next_features(self, body: Body) -> tf.Tensor:
         if not body.memory_size:
-            return body.features(outcomes_of(self.transitions).after)
+            return body.features(self.transitions.after)
         # The memory must have seen the steps before.
         features = body.features(self.transitions.inputs, self.length + 1)
         return features[-self.noise.shape[0] :]
 
     def backup(self, next_values: tf.Tensor) -> tf.Tensor:
-        """r + gamma V(s'), where only a true end, never a time limit, makes V(s') zero.
+        """Return r + gamma V(s'), where only a true end, never a time limit, makes V(s') zero.
 
         Shapes: [B, signals] -> [B, signals].
         """
-        outcomes, signals = outcomes_of(self.transitions), self.signals
-        rewards = signals.rewards(outcomes) * signals.strengths
-        future = tf.where(outcomes.terminal[:, tf.newaxis] & ~signals.endless, 0.0, next_values)
+        steps, signals = self.transitions, self.signals
+        rewards = signals.rewards(steps) * signals.strengths
+        future = tf.where(steps.terminal[:, tf.newaxis] & ~signals.endless, 0.0, next_values)
         return tf.stop_gradient(rewards + signals.gammas * future)
 
     def mean(self, per_row: tf.Tensor) -> tf.Tensor:
         return mean_over_steps(per_row, self.transitions.is_step)
 
     def value_figures(self, values: tf.Tensor) -> Figures:
-        return dict(
-            zip(self.signals.tags("Value"), map(self.mean, tf.unstack(values, axis=1)), strict=True)
-        )
+        means = map(self.mean, tf.unstack(values, axis=1))
+        return dict(zip(self.signals.tags("Value"), means, strict=True))
 
 
 class ReplayUpdates:
     """Stores each block, then runs `step(batch, learning_rate)` as often as has fallen due."""
 
-    def __init__(self, parts: Parts, step: Callable[[Batch, tf.Tensor], Figures]) -> None:
+    def __init__(self, parts: Parts, step: Callable[[ReplayBatch, tf.Tensor], Figures]) -> None:
         model, behavior, _, signals, seed = parts
         assert isinstance(behavior.hyperparameters, OffPolicySettings)
         self._settings = settings = behavior.hyperparameters
@@ -92,7 +79,9 @@ class ReplayUpdates:
         together = max(_FEWEST_STEPS_TOGETHER, _UPDATES_TOGETHER * settings.steps_per_update)
         self.block_steps = int(min(together, settings.buffer_size // 4))
         self._steps = GradientSteps(
-            lambda minibatch, rate: step(Batch(minibatch[0], minibatch[1], length, signals), rate),
+            lambda columns, rate: step(
+                ReplayBatch(**columns, length=length, signals=signals), rate
+            ),
             most=int(1.25 * self.block_steps / settings.steps_per_update) + 1,
         )
         self._first_step: int | None = None
@@ -116,13 +105,11 @@ class ReplayUpdates:
         if self._signals.has_networks:
             starts = self._draw_due("reward_signal_steps_per_update", paced_steps)
             if starts is not None:
-                figures |= self._signals.learn(
-                    lambda at: outcomes_of(self.replay.gather(at)), starts
-                )
+                figures |= self._signals.learn(self.replay.gather, starts)
         return figures
 
     def _draw_due(self, pace: str, steps: int) -> np.ndarray | None:
-        """The first rows of a minibatch for each update that the setting `pace` has made due."""
+        """Draw a minibatch's first rows for each update that the setting `pace` has made due."""
         settings = self._settings
         due = int(steps / getattr(settings, pace)) - self._done[pace]
         if due <= 0 or len(self.replay) < settings.batch_size:
@@ -138,20 +125,20 @@ class ReplayUpdates:
         return starts
 
     def _warm_up_until(self, start: int) -> int:
-        """A resumed run owes no updates, and first refills a lost buffer to keep its skill."""
+        """Return the step at which updates begin. A resumed run first refills a lost buffer."""
         settings = self._settings
         if len(self.replay):
             return max(start, settings.buffer_init_steps)
         return start + max(settings.buffer_init_steps, min(start, settings.buffer_size) // 10)
 
-    def _gather(self, starts: np.ndarray) -> tuple[Transitions, np.ndarray]:
+    def _gather(self, starts: np.ndarray) -> dict[str, Any]:
         transitions = self.replay.gather(starts)
-        shape = transitions.choices.continuous.shape
-        return transitions, self._random.standard_normal(shape, np.float32)
+        noise = self._random.standard_normal(transitions.choices.continuous.shape, np.float32)
+        return {"transitions": transitions, "noise": noise}
 
 
 def _exploration(model: LearningModel, behavior: BehaviorSettings) -> Exploration | None:
-    """For the algorithms with a deterministic actor."""
+    """Return the noise that a deterministic actor explores by, or None for any other actor."""
     settings = behavior.hyperparameters
     if not isinstance(settings, ExploringSettings):
         return None

@@ -13,19 +13,20 @@ from brainforge.trainers.algorithms.advantages import (
     age_values,
     generalized_advantages,
     standardized,
-    trajectory_links,
 )
 from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.data.experience import (
     NO_ROW,
     Experience,
+    Transitions,
     invert_links,
     sum_along_links,
 )
 from brainforge.trainers.data.sequences import (
+    packed_sequences,
     restarts,
-    sequences_of,
     shuffled_minibatches,
+    step_links,
     with_restarts,
 )
 from brainforge.trainers.metrics.tags import EXPLAINED_VARIANCE
@@ -33,7 +34,6 @@ from brainforge.trainers.optimization.critic_warmup import CriticWarmup
 from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.optimization.optimizer import variables_of
 from brainforge.trainers.optimization.schedules import scheduled
-from brainforge.trainers.rewards.signals import Outcomes
 from brainforge.trainers.runtime.gradient_steps import GradientSteps, Step
 from brainforge.trainers.runtime.parallel import side_by_side
 from brainforge.trainers.runtime.row_function import RowFunction
@@ -110,7 +110,7 @@ class Rollouts:
             by_age = age_values(errors, gammas * goes_on, experience.ages, steps)
             seen, level = values + by_age, by_age[steps].mean(axis=0)  # all a critic can learn
         next_values = seen[experience.next_row] * goes_on
-        links = trajectory_links(experience, horizon)
+        links = step_links(experience.next_row, horizon)
         advantages = generalized_advantages(
             rewards, seen, next_values, links, gammas, lambd, experience.importance[:, np.newaxis]
         )
@@ -127,8 +127,8 @@ class Rollouts:
         """Runs the epochs on the batches that `gather` gives for the block's rows."""
         settings, steps = self._settings, experience.steps
         length = self._model.sequence_length
-        sequences = sequences_of(
-            experience, trajectory_links(experience, self._time_horizon), length
+        sequences = packed_sequences(
+            experience, step_links(experience.next_row, self._time_horizon), length
         )
         rows = shuffled_minibatches(
             sequences, settings.batch_size, settings.num_epoch, self._random
@@ -140,7 +140,7 @@ class Rollouts:
             return batch, (rows != NO_ROW).astype(np.float32)
 
         jobs = [partial(run, minibatches, rows, now) for run in self._steps]
-        jobs.append(partial(self._signals.learn, partial(Outcomes.of, experience), rows))
+        jobs.append(partial(self._signals.learn, partial(Transitions.of, experience), rows))
         figures = reduce(or_, side_by_side(jobs))
         self.handover.count_update()
         values, returns = estimates.values[steps], estimates.returns[steps]

@@ -10,7 +10,7 @@ from brainforge.models.distributions import ActionDistribution, Gaussian
 from brainforge.models.networks import split_branches
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
-from brainforge.trainers.algorithms.off_policy import Batch, ReplayUpdates
+from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.optimization.losses import Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
@@ -19,13 +19,13 @@ DISCRETE_TARGET_SHARE = 0.2  # of the most entropy that a branch can have
 
 
 def squashed_log_prob(gaussian: Gaussian, sample: tf.Tensor) -> tf.Tensor:
-    """The log density of tanh(sample) (appendix C). Shapes: [B, n] -> [B, 1]."""
+    """Return the log density of tanh(sample) (appendix C). Shapes: [B, n] -> [B, 1]."""
     log_slope = 2.0 * (math.log(2.0) - sample - tf.nn.softplus(-2.0 * sample))  # ln(1 - tanh²)
     return tf.reduce_sum(gaussian.log_prob(sample) - log_slope, axis=1, keepdims=True)
 
 
 def expected_q(q: tf.Tensor, weights: list[tf.Tensor]) -> tf.Tensor:
-    """Each branch's Q under its weights (probabilities, or one-hot), averaged over branches.
+    """Return each branch's Q under its weights (probabilities or one-hot), averaged over branches.
 
     Shapes: q [B, signals, choices], weights [B, size] for each branch -> [B, signals].
     """
@@ -35,7 +35,7 @@ def expected_q(q: tf.Tensor, weights: list[tf.Tensor]) -> tf.Tensor:
 
 
 def soft_value(q: tf.Tensor, entropies: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
-    """Q + Σ alpha H: the target of V, and what the policy maximises (eq. 3 and 12).
+    """Return Q + Σ alpha H, which is the target of V and what the policy maximises (eq. 3 and 12).
 
     Shapes: q [B, signals], entropies [B, parts], coefficients [parts] -> [B, signals].
     """
@@ -45,15 +45,15 @@ def soft_value(q: tf.Tensor, entropies: tf.Tensor, coefficients: tf.Tensor) -> t
 def coefficient_loss(
     log_coefficients: tf.Tensor, entropies: tf.Tensor, targets: tf.Tensor
 ) -> tf.Tensor:
-    """Σ ln alpha (H - target), which lowers alpha while there is entropy to spare.
+    """Return Σ ln alpha (H - target), which lowers alpha while there is entropy to spare.
 
     Shapes: log_coefficients [parts], entropies and targets [B, parts] -> [B].
     """
     return tf.reduce_sum(log_coefficients * tf.stop_gradient(entropies - targets), axis=1)
 
 
-class Coefficients(keras.Layer):
-    """One entropy coefficient for all continuous actions, then one for each branch."""
+class EntropyCoefficients(keras.Layer):
+    """Holds one entropy coefficient for all continuous actions, then one for each branch."""
 
     def __init__(self, parts: int, start: float) -> None:
         super().__init__(name="entropy")
@@ -62,33 +62,34 @@ class Coefficients(keras.Layer):
 
 
 class SAC:
+    """Learns a stochastic actor that maximises reward plus entropy, from replay."""
+
     exploration = None
 
     def __init__(self, parts: Parts) -> None:
-        model, behavior, self.actor, self.signals, _ = parts
-        assert isinstance(behavior.hyperparameters, SACSettings)
-        self._settings = settings = behavior.hyperparameters
+        model, settings = parts.model, parts.behavior.hyperparameters
+        assert isinstance(settings, SACSettings)
+        self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
         continuous, branches = model.spec.action_spec
+        count = bool(continuous) + len(branches)
 
         self.twins = [model.action_critic(name, self.signals.names) for name in ("q1", "q2")]
         self.critic = model.critic(self.signals.names)
         self.target = Target("target", self.critic)
-        self.coefficients = Coefficients(bool(continuous) + len(branches), settings.init_entcoef)
+        self.coefficients = EntropyCoefficients(count, settings.init_entcoef)
         self._optimizers = [
             Optimizer("policy_adam", [self.actor, self.coefficients], settings.max_grad_norm),
             Optimizer("value_adam", [*self.twins, self.critic], settings.max_grad_norm),
         ]
-        self.variables = variables_of(
-            self.actor, *self.twins, self.critic, self.target, self.coefficients, *self._optimizers
-        )
-        self.variables += self.signals.variables
+        networks = [self.actor, *self.twins, self.critic, self.target, self.coefficients]
+        self.variables = variables_of(*networks, *self._optimizers, self.signals)
         self._updates = ReplayUpdates(parts, self._step)
         self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
         return self._updates.run(experience, moment)
 
-    def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
+    def _step(self, batch: ReplayBatch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape(persistent=True) as tape:
             *losses, figures = self.losses(batch)
         for optimizer, loss in zip(self._optimizers, losses, strict=True):
@@ -96,10 +97,10 @@ class SAC:
         self.target.follow(self._settings.tau)
         return figures
 
-    def losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, Figures]:
-        """That of the actor and the coefficients, and that of the three critics."""
+    def losses(self, batch: ReplayBatch) -> tuple[tf.Tensor, tf.Tensor, Figures]:
+        """Return the loss of the actor and the coefficients, and the loss of the three critics."""
         actor, taken = self.actor, batch.transitions.choices
-        policy = actor.distribution(batch.features(actor.body), batch.inputs.allowed)
+        policy = actor.forward(batch.inputs, batch.length).distribution
         twins = [(twin, batch.features(twin.body)) for twin in self.twins]
 
         # Q learns what followed the actions that were taken.
@@ -114,9 +115,9 @@ class SAC:
 
         # V learns, and the actor raises, the soft value of what the actor would do now.
         sample = policy.gaussian.sample(batch.noise) if policy.gaussian else batch.noise
-        chances = [tf.exp(branch.log_probs) for branch in policy.branches]
+        probabilities = [tf.exp(branch.log_probs) for branch in policy.branches]
         q1, q2 = (
-            expected_q(twin.values(features, actor.for_game(sample)), chances)
+            expected_q(twin.values(features, actor.for_game(sample)), probabilities)
             for twin, features in twins
         )
         entropies, targets = self._entropies(policy, sample, batch.inputs.allowed)
@@ -142,7 +143,7 @@ class SAC:
     def _entropies(
         self, policy: ActionDistribution, sample: tf.Tensor, allowed: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each part's entropy and its target, both [B, parts]."""
+        """Return the entropy of each part of the action, and its target, both [B, parts]."""
         entropies, targets = [], []
         if policy.gaussian:
             entropies.append(-squashed_log_prob(policy.gaussian, sample))

@@ -1,4 +1,4 @@
-"""Recordings as columns that fit a behaviour, each observation with the action taken on it."""
+"""Loads recordings as columns, pairing each observation with the action taken on it."""
 
 import logging
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 class Demonstrations(NamedTuple):
-    """One row for each record. As in `Experience`, a row with no link holds only an observation."""
+    """Recorded play. As in `Experience`, a row with no link holds only an observation."""
 
     inputs: Inputs  # with no memories
     choices: Choices  # continuous actions as the game received them
@@ -37,7 +37,10 @@ class Demonstrations(NamedTuple):
 def load_demonstrations(
     path: str, spec: BehaviorSpec, package_version: str = "", image_order: str = "auto"
 ) -> Demonstrations:
-    """A .demo file, or a folder of them. The last two, the game's, order raw images' floats."""
+    """Load a .demo file, or a folder of them.
+
+    The game's `package_version` and `image_order` decide how uncompressed images are read.
+    """
     parts, rows = [], 0
     for file in map(DemoFile, demo_paths(Path(path))):
         if not any(file.records()):
@@ -54,42 +57,44 @@ def load_demonstrations(
 
 def _load_file(reader: RecordingReader, spec: BehaviorSpec, first_row: int) -> Demonstrations:
     path = reader.file.path
-    # On no rows at first, to refuse a file before the work of reading it.
+    # Arranging empty columns first refuses a wrong file before the work of reading it.
     _arrange([np.empty((0, *s.shape)) for s in reader.brain.spec.observation_specs], reader, spec)
     if not reader.has_actions_of(spec.action_spec):
-        raise _misfit(reader, spec)
+        raise _mismatch(reader, spec)
     steps, done, actions = recording = reader.read()
     branches = spec.action_spec.discrete_branches
     if ((actions.discrete < 0) | (actions.discrete >= np.array(branches))).any():
-        raise _misfit(reader, spec, " It holds a choice outside its branch.")
+        raise _mismatch(reader, spec, " It holds a choice outside its branch.")
     if reader.file.is_cut_short(len(done)):
         logger.warning("%s was cut short. Its %d whole records are used.", path, len(done))
 
-    is_sound = _is_finite(recording)
-    is_step = ~done & is_sound & np.append(is_sound[1:], False)
-    if not is_sound.all():
-        logger.warning("%s: %d records with NaN or infinity are left out.", path, sum(~is_sound))
+    is_finite = _finite_rows(recording)
+    is_step = ~done & is_finite & np.append(is_finite[1:], False)
+    if not is_finite.all():
+        logger.warning("%s: %d records with NaN or infinity are left out.", path, sum(~is_finite))
 
     def from_next_record(column: np.ndarray) -> np.ndarray:
         return _zeroed(np.roll(column, -1, axis=0), ~is_step)
 
-    observations = _arrange([_zeroed(seen, ~is_sound) for seen in steps.observations], reader, spec)
+    observations = _arrange(
+        [_zeroed(seen, ~is_finite) for seen in steps.observations], reader, spec
+    )
     allowed = steps.allowed
     if allowed.shape[1] != sum(branches):
         allowed = np.ones((len(done), sum(branches)), bool)
     return Demonstrations(
-        Inputs(observations, allowed, {}),
-        Choices(*map(from_next_record, actions)),
-        from_next_record(steps.rewards + steps.group_rewards),
-        np.where(is_step, first_row + 1 + np.arange(len(done)), NO_ROW),
-        done & ~steps.interrupted,
+        inputs=Inputs(observations, allowed, memories={}),
+        choices=Choices(from_next_record(actions.continuous), from_next_record(actions.discrete)),
+        rewards=from_next_record(steps.rewards + steps.group_rewards),
+        next_row=np.where(is_step, first_row + 1 + np.arange(len(done)), NO_ROW),
+        terminal=done & ~steps.interrupted,
     )
 
 
 def _arrange(
     recorded: Sequence[np.ndarray], reader: RecordingReader, spec: BehaviorSpec
 ) -> tuple[np.ndarray, ...]:
-    """The recorded columns as the behaviour's sensors. Sensors of size 0 come and go freely."""
+    """Match the recorded columns to the behaviour's sensors, ignoring those of size 0."""
     shapes = [sensor.shape for sensor in spec.observation_specs]
     rows = len(recorded[0]) if recorded else 0
     left = [column for column in recorded if 0 not in column.shape[1:]]
@@ -105,11 +110,11 @@ def _arrange(
             columns.append(np.ascontiguousarray(left.pop(0)))
     is_left_over = left or (joined is not None and joined.shape[1])
     if is_left_over or [column.shape[1:] for column in columns] != shapes:
-        raise _misfit(reader, spec)
+        raise _mismatch(reader, spec)
     return tuple(columns)
 
 
-def _misfit(reader: RecordingReader, spec: BehaviorSpec, detail: str = "") -> UserError:
+def _mismatch(reader: RecordingReader, spec: BehaviorSpec, detail: str = "") -> UserError:
     return UserError(
         f"The recording {reader.file.path} does not fit the behaviour.{detail}\n"
         f"  recorded:  {describe_spec(reader.brain.spec)}\n"
@@ -118,7 +123,7 @@ def _misfit(reader: RecordingReader, spec: BehaviorSpec, detail: str = "") -> Us
     )
 
 
-def _is_finite(recording: Recording) -> np.ndarray:
+def _finite_rows(recording: Recording) -> np.ndarray:
     steps = recording.steps
     columns = [*steps.observations, steps.rewards, steps.group_rewards]
     floats = [c for c in (*columns, recording.previous_actions.continuous) if c.dtype != np.uint8]

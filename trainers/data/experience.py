@@ -1,4 +1,4 @@
-"""What agents saw and did, as columns with one row for each decision."""
+"""The types that hold what agents saw and did, as columns with one row for each decision."""
 
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ Columns = TypeVar("Columns")
 
 
 class Experience(NamedTuple):
-    """A self-contained block. Each row links to the same agent's next row.
+    """A self-contained block of decisions, in which each row links to the same agent's next row.
 
     A row with no link holds only an observation: the last of an episode, or the one at which the
     block or the player stopped. All other rows are steps, and are what algorithms learn from.
@@ -26,28 +26,62 @@ class Experience(NamedTuple):
     group_rewards: np.ndarray
     next_row: np.ndarray
     done: np.ndarray  # the last row of an episode
-    terminal: np.ndarray  # and nothing could have followed: a time limit is not terminal
-    groups: np.ndarray  # an agent that is in none has one of its own
-    turns: np.ndarray  # rows that arrived together have the same
+    terminal: np.ndarray  # done, and nothing could have followed: a time limit is not terminal
+    groups: np.ndarray  # an id for each group; an agent without a group has an id of its own
+    turns: np.ndarray  # equal for rows that arrived together
     ages: np.ndarray  # how many decisions of the episode came before
-    agents: np.ndarray  # their ids
-    versions: np.ndarray  # of the policy that chose
+    agents: np.ndarray  # the agents' ids
+    versions: np.ndarray  # the version of the policy that chose
     importance: np.ndarray  # how much the step counts: 1, or less if older weights played it
     carried_from: np.ndarray
-    """The first rows repeat those at which the previous block stopped: these rows of it."""
+    """The rows at which the previous block stopped. This block's first rows repeat them."""
 
     @property
     def steps(self) -> np.ndarray:
         return np.flatnonzero(self.next_row != NO_ROW)
 
 
+class Transitions(NamedTuple):
+    """N steps with the inputs before and after each, as replay and reward signals learn from them.
+
+    From replay they are B sequences of T steps, time-major. The inputs after one step are those
+    before the next, so (T + 1) * B rows of inputs hold both.
+    """
+
+    inputs: Inputs  # The first N rows are those before the steps, and the last N those after.
+    choices: Choices
+    rewards: Any  # the game's
+    terminal: Any  # nothing follows the step
+    is_step: Any  # 0 for the padding after a short sequence
+
+    @classmethod
+    def of(cls, block: Experience, rows: np.ndarray) -> "Transitions":
+        """Gather these rows of a block, without their memories."""
+        next_rows = block.next_row[rows]
+        return cls(
+            inputs=take(block.inputs._replace(memories={}), np.hstack([rows, next_rows])),
+            choices=take(block.choices, rows),
+            rewards=block.rewards[rows],
+            terminal=block.terminal[next_rows],
+            is_step=(rows != NO_ROW).astype(np.float32),
+        )
+
+    @property
+    def before(self) -> Inputs:
+        return optree.tree_map(lambda column: column[: self.rewards.shape[0]], self.inputs)
+
+    @property
+    def after(self) -> Inputs:
+        return optree.tree_map(lambda column: column[-self.rewards.shape[0] :], self.inputs)
+
+
 def take(columns: Columns, rows: Any) -> Columns:
-    """The same rows of every array in a nest of tuples and dicts."""
+    """Return the same rows of every array in a nest of tuples and dicts."""
     return optree.tree_map(lambda column: column.take(rows, axis=0), columns)
 
 
 def sum_along_links(values: np.ndarray, decay: Any, links: np.ndarray) -> np.ndarray:
-    """total[i] = values[i] + decay[i] * total[links[i]], where NO_ROW ends a chain.
+    """Return total[i] = values[i] + decay[i] * total[links[i]], where NO_ROW ends a chain.
 
     Each pass doubles the reach of the links, so chains of n rows take log2(n) passes.
     """
@@ -68,17 +102,3 @@ def invert_links(links: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(links != NO_ROW)
     inverse[links[rows]] = rows
     return inverse
-
-
-def cut_links(next_row: np.ndarray, length: int) -> np.ndarray:
-    """The links, cut so that no chain has more than `length` rows."""
-    counts = sum_along_links(np.ones(len(next_row), np.int32), 1, invert_links(next_row))
-    return np.where(counts % length == 0, NO_ROW, next_row)
-
-
-def follow_links(starts: np.ndarray, links: np.ndarray, length: int) -> np.ndarray:
-    """The rows [length, *starts.shape] of each chain, padded with NO_ROW."""
-    rows = [starts]
-    for _ in range(length - 1):
-        rows.append(np.where(rows[-1] == NO_ROW, NO_ROW, links[rows[-1]]))
-    return np.stack(rows)

@@ -1,4 +1,4 @@
-"""Who was in whose group at each row of a block, though members come, go and decide apart."""
+"""Works out each row's team-mates, though they join, leave and decide at different turns."""
 
 import numpy as np
 
@@ -6,32 +6,33 @@ from brainforge.trainers.data.experience import NO_ROW, Experience
 
 
 class Groups:
-    """A moment is a turn at which some member of a group sent an entry.
+    """Finds the members and the shared rewards of the groups in a block.
 
-    A decision stands for its agent from its own moment until the agent's next entry.
+    A tick is a turn at which some member of a group sent an entry. A row represents its agent from
+    its own tick until the agent's next entry.
     """
 
     def __init__(self, experience: Experience) -> None:
         self._experience = experience
         self._turns = turns = experience.turns - experience.turns.min()
         carried = len(experience.carried_from)
-        turns[:carried] = turns[:carried].max(initial=0)  # They all stand at the block's start.
+        turns[:carried] = turns[:carried].max(initial=0)  # They all apply from the block's start.
         span = turns.max() + 2
         _, group = np.unique(experience.groups, return_inverse=True)
-        moments, self._first = np.unique(group * span + turns, return_inverse=True)
+        ticks, self._first = np.unique(group * span + turns, return_inverse=True)
         until = np.where(experience.next_row == NO_ROW, span - 1, turns[experience.next_row])
-        self._after = np.searchsorted(moments, group * span + until)
-        self._moment_count = len(moments)
+        self._after = np.searchsorted(ticks, group * span + until)
+        self._tick_count = len(ticks)
 
     def members(self, places: int) -> np.ndarray:
-        """Rows [rows, at least `places`]: each row's own first, then its mates', then NO_ROW.
+        """Return each row's group [rows, at least `places`]: itself, its team-mates, then NO_ROW.
 
         At an episode's last row, they are those whose future counts: whoever plays on or was only
         interrupted. An agent that has truly ended is not among them, even in its own row.
         """
         block = self._experience
         rows = np.arange(len(block.done))
-        others = self._standing()[self._first]
+        others = self._rows_by_tick()[self._first]
         is_newcomer = (block.ages[others] == 0) & (
             self._turns[others] == self._turns[:, np.newaxis]
         )
@@ -43,26 +44,26 @@ class Groups:
         return np.column_stack([np.where(block.terminal, NO_ROW, rows), others])
 
     def rewards(self) -> np.ndarray:
-        """The group's reward, plus the own rewards of all steps begun during each row's."""
+        """Return the group reward plus the own rewards of all steps that began during each step."""
         block = self._experience
-        own = np.bincount(self._first, block.rewards - block.group_rewards, self._moment_count)
+        own = np.bincount(self._first, block.rewards - block.group_rewards, self._tick_count)
         before = np.concatenate([[0], np.cumsum(own)])
         return (block.group_rewards + before[self._after] - before[self._first]).astype(np.float32)
 
-    def _standing(self) -> np.ndarray:
-        """The rows that stand at each moment, [moments, most members], padded with NO_ROW."""
+    def _rows_by_tick(self) -> np.ndarray:
+        """Return the rows that apply at each tick, [ticks, most members], padded with NO_ROW."""
         block = self._experience
         spans = np.where(block.done, ~block.terminal, self._after - self._first)
         rows = np.repeat(np.arange(len(spans)), spans)
-        moments = self._first[rows] + _count_within(rows)
-        order = np.argsort(moments, kind="stable")
-        rows, moments = rows[order], moments[order]
-        places = _count_within(moments)
-        table = np.full((self._moment_count, places.max(initial=0) + 1), NO_ROW)
-        table[moments, places] = rows
+        ticks = self._first[rows] + _count_within(rows)
+        order = np.argsort(ticks, kind="stable")
+        rows, ticks = rows[order], ticks[order]
+        places = _count_within(ticks)
+        table = np.full((self._tick_count, places.max(initial=0) + 1), NO_ROW)
+        table[ticks, places] = rows
         return table
 
 
 def _count_within(sorted_keys: np.ndarray) -> np.ndarray:
-    """0, 1, 2, ... along each run of equal keys."""
+    """Count 0, 1, 2, ... along each run of equal keys."""
     return np.arange(len(sorted_keys)) - np.searchsorted(sorted_keys, sorted_keys)

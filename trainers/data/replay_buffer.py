@@ -1,4 +1,4 @@
-"""The newest rows of experience in a ring, for algorithms that learn from the past."""
+"""The replay buffer of the off-policy algorithms."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,21 +7,14 @@ import numpy as np
 import optree
 
 from brainforge.models.columns import Choices, Inputs
-from brainforge.trainers.data.experience import NO_ROW, Experience, follow_links, take
+from brainforge.trainers.data.experience import NO_ROW, Experience, Transitions, take
+from brainforge.trainers.data.sequences import sequences_from, time_major
 from brainforge.unity_envs.steps import as_floats
 
 
-class Transitions(NamedTuple):
-    """B sequences of T steps, time-major. Without memory T is 1."""
+class _Ring(NamedTuple):
+    """The columns of `Experience` that replay keeps. Their names are keys of the saved buffer."""
 
-    inputs: Inputs  # [(T + 1) * B]: rows [:-B] are before each step, rows [B:] after it
-    choices: Choices  # [T * B]
-    rewards: Any
-    terminal: Any  # nothing follows the step
-    is_step: Any  # 0 for the padding after a short sequence
-
-
-class _Rows(NamedTuple):
     inputs: Inputs
     choices: Choices
     rewards: np.ndarray
@@ -31,11 +24,14 @@ class _Rows(NamedTuple):
 
 
 class ReplayBuffer:
-    """Links point forward in time, so overwriting the oldest rows leaves none dangling."""
+    """Keeps the newest rows of experience in a ring.
+
+    Links point forward in time, so overwriting the oldest rows leaves none dangling.
+    """
 
     def __init__(self, capacity: int, length: int) -> None:
         self._capacity, self._length = capacity, length
-        self._rows: _Rows | None = None
+        self._ring: _Ring | None = None
         self._written = 0  # Row n of all that were ever written has the place n % capacity.
         self._last_block = np.zeros(0, np.intp)  # the n of each of its rows
 
@@ -43,36 +39,36 @@ class ReplayBuffer:
         return min(self._written, self._capacity)
 
     def add(self, block: Experience) -> None:
-        """Carried rows are here already, and get their links now: episodes stay whole."""
+        """Store a block. Its carried rows are here already, and are linked to the new ones."""
         carried = self._last_block[block.carried_from]
         fresh = self._written + np.arange(len(block.next_row) - len(carried))
         self._last_block = numbers = np.concatenate([carried, fresh])
         self._written += len(fresh)
         places = numbers % self._capacity
         links = np.where(block.next_row == NO_ROW, NO_ROW, places[block.next_row])
-        rows = _Rows(block.inputs, block.choices, block.rewards, links, block.terminal, block.ages)
+        rows = _Ring(**{name: getattr(block, name) for name in _Ring._fields})
         kept = np.flatnonzero(numbers >= self._written - self._capacity)
-        self._write(places[kept], take(rows, kept))
+        self._write(places[kept], take(rows._replace(next_row=links), kept))
 
-    def _write(self, places: np.ndarray, rows: _Rows) -> None:
+    def _write(self, places: np.ndarray, rows: _Ring) -> None:
         def write(column: np.ndarray, new: np.ndarray) -> np.ndarray:
             if column.dtype != new.dtype:  # a camera changed its compression
                 column, new = as_floats(column), as_floats(new)
             column[places] = new
             return column
 
-        ring = self._rows or optree.tree_map(
+        ring = self._ring or optree.tree_map(
             lambda column: np.zeros((self._capacity, *column.shape[1:]), column.dtype), rows
         )
-        self._rows = optree.tree_map(write, ring, rows)
+        self._ring = optree.tree_map(write, ring, rows)
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray | None:
-        """The first rows of sequences, uniformly; or None if there is no whole step yet.
+        """Draw the first rows of sequences uniformly, or return None if no step is whole yet.
 
         They start at multiples of the length within their episodes, so that an episode's first
         sequence is learned from its true, blank memory.
         """
-        assert self._rows
+        assert self._ring
         count, found = int(np.prod(shape)), np.zeros(0, np.intp)
         while len(found) < count:
             rows = self._starts_among(random.integers(len(self), size=2 * count * self._length))
@@ -82,37 +78,36 @@ class ReplayBuffer:
         return found[:count].reshape(shape)
 
     def _starts_among(self, rows: np.ndarray) -> np.ndarray:
-        assert self._rows
-        is_step = self._rows.next_row[rows] != NO_ROW
-        return rows[is_step & (self._rows.ages[rows] % self._length == 0)]
+        assert self._ring
+        is_step = self._ring.next_row[rows] != NO_ROW
+        return rows[is_step & (self._ring.ages[rows] % self._length == 0)]
 
     def gather(self, starts: np.ndarray) -> Transitions:
-        """One minibatch for each row of `starts`."""
-        assert self._rows
-        ring, (minibatches, width) = self._rows, starts.shape
-        rows = follow_links(starts, ring.next_row, self._length + 1)
-        rows = rows.swapaxes(0, 1).reshape(minibatches, -1)
+        """Return one minibatch of sequences for each row of `starts`."""
+        assert self._ring
+        ring, width = self._ring, starts.shape[1]
+        rows = time_major(sequences_from(starts, ring.next_row, self._length + 1))
         before, after = rows[:, :-width], rows[:, width:]
         return Transitions(
-            take(ring.inputs, rows),
-            take(ring.choices, before),
-            ring.rewards[before],
-            ring.terminal[after],
-            (after != NO_ROW).astype(np.float32),
+            inputs=take(ring.inputs, rows),
+            choices=take(ring.choices, before),
+            rewards=ring.rewards[before],
+            terminal=ring.terminal[after],
+            is_step=(after != NO_ROW).astype(np.float32),
         )
 
     def state(self) -> dict[str, np.ndarray]:
         """Return the filled part of the ring, without copying it."""
-        if self._rows is None:
+        if self._ring is None:
             return {}
-        accessors, columns, _ = optree.tree_flatten_with_accessor(self._rows)
+        accessors, columns, _ = optree.tree_flatten_with_accessor(self._ring)
         named = {_name(at): c[: len(self)] for at, c in zip(accessors, columns, strict=True)}
         return {"oldest": np.array(self._written % len(self)), **named}
 
     def restore(self, state: Mapping[str, np.ndarray], example: Inputs) -> None:
         """Fill an empty ring of any capacity with the newest rows of a saved one."""
-        blank = np.zeros(0)
-        layout = _Rows(example, Choices(blank, blank), blank, blank, blank, blank)
+        blank: dict[str, Any] = dict.fromkeys(_Ring._fields, 0)
+        layout = _Ring(**blank)._replace(inputs=example, choices=Choices(0, 0))
         rows = optree.tree_map_with_accessor(lambda at, _: state[_name(at)], layout)
         oldest = int(state["oldest"])
         size = len(rows.next_row)
@@ -124,5 +119,5 @@ class ReplayBuffer:
 
 
 def _name(accessor: Any) -> str:
-    """Such as inputs.observations.0"""
+    """Return a column's key in the saved buffer, such as `inputs.observations.0`."""
     return ".".join(str(getattr(entry, "field", entry.entry)) for entry in accessor)

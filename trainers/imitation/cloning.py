@@ -1,4 +1,4 @@
-"""Behavioural cloning: supervised steps towards the recorded actions, for any algorithm's actor.
+"""Behavioural cloning trains any algorithm's actor to repeat the recorded actions.
 
 cloning = Cloning(model, algorithm.actor, settings, demonstrations, seed)
 figures = algorithm.update(experience, moment) | cloning.update(step, len(experience.steps))
@@ -17,7 +17,8 @@ from brainforge.models.distributions import ActionDistribution
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor, split_branches
 from brainforge.trainers.data.demonstrations import Demonstrations
-from brainforge.trainers.data.experience import NO_ROW, cut_links, follow_links, invert_links, take
+from brainforge.trainers.data.experience import NO_ROW, invert_links, take
+from brainforge.trainers.data.sequences import split_sequences, step_links, time_major
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.optimization.optimizer import Optimizer
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
@@ -29,8 +30,8 @@ _DEFAULT_EPOCHS = 3  # as in ML-Agents, whatever the trainer's own num_epoch
 _MINIBATCHES_AT_ONCE = 64
 
 
-class Batch(NamedTuple):
-    """S sequences of T steps, time-major. Without memory, T is 1."""
+class CloningBatch(NamedTuple):
+    """S recorded sequences of T steps, time-major. Without memory, T is 1."""
 
     inputs: Inputs  # [T * S, ...], with no memories
     choices: Choices
@@ -44,7 +45,7 @@ class Batch(NamedTuple):
 def cloning_loss(
     actor: Actor, policy: ActionDistribution, allowed: Any, recorded: Choices, noise: Any
 ) -> tf.Tensor:
-    """The mean squared error of a sample in the game's scale, plus the mean cross-entropy.
+    """Return the mean squared error of a sample in the game's scale, plus the mean cross-entropy.
 
     The sample is not clipped, so one that is out of range is pulled back. A recorded choice that
     its mask forbids counts for nothing. Shapes: [B, ...] -> [B].
@@ -61,7 +62,7 @@ def cloning_loss(
 
 
 class Cloning:
-    """Learns from `sequences`: the episodes, cut into pieces of `sequence_length`."""
+    """Trains an actor on recorded episodes, which it cuts into numbered `sequences`."""
 
     def __init__(
         self,
@@ -80,25 +81,22 @@ class Cloning:
         model.senses.check(demonstrations.inputs.observations)
         self.demonstrations, self._choices = demonstrations, _reachable(demonstrations, actor)
 
-        steps, next_row = demonstrations.steps, demonstrations.next_row
-        links = np.where(next_row[next_row] == NO_ROW, NO_ROW, next_row)
+        links = step_links(demonstrations.next_row)
         self._earlier, self._later = invert_links(links), links
-        links = cut_links(links, self._length)
-        starts = steps[invert_links(links)[steps] == NO_ROW]
-        self._rows = follow_links(starts, links, self._length)  # [T, sequences]
-        self.sequences = np.arange(len(starts))
+        self._rows = split_sequences(demonstrations.steps, links, self._length)
+        self.sequences = np.arange(len(self._rows))
         lstm = actor.body.lstm
-        self._states = np.zeros((len(starts), lstm.size if lstm else 0), np.float32)
+        self._states = np.zeros((len(self._rows), lstm.size if lstm else 0), np.float32)
 
         batch_size = settings.batch_size or trainer.batch_size
-        self._width = int(np.clip(batch_size // self._length, 1, len(starts)))
+        self._width = int(np.clip(batch_size // self._length, 1, len(self._rows)))
         self._optimizer = Optimizer("cloning", [actor], trainer.max_grad_norm)
         self.variables = self._optimizer.variables
         self._steps = GradientSteps(self._step, _MINIBATCHES_AT_ONCE)
         self._forward = tf.function(self.losses, jit_compile=True, autograph=False)
 
     def update(self, step: int, new_steps: int) -> Figures:
-        """What follows an update of the algorithm, which was given `new_steps` at `step`."""
+        """Clone after an update of the algorithm, which learned from `new_steps` at `step`."""
         settings, trainer, fewest = self._settings, self._trainer, 1
         rate = self.learning_rate * (1 - step / settings.steps if settings.steps else 1)
         if isinstance(trainer, OffPolicySettings):
@@ -112,7 +110,7 @@ class Cloning:
         return {LOSS: self.learn(minibatches, rate, is_noisy)}
 
     def draw(self, sequences: np.ndarray, epochs: int, fewest: int) -> np.ndarray:
-        """[minibatches, S], from shuffled epochs, and from more of them to reach `fewest`."""
+        """Draw minibatches [count, S] of sequences for `epochs`, or more to reach `fewest`."""
         width = self._width
         count = len(sequences) // width
         if cap := self._settings.samples_per_update:
@@ -127,14 +125,14 @@ class Cloning:
         return np.concatenate(drawn)[:total]
 
     def learn(self, minibatches: np.ndarray, learning_rate: float, is_noisy: bool) -> float:
-        """One gradient step for each, and their mean loss. Noise also narrows the deviation."""
+        """Take a step for each minibatch, and return the mean loss. Noise narrows the deviation."""
         figures = self._steps(lambda some: self.gather(some, is_noisy), minibatches, learning_rate)
         if self._states.size:
             self.evaluate(np.unique(minibatches))
         return figures[LOSS]
 
     def evaluate(self, sequences: np.ndarray) -> float:
-        """The mean loss without noise. Each sequence also hands its memory on to the next."""
+        """Return the mean loss without noise, and hand each sequence's memory on to the next."""
         total = 0.0
         for at in range(0, len(sequences), self._width):
             some = sequences[at : at + self._width]
@@ -143,33 +141,33 @@ class Cloning:
             per_step = (losses.numpy() * batch.is_step).reshape(self._length, -1)
             total += float(per_step[:, : len(some)].sum())
             if states is not None:
-                last = self._rows[-1, some]
+                last = self._rows[some, -1]
                 goes_on = np.flatnonzero((last != NO_ROW) & (self._later[last] != NO_ROW))
                 self._states[some[goes_on] + 1] = states.numpy()[goes_on]
-        return total / np.count_nonzero(self._rows[:, sequences] != NO_ROW)
+        return total / np.count_nonzero(self._rows[sequences] != NO_ROW)
 
-    def gather(self, sequences: np.ndarray, is_noisy: bool) -> Batch:
-        """For sequences [..., S], columns [..., T * S]."""
-        rows = np.moveaxis(self._rows[:, sequences], 0, -2).reshape(*sequences.shape[:-1], -1)
+    def gather(self, sequences: np.ndarray, is_noisy: bool) -> CloningBatch:
+        """Return the columns [..., T * S] of the sequences [..., S]."""
+        rows = time_major(self._rows[sequences])
         choices, earlier = take(self._choices, rows), self._earlier[rows]
-        return Batch(
-            take(self.demonstrations.inputs, rows),
-            choices,
-            (rows != NO_ROW).astype(np.float32),
-            self._random.standard_normal(choices.continuous.shape, np.float32) * is_noisy,
-            self._states[sequences],
-            take(self._choices, earlier),
-            (earlier != NO_ROW).astype(np.float32),
+        return CloningBatch(
+            inputs=take(self.demonstrations.inputs, rows),
+            choices=choices,
+            is_step=(rows != NO_ROW).astype(np.float32),
+            noise=self._random.standard_normal(choices.continuous.shape, np.float32) * is_noisy,
+            state=self._states[sequences],
+            previous=take(self._choices, earlier),
+            has_previous=(earlier != NO_ROW).astype(np.float32),
         )
 
-    def _step(self, batch: Batch, learning_rate: tf.Tensor) -> Figures:
+    def _step(self, batch: CloningBatch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape() as tape:
             loss = mean_over_steps(self.losses(batch)[0], batch.is_step)
         self._optimizer.minimize(loss, tape, learning_rate)
         return {LOSS: loss}
 
-    def losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """The loss of each row, and the LSTM's state after each sequence."""
+    def losses(self, batch: CloningBatch) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """Return the loss of each row, and the LSTM's state after each sequence."""
         actor, body, inputs = self._actor, self._actor.body, batch.inputs
         if body.lstm:
             # The recorded action is in the game's scale already, so only its choices are encoded.
@@ -178,19 +176,19 @@ class Cloning:
             action = tf.concat([continuous, choices], axis=1) * batch.has_previous[:, tf.newaxis]
             memory = body.next_memory(tf.tile(batch.state, [self._length, 1]), action)
             inputs = inputs._replace(memories={body.name: memory})
-        features, state = body.features_and_state(inputs, self._length)
-        policy = actor.distribution(features, inputs.allowed)
+        policy, _, state = actor.forward(inputs, self._length)
         return cloning_loss(actor, policy, inputs.allowed, batch.choices, batch.noise), state
 
 
 def _reachable(demonstrations: Demonstrations, actor: Actor) -> Choices:
-    """The recorded choices, clipped to what the actor can send."""
+    """Return the recorded choices, clipped to what the actor can send."""
     recorded = demonstrations.choices.continuous
     limit = float(actor.for_game(tf.constant(np.inf)))
     if (largest := np.abs(recorded).max(initial=0)) > 1.001 * limit:
         logger.warning(
             "Recorded actions reach ±%.3g, but the policy's end at ±%g, so they are clipped. Have "
             "Heuristic() stay within that range, and scale in OnActionReceived().",
-            *(largest, limit),
+            largest,
+            limit,
         )
     return demonstrations.choices._replace(continuous=recorded.clip(-limit, limit))

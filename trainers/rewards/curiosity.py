@@ -1,26 +1,25 @@
-"""Curiosity (Pathak et al. 2017): pays for surprise in what the agent's actions can affect."""
+"""Curiosity (Pathak et al. 2017) rewards surprise in what the agent's actions can affect."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import CuriositySettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
-from brainforge.trainers.rewards.pairs import Pairs
+from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
 
 HIDDEN_UNITS = 256
 FORWARD_WEIGHT, INVERSE_WEIGHT = 2.0, 8.0
 
 
 def forward_error(predicted: tf.Tensor, encoded: tf.Tensor) -> tf.Tensor:
-    """½ ‖predicted - encoded‖² (eq. 5). Shapes: [B, n] -> [B]."""
+    """Return ½ ‖predicted - encoded‖² (eq. 5). Shapes: [B, n] -> [B]."""
     return 0.5 * tf.reduce_sum(tf.square(predicted - encoded), axis=1)
 
 
 def inverse_error(guess: tf.Tensor, action: tf.Tensor, branches: Sequence[int]) -> tf.Tensor:
-    """Squared error for the continuous actions, plus each branch's cross-entropy.
+    """Return the squared error of the continuous actions, plus each branch's cross-entropy.
 
     Shapes: guess (values, then logits) and action (values, then one-hot) [B, width] -> [B].
     """
@@ -32,11 +31,13 @@ def inverse_error(guess: tf.Tensor, action: tf.Tensor, branches: Sequence[int]) 
     return error
 
 
-class Curiosity:
+class Curiosity(LearnedSignal):
+    """Rewards the error of a forward model, in an encoding that an inverse model shapes."""
+
     is_endless = True
 
     def __init__(self, model: LearningModel, settings: CuriositySettings) -> None:
-        self._most = 1 / abs(settings.strength) if settings.strength else 0.0
+        self._max_reward = 1 / abs(settings.strength) if settings.strength else 0.0
         self._branches = model.spec.action_spec.discrete_branches
         self._encoder = model.body("encoder")
         units, width = model.feature_width(self._encoder), model.action_width
@@ -45,10 +46,7 @@ class Curiosity:
         self.networks = [self._encoder, self._forward, self._inverse]
 
     def reward(self, pairs: Pairs) -> tf.Tensor:
-        return tf.minimum(self._errors(pairs)[0], self._most)
-
-    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> tuple:
-        return ()
+        return tf.minimum(self._errors(pairs)[0], self._max_reward)
 
     def loss(self, pairs: Pairs, is_step: tf.Tensor, drawn: tuple) -> tuple[tf.Tensor, Figures]:
         forward, inverse = (mean_over_steps(error, is_step) for error in self._errors(pairs))

@@ -1,4 +1,4 @@
-"""The base of a user's own reward signal, and how one is built."""
+"""Builds and checks a reward signal that is a plug-in."""
 
 from typing import Any
 
@@ -11,17 +11,13 @@ from brainforge.config.settings import SignalSettings
 from brainforge.models.layers.custom import blaming, check_names, subclass_named
 from brainforge.models.layers.factory import Network
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.optimization.losses import Figures
-from brainforge.trainers.rewards.pairs import Pairs
+from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
 
 _ROWS = 3
 
 
-class RewardSignal(Network):
-    """Layers that are its attributes are saved, and are trained on its `loss`."""
-
-    is_endless = False
-    """Whether its value carries on through the end of an episode."""
+class RewardSignal(LearnedSignal, Network):
+    """The base of a user's reward signal. Layers that are its attributes are saved and trained."""
 
     def __init__(self, settings: Any, model: LearningModel) -> None:
         super().__init__("signal")
@@ -31,24 +27,13 @@ class RewardSignal(Network):
     def networks(self) -> list[keras.Layer]:
         return [self]
 
-    def reward(self, pairs: Pairs) -> tf.Tensor:
-        """[B], before `strength`."""
-        raise NotImplementedError("a signal must define reward().")
-
-    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Any:
-        """Random numbers for `loss`, as a nest of arrays that begin with this shape."""
-        return ()
-
-    def loss(self, pairs: Pairs, is_step: tf.Tensor, drawn: Any) -> tuple[tf.Tensor, Figures]:
-        """What to minimise, and figures for TensorBoard. `is_step` is 0 in rows of padding."""
-        raise NotImplementedError("a signal with trainable weights must define loss().")
-
 
 def build_signal(name: str, model: LearningModel, settings: SignalSettings) -> Any:
-    """Calls it once, so that all its weights exist before the optimiser is made."""
+    """Build the signal and call it once, so that its weights exist before its optimiser does."""
     kind = subclass_named("reward_signals", settings.type, RewardSignal)
     inputs = tf.nest.map_structure(tf.constant, model.example_inputs(_ROWS))
-    pairs = Pairs(inputs, tf.zeros([_ROWS, model.action_width]), inputs, tf.zeros(_ROWS, tf.bool))
+    action = tf.zeros([_ROWS, model.action_width])
+    pairs = Pairs(before=inputs, action=action, after=inputs, terminal=tf.zeros(_ROWS, tf.bool))
     with model.building(name), blaming(settings.type):
         signal = kind(settings, model)
         shape = list(signal.reward(pairs).shape)

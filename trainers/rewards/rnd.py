@@ -1,19 +1,20 @@
-"""Random network distillation (Burda et al. 2019): pays for reaching what is seldom seen."""
+"""Random network distillation (Burda et al. 2019) rewards reaching what is seldom seen."""
 
-import numpy as np
 import tensorflow as tf
 
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
-from brainforge.trainers.rewards.pairs import Pairs
+from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
 
 
 def novelty(predicted: tf.Tensor, fixed: tf.Tensor) -> tf.Tensor:
-    """‖predicted - fixed‖². Shapes: [B, n] -> [B]."""
+    """Return ‖predicted - fixed‖². Shapes: [B, n] -> [B]."""
     return tf.reduce_sum(tf.square(predicted - tf.stop_gradient(fixed)), axis=1)
 
 
-class RND:
+class RND(LearnedSignal):
+    """Rewards the error of a network that learns to predict a fixed random one."""
+
     is_endless = True
 
     def __init__(self, model: LearningModel) -> None:
@@ -23,9 +24,6 @@ class RND:
 
     def reward(self, pairs: Pairs) -> tf.Tensor:
         return novelty(self._predictor.features(pairs.after), self._fixed.features(pairs.after))
-
-    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> tuple:
-        return ()
 
     def loss(self, pairs: Pairs, is_step: tf.Tensor, drawn: tuple) -> tuple[tf.Tensor, Figures]:
         loss = mean_over_steps(self.reward(pairs), is_step)

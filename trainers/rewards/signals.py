@@ -1,9 +1,10 @@
-"""A behaviour's reward signals, as columns. Each has its own value head and gamma."""
+"""Combines a behaviour's reward signals into columns, each with its own value head and gamma."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import optree
 import tensorflow as tf
 
 from brainforge.config.settings import (
@@ -13,12 +14,12 @@ from brainforge.config.settings import (
     RewardSignalSettings,
     SignalSettings,
 )
-from brainforge.models.columns import Choices, Inputs
+from brainforge.models.columns import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights
 from brainforge.trainers.data.demonstrations import Demonstrations
-from brainforge.trainers.data.experience import NO_ROW, Experience, take
+from brainforge.trainers.data.experience import Experience, Transitions
 from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 from brainforge.trainers.rewards.curiosity import Curiosity
@@ -32,29 +33,7 @@ from brainforge.trainers.runtime.row_function import RowFunction
 _MINIBATCHES_TOGETHER = 32
 
 
-class Outcomes(NamedTuple):
-    """Steps as an algorithm holds them."""
-
-    before: Inputs
-    choices: Choices
-    after: Inputs
-    rewards: Any  # the game's
-    terminal: Any
-    is_step: Any
-
-    @staticmethod
-    def of(block: Experience, rows: np.ndarray) -> "Outcomes":
-        inputs, onward = block.inputs._replace(memories={}), block.next_row[rows]
-        return Outcomes(
-            *take((inputs, block.choices), rows),
-            take(inputs, onward),
-            block.rewards[rows],
-            block.terminal[onward],
-            (rows != NO_ROW).astype(np.float32),
-        )
-
-
-class _Learner(NamedTuple):
+class _Learned(NamedTuple):
     signal: LearnedSignal
     model: LearningModel
     optimizer: Optimizer
@@ -62,7 +41,7 @@ class _Learner(NamedTuple):
 
 
 class Signals:
-    """Serves any algorithm: it calls `take_in` for each block and `learn` when that is due."""
+    """All of a behaviour's signals. An algorithm calls `take_in` for each block, then `learn`."""
 
     def __init__(
         self,
@@ -73,28 +52,26 @@ class Signals:
         load_demos: Callable[[str], Demonstrations],
     ) -> None:
         self._actor, self._random = actor, np.random.default_rng([seed, 1])
-        self._learners = {
-            name: _learner(name, settings, model, load_demos)
+        self._learned = {
+            name: _build(name, settings, model, load_demos)
             for name, settings in signals.items()
             if isinstance(settings, LearnedSignalSettings)
         }
         self._trained = [
-            learner
-            for learner in self._learners.values()
-            if trainable_weights(*learner.signal.networks)
+            learned
+            for learned in self._learned.values()
+            if trainable_weights(*learned.signal.networks)
         ]
         self.names = list(signals)
         self.gammas = np.array([signal.gamma for signal in signals.values()], np.float32)
         self.strengths = np.array([signal.strength for signal in signals.values()], np.float32)
         self.endless = np.array(
-            [name in self._learners and self._learners[name].signal.is_endless for name in signals]
+            [name in self._learned and self._learned[name].signal.is_endless for name in signals]
         )
-        self.variables = [
-            variable
-            for learner in self._learners.values()
-            for variable in variables_of(*learner.signal.networks, learner.optimizer)
-        ]
-        self._block_rewards = RowFunction(self.rewards, longest=256)
+        self.variables = []
+        for learned in self._learned.values():
+            self.variables += variables_of(*learned.signal.networks, learned.optimizer)
+        self._block_rewards = RowFunction(self._rewards_by_row, longest=256)
         self._steps = GradientSteps(self._step, _MINIBATCHES_TOGETHER)
 
     @property
@@ -104,24 +81,25 @@ class Signals:
     def tags(self, what: str) -> list[str]:
         return [f"Policy/{name.capitalize()} {what}" for name in self.names]
 
-    def rewards(self, outcomes: Outcomes) -> tf.Tensor:
-        """[B, signals], before `strengths`."""
-        columns = dict.fromkeys(self.names, outcomes.rewards)
-        for name, learner in self._learners.items():
-            columns[name] = learner.signal.reward(self._pairs(outcomes))
+    def rewards(self, transitions: Transitions) -> tf.Tensor:
+        """Return the rewards [B, signals], before they are multiplied by `strengths`."""
+        columns = dict.fromkeys(self.names, transitions.rewards)
+        for name, learned in self._learned.items():
+            columns[name] = learned.signal.reward(self._pairs(transitions))
             if name == "curiosity":  # Until it has learned, its surprise is only noise.
-                columns[name] *= tf.cast(learner.optimizer.steps > 0, tf.float32)
+                columns[name] *= tf.cast(learned.optimizer.steps > 0, tf.float32)
         return tf.stop_gradient(tf.stack(list(columns.values()), axis=1))
 
     def take_in(self, block: Experience) -> tuple[np.ndarray, Figures]:
-        """Updates the normalisers. Returns the rewards [rows, signals], before `strengths`."""
-        if not self._learners:
+        """Update the normalisers, and return the rewards [rows, signals] before `strengths`."""
+        if not self._learned:
             return block.rewards[:, np.newaxis], {}
         steps = block.steps
-        for learner in self._learners.values():
-            learner.model.senses.update(block.inputs.observations, steps)
+        for learned in self._learned.values():
+            learned.model.senses.update(block.inputs.observations, steps)
         rewards = np.zeros((len(block.rewards), len(self.names)), np.float32)
-        rewards[steps] = self._block_rewards(Outcomes.of(block, steps))
+        both = Transitions.of(block, steps)
+        rewards[steps] = self._block_rewards(both._replace(inputs=both.before), both.after)
         if not (episodes := np.count_nonzero(block.done)):
             return rewards, {}
         per_episode = zip(
@@ -129,39 +107,46 @@ class Signals:
         )
         return rewards, {tag: total for tag, total in per_episode if "Extrinsic" not in tag}
 
-    def learn(self, gather: Callable[[np.ndarray], Outcomes], rows: np.ndarray) -> Figures:
-        """One gradient step of each signal for each minibatch of `rows`."""
+    def learn(self, gather: Callable[[np.ndarray], Transitions], rows: np.ndarray) -> Figures:
+        """Take one gradient step of each signal for each minibatch of `rows`."""
         if not self._trained:
             return {}
 
-        def gather_and_draw(rows: np.ndarray) -> tuple[Outcomes, list]:
-            outcomes = gather(rows)
-            signals = (learner.signal for learner in self._trained)
-            return outcomes, [s.draw(outcomes.rewards.shape, self._random) for s in signals]
+        def gather_and_draw(rows: np.ndarray) -> tuple[Transitions, list]:
+            transitions = gather(rows)
+            signals = (learned.signal for learned in self._trained)
+            return transitions, [s.draw(transitions.rewards.shape, self._random) for s in signals]
 
         return self._steps(gather_and_draw, rows, ())
 
-    def _step(self, minibatch: tuple[Outcomes, list], _: tuple) -> Figures:
-        outcomes, draws = minibatch
+    def _step(self, minibatch: tuple[Transitions, list], _: tuple) -> Figures:
+        transitions, draws = minibatch
         figures: Figures = {}
-        for learner, drawn in zip(self._trained, draws, strict=True):
+        for learned, drawn in zip(self._trained, draws, strict=True):
             with tf.GradientTape() as tape:
-                loss, own = learner.signal.loss(self._pairs(outcomes), outcomes.is_step, drawn)
-            learner.optimizer.minimize(loss, tape, learner.learning_rate)
+                loss, own = learned.signal.loss(
+                    self._pairs(transitions), transitions.is_step, drawn
+                )
+            learned.optimizer.minimize(loss, tape, learned.learning_rate)
             figures |= own
         return figures
 
-    def _pairs(self, outcomes: Outcomes) -> Pairs:
-        action = self._actor.describe(outcomes.choices)
-        return Pairs(outcomes.before, action, outcomes.after, outcomes.terminal)
+    def _rewards_by_row(self, steps: Transitions, after: Inputs) -> tf.Tensor:
+        """Rejoin the inputs, which were split because a `RowFunction` needs equal lengths."""
+        inputs = optree.tree_map(lambda *halves: tf.concat(halves, axis=0), steps.inputs, after)
+        return self.rewards(steps._replace(inputs=inputs))
+
+    def _pairs(self, steps: Transitions) -> Pairs:
+        action = self._actor.describe(steps.choices)
+        return Pairs(before=steps.before, action=action, after=steps.after, terminal=steps.terminal)
 
 
-def _learner(
+def _build(
     name: str,
     settings: LearnedSignalSettings,
     policy_model: LearningModel,
     load_demos: Callable[[str], Demonstrations],
-) -> _Learner:
+) -> _Learned:
     model = policy_model.beside(name, settings.network_settings)
     signal: LearnedSignal
     match settings:
@@ -173,6 +158,5 @@ def _learner(
             signal = build_signal(name, model, settings)
         case _:
             signal = RND(model)
-    return _Learner(
-        signal, model, Optimizer(f"{name}_adam", signal.networks), settings.learning_rate
-    )
+    optimizer = Optimizer(f"{name}_adam", signal.networks)
+    return _Learned(signal, model, optimizer, settings.learning_rate)

@@ -11,7 +11,7 @@ from brainforge.models.target import Target
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms.ddpg import smoothed
 from brainforge.trainers.algorithms.naf import quadratic_advantage
-from brainforge.trainers.algorithms.off_policy import Batch
+from brainforge.trainers.algorithms.off_policy import ReplayBatch
 from brainforge.trainers.algorithms.sac import (
     coefficient_loss,
     expected_q,
@@ -35,7 +35,7 @@ def with_batch(trainer_type, actions=CONTINUOUS, play=None, **options):
         lambda column: column[0], tensors(replay.gather(replay.draw((1, 16 // length), random)))
     )
     noise = tf.constant(random.normal(size=(16, actions.continuous_size)), tf.float32)
-    return learner.algorithm, Batch(transitions, noise, length, learner.algorithm.signals)
+    return learner.algorithm, ReplayBatch(transitions, noise, length, learner.algorithm.signals)
 
 
 def make_constant(algorithm, **biases):

@@ -1,7 +1,8 @@
 import numpy as np
 
 from brainforge.trainers.algorithms.advantages import generalized_advantages
-from brainforge.trainers.data.experience import NO_ROW, cut_links, sum_along_links
+from brainforge.trainers.data.experience import NO_ROW, sum_along_links
+from brainforge.trainers.data.sequences import cut_links
 
 
 def test_advantages_on_paper():

@@ -3,7 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from brainforge.trainers.data.experience import NO_ROW
-from brainforge.trainers.data.sequences import restarts, sequences_of, shuffled_minibatches
+from brainforge.trainers.data.sequences import (
+    packed_sequences,
+    restarts,
+    shuffled_minibatches,
+    step_links,
+)
 from support.learners import Harness
 from support.specs import make_behavior, shake
 
@@ -18,8 +23,7 @@ def sequences(*episodes, length):
     block = SimpleNamespace(
         next_row=next_row, done=np.array(done), steps=np.flatnonzero(next_row != NO_ROW)
     )
-    links = np.where(next_row[next_row] == NO_ROW, NO_ROW, next_row)
-    return sequences_of(block, links, length).tolist()
+    return packed_sequences(block, step_links(next_row), length).tolist()
 
 
 def test_sequences_keep_to_one_episode_and_are_padded():

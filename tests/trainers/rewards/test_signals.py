@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from brainforge.trainers.data.experience import take
+from brainforge.trainers.data.experience import Transitions, take
 from brainforge.trainers.rewards.curiosity import forward_error, inverse_error
 from brainforge.trainers.rewards.gail import (
     discrimination_loss,
+    gradient_penalty,
     information,
-    slope_penalty,
 )
 from brainforge.trainers.rewards.rnd import novelty
-from brainforge.trainers.rewards.signals import Outcomes
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
 from support.learners import Harness
 from support.specs import HYBRID, make_behavior, sensor, tensors
@@ -39,7 +38,9 @@ def test_the_losses_on_paper():
     np.testing.assert_allclose(loss, [math.log(4 / 3) + math.log(2)], rtol=1e-6)
     # (1 + 4 - 1) / 2 - ln 2, and (4 + 1 - 1) / 2.
     np.testing.assert_allclose(information(one, tf.math.log([2.0, 1.0])), [4 - math.log(2)])
-    np.testing.assert_allclose(slope_penalty([tf.constant([[3.0]]), tf.constant([[[4.0]]])]), [16])
+    np.testing.assert_allclose(
+        gradient_penalty([tf.constant([[3.0]]), tf.constant([[[4.0]]])]), [16]
+    )
 
 
 def test_the_pure_losses_agree_with_finite_differences():
@@ -49,7 +50,7 @@ def test_the_pure_losses_agree_with_finite_differences():
     assert_gradient_matches(lambda guess: novelty(guess, action), [[1, 2, 3]])
     assert_gradient_matches(discrimination_loss, [0.3], [-1])
     assert_gradient_matches(information, [[1, 2]], [0.5, -1])
-    assert_gradient_matches(lambda slope: slope_penalty([slope]), [[1, 2]])
+    assert_gradient_matches(lambda slope: gradient_penalty([slope]), [[1, 2]])
 
 
 @pytest.mark.parametrize(
@@ -59,14 +60,14 @@ def test_the_pure_losses_agree_with_finite_differences():
 def test_each_whole_loss_agrees_with_finite_differences(name, settings):
     learner = make_learner(**{name: settings})
     signals, block = learner.algorithm.signals, learner.play(1, 4)
-    signal, outcomes = signals._learners[name].signal, tensors(Outcomes.of(block, block.steps))
+    signal, transitions = signals._learned[name].signal, tensors(Transitions.of(block, block.steps))
     drawn = tensors(take(signal.draw((1, 16), np.random.default_rng(0)), 0))
     weights = [weight for network in signal.networks for weight in network.trainable_variables]
 
     def loss():
         for beta in (v for v in signals.variables if v.name == "beta"):
             beta.assign(0.1)
-        return signal.loss(signals._pairs(outcomes), outcomes.is_step, drawn)[0]
+        return signal.loss(signals._pairs(transitions), transitions.is_step, drawn)[0]
 
     assert_weight_gradients_match(loss, weights, directions=2)
 
@@ -115,8 +116,8 @@ def test_gail_sees_actions_at_the_games_scale_only_if_asked(use_actions):
     learner = make_learner(gail=GAIL | {"use_actions": use_actions})
     signals, block = learner.algorithm.signals, learner.play(1, 1)
     block.choices.continuous[:], block.choices.discrete[:] = 1.5, 1
-    gail = signals._learners["gail"].signal
-    ours = gail._evidence(signals._pairs(tensors(Outcomes.of(block, block.steps)))).action[0]
+    gail = signals._learned["gail"].signal
+    ours = gail._state_action(signals._pairs(tensors(Transitions.of(block, block.steps)))).action[0]
     action = [0.5, 0.5, 0, 1, 0, 0, 1]
     assert ours.numpy().tolist() == ([*action, 1] if use_actions else [])
     assert gail._expert.action[0].tolist() == ([*action, 0] if use_actions else [])
