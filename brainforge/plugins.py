@@ -1,4 +1,4 @@
-"""What an encoder, a reward signal or an algorithm of your own is made from. Loads TensorFlow."""
+"""The building blocks for your own encoder, reward signal or algorithm. It loads TensorFlow."""
 
 from brainforge.config.settings import (
     BehaviorSettings,

@@ -17,6 +17,7 @@ from brainforge.config.sections.behavior import (
     SelfPlaySettings,
 )
 from brainforge.config.sections.hyperparameters import (
+    ActorLossSettings,
     DDPGSettings,
     ExploringSettings,
     Hyperparameters,

@@ -1,7 +1,7 @@
-"""The `hyperparameters` of each `trainer_type`."""
+"""The `hyperparameters` of each `trainer_type`, and the registry of the algorithms."""
 
 from collections.abc import Set
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,7 +12,19 @@ Schedule = Literal["linear", "constant", "exponential"]
 
 
 class Hyperparameters(Section):
+    """An algorithm's settings, and the facts about it that are needed before it is built."""
+
     place = "under hyperparameters"
+
+    implementation: ClassVar[str]
+    """The class of a built-in algorithm, as `module:Class` within trainers/algorithms/."""
+    actor_head: ClassVar[Literal["clipped", "squashed", "deterministic"]] = "clipped"
+    """Algorithms with the same head for continuous actions can start from each other's runs."""
+    shaping_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that decide which weights there are or what they mean, so --resume checks them.
+    Those of its base classes count too."""
+    rows_per_step: ClassVar[int] = 1
+    """About how many rows its networks compute for each step of a minibatch."""
 
     batch_size: Count = Field(default=1024, description="Steps in one gradient update.")
     buffer_size: Count = Field(default=10240, description="Steps gathered before each update.")
@@ -27,6 +39,15 @@ class Hyperparameters(Section):
         default=None, gt=0, description="Scale down a gradient whose global norm is larger."
     )
 
+    @property
+    def head_options(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def independent_losses(self) -> int:
+        """Return how many of its losses can be minimised without knowing of each other."""
+        return 1
+
     @model_validator(mode="after")
     def _check_batch_fits(self) -> Self:
         if self.batch_size > self.buffer_size:
@@ -40,6 +61,7 @@ class Hyperparameters(Section):
 
 class OnPolicySettings(Hyperparameters):
     place = "under the hyperparameters of trainer_type ppo or poca"
+    shaping_keys = ("normalize_rewards",)
 
     num_epoch: Count = Field(default=3, description="Passes over the buffer in each update.")
     beta: float = Field(default=5e-3, ge=0, description="Weight of the entropy bonus.")
@@ -64,10 +86,11 @@ class OnPolicySettings(Hyperparameters):
     )
 
 
-class PPOSettings(OnPolicySettings):
-    place = "under the hyperparameters of trainer_type ppo"
+class ActorLossSettings(OnPolicySettings):
+    """The options of the actor and its loss, which PPO and POCA share."""
 
-    shared_critic: bool = Field(default=False, description="The critic shares the actor's body.")
+    shaping_keys = ("deviation",)
+
     clip_ratio: bool = Field(default=True, description="Clip the probability ratio by epsilon.")
     joint_ratio: bool = Field(default=False, description="One ratio for all parts of an action.")
     kl_coefficient: float = Field(default=0.0, ge=0, description="Weight of the KL penalty.")
@@ -77,37 +100,54 @@ class PPOSettings(OnPolicySettings):
     target_kl: float | None = Field(
         default=None, gt=0, description="Stop an update once its approximate KL is above this."
     )
-    clip_value_loss: bool = Field(default=False, description="Clip value changes by epsilon.")
-    value_loss_weight: float = Field(default=0.5, ge=0, description="Weight of the value loss.")
-    use_critic: bool = Field(default=True, description="False learns from plain returns.")
-    target_critic_tau: float | None = Field(
-        default=None, gt=0, le=1, description="Take advantages from a critic that follows by this."
-    )
     deviation: Literal["learned", "fixed", "state"] = Field(
         default="learned", description="Of continuous actions; 'state' makes it an output."
     )
     initial_deviation: float = Field(default=1.0, gt=0, description="Before the division by 3.")
 
     @property
-    def trains_apart(self) -> bool:
-        """Whether there is a critic, and nothing ties its gradient steps to the actor's."""
-        return self.use_critic and not (self.shared_critic or self.max_grad_norm or self.target_kl)
+    def head_options(self) -> dict[str, Any]:
+        return {"deviation": self.deviation, "initial_deviation": self.initial_deviation}
 
     @model_validator(mode="after")
-    def _check_options_apply(self) -> Self:
+    def _check_kl_can_adapt(self) -> Self:
         if self.adaptive_kl_target and not self.kl_coefficient:
             raise SettingError(
                 "kl_coefficient is 0, so there is nothing to adapt. Give it a start, such as 1.",
                 "adaptive_kl_target",
             )
+        return self
+
+
+class PPOSettings(ActorLossSettings):
+    place = "under the hyperparameters of trainer_type ppo"
+    implementation = "ppo:PPO"
+    shaping_keys = ("shared_critic", "use_critic")
+
+    shared_critic: bool = Field(default=False, description="The critic shares the actor's body.")
+    clip_value_loss: bool = Field(default=False, description="Clip value changes by epsilon.")
+    value_loss_weight: float = Field(default=0.5, ge=0, description="Weight of the value loss.")
+    use_critic: bool = Field(default=True, description="False learns from plain returns.")
+    target_critic_tau: float | None = Field(
+        default=None, gt=0, le=1, description="Take advantages from a critic that follows by this."
+    )
+
+    @property
+    def independent_losses(self) -> int:
+        is_tied = self.shared_critic or self.max_grad_norm or self.target_kl
+        return 2 if self.use_critic and not is_tied else 1
+
+    @model_validator(mode="after")
+    def _check_options_have_critic(self) -> Self:
         for key in ("shared_critic", "clip_value_loss", "target_critic_tau"):
             if getattr(self, key) and not self.use_critic:
                 raise SettingError("this needs a critic, but use_critic is false. Drop one.", key)
         return self
 
 
-class POCASettings(OnPolicySettings):
-    pass
+class POCASettings(ActorLossSettings):
+    implementation = "poca:POCA"
+    rows_per_step = 8  # The critic passes over every member of the group twice.
 
 
 class OffPolicySettings(Hyperparameters):
@@ -131,14 +171,17 @@ class OffPolicySettings(Hyperparameters):
 
 class SACSettings(OffPolicySettings):
     place = "under the hyperparameters of trainer_type sac"
+    implementation = "sac:SAC"
+    actor_head = "squashed"
 
     init_entcoef: float = Field(default=1.0, gt=0, description="First entropy coefficient.")
 
 
 class ExploringSettings(OffPolicySettings):
-    """For deterministic actors, which explore by noise that is added while they train."""
+    """The settings of deterministic actors, which explore by noise added while they train."""
 
     place = "under the hyperparameters of trainer_type ddpg, td3 or naf"
+    actor_head = "deterministic"
 
     # They are apt to unlearn a task late in a run, which a falling rate prevents.
     learning_rate_schedule: Schedule = "linear"
@@ -159,6 +202,7 @@ class ExploringSettings(OffPolicySettings):
 
 class NAFSettings(ExploringSettings):
     place = "under the hyperparameters of trainer_type naf"
+    implementation = "naf:NAF"
 
     # The curvature of Q can be learned only from actions that lie far apart.
     noise: float = Field(default=1.0, ge=0)
@@ -167,6 +211,8 @@ class NAFSettings(ExploringSettings):
 
 class DDPGSettings(ExploringSettings):
     place = "under the hyperparameters of trainer_type ddpg or td3"
+    implementation = "ddpg:DDPG"
+    shaping_keys = ("twin_critics",)
 
     twin_critics: bool = Field(default=False, description="Learn from the lower of two critics.")
     target_noise: float = Field(default=0.0, ge=0, description="Smooths the target's action.")
@@ -196,8 +242,8 @@ def hyperparameters_of(trainer_type: Any) -> type[Hyperparameters]:
 
 
 def keys_of(trainer_type: Any) -> Set[str]:
-    """The hyperparameters that a `trainer_type`, as it was written, accepts."""
+    """Return the hyperparameters that a `trainer_type`, as it was written, accepts."""
     try:
         return hyperparameters_of(trainer_type).model_fields.keys()
-    except ValueError:  # which is reported where it was written
+    except ValueError:  # The unknown type is reported where it was written.
         return Hyperparameters.model_fields.keys()

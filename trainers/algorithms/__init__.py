@@ -1,37 +1,26 @@
-"""The algorithms, one file each, by `trainer_type`."""
+"""Builds the algorithm that a `trainer_type` names. Each built-in one has a file here."""
 
+import pkgutil
 from collections.abc import Callable
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import plugin_class
-from brainforge.config.sections.hyperparameters import (
-    ExploringSettings,
-    Hyperparameters,
-    PPOSettings,
-    SACSettings,
-)
+from brainforge.config.sections.hyperparameters import TRAINER_TYPES, Hyperparameters
 from brainforge.config.settings import BehaviorSettings
 from brainforge.models.layers.custom import blaming, check_names
-from brainforge.models.layers.heads import DeterministicHead, SquashedHead
+from brainforge.models.layers.heads import ClippedHead, DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import Algorithm, Parts
-from brainforge.trainers.algorithms.ddpg import DDPG
-from brainforge.trainers.algorithms.naf import NAF
-from brainforge.trainers.algorithms.poca import POCA
-from brainforge.trainers.algorithms.ppo import PPO
-from brainforge.trainers.algorithms.sac import SAC
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.rewards.signals import Signals
 
 ALGORITHMS: dict[str, Callable[[Parts], Algorithm]] = {
-    "ppo": PPO,
-    "poca": POCA,
-    "sac": SAC,
-    "ddpg": DDPG,
-    "td3": DDPG,
-    "naf": NAF,
+    name: pkgutil.resolve_name(f"{__name__}.{settings.implementation}")
+    for name, settings in TRAINER_TYPES.items()
 }
+_HEADS = {"clipped": ClippedHead, "squashed": SquashedHead, "deterministic": DeterministicHead}
+_MEMBERS = ("actor", "block_steps", "variables", "exploration", "replay", "update")
 
 
 def make_algorithm(
@@ -42,45 +31,36 @@ def make_algorithm(
 ) -> Algorithm:
     actor = actor_for(model, behavior.hyperparameters)
     signals = Signals(model, actor, behavior.reward_signals, seed, load_demos)
-    build = ALGORITHMS.get(behavior.trainer_type, build_algorithm)
-    return build(Parts(model, behavior, actor, signals, seed))
-
-
-def begin_warmup(algorithm: Algorithm) -> None:
-    """For an actor that is skilled already, beside a critic that is new."""
-    if isinstance(algorithm, PPO | POCA):
-        algorithm.rollouts.handover.begin()
+    build = ALGORITHMS.get(behavior.trainer_type, _build_plugin)
+    return build(Parts(model=model, behavior=behavior, actor=actor, signals=signals, seed=seed))
 
 
 def actor_for(model: LearningModel, settings: Hyperparameters) -> Actor:
-    match settings:
-        case PPOSettings(deviation=deviation, initial_deviation=start):
-            return model.actor(deviation=deviation, initial_deviation=start)
-        case SACSettings():
-            return model.actor(SquashedHead)
-        case ExploringSettings():
-            return model.actor(DeterministicHead)
-    return model.actor()
+    """Build an algorithm's actor alone, without its critics and buffers."""
+    return model.actor(_HEADS[settings.actor_head], **settings.head_options)
 
 
-_MEMBERS = ("actor", "block_steps", "variables", "exploration", "replay", "update")
+def begin_warmup(algorithm: Algorithm) -> None:
+    """Protect a skilled actor from a new critic, if the algorithm has a `begin_warmup`."""
+    if begin := getattr(algorithm, "begin_warmup", None):
+        begin()
 
 
-def build_algorithm(parts: Parts) -> Algorithm:
-    model, behavior, actor, signals, _ = parts
-    name = behavior.trainer_type
-    with model.building(), blaming(name):
+def _build_plugin(parts: Parts) -> Algorithm:
+    """Build a user's algorithm, and check that a checkpoint of it would be complete."""
+    name = parts.behavior.trainer_type
+    with parts.model.building(), blaming(name):
         algorithm = plugin_class("algorithms", name)(parts)
     if missing := [member for member in _MEMBERS if not hasattr(algorithm, member)]:
         raise UserError(f"The algorithm {name} must also have: {', '.join(missing)}.")
-    if algorithm.actor is not actor:
+    if algorithm.actor is not parts.actor:
         raise UserError(
             f"The algorithm {name} must keep the actor that it is given, because that is the one "
             "that `export` builds. Shape it through network_settings."
         )
     check_names(algorithm.variables, name)
     saved = {variable.path for variable in algorithm.variables}
-    for variable in (*actor.variables, *signals.variables):
+    for variable in (*parts.actor.variables, *parts.signals.variables):
         if variable.path not in saved:
             raise UserError(
                 f"The `variables` of {name} lack {variable.path}, so a checkpoint would lose it. "

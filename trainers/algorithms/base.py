@@ -1,4 +1,4 @@
-"""What the trainer asks of an algorithm."""
+"""The interface between the trainer and an algorithm."""
 
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,8 @@ from brainforge.trainers.rewards.signals import Signals
 
 
 class Parts(NamedTuple):
+    """Everything that an algorithm is built from."""
+
     model: LearningModel
     behavior: BehaviorSettings
     actor: Actor
@@ -23,16 +25,20 @@ class Parts(NamedTuple):
 
 
 class Moment(NamedTuple):
+    """How far the run has come at an update."""
+
     step: int
     progress: float  # the share of the run's budget that is used, for schedules
 
 
 class Algorithm(Protocol):
+    """Learns from blocks of experience. Its constructor takes `Parts`."""
+
     actor: Actor
     block_steps: int
-    """`update` is due after more steps than this. Without `replay`, a crowd's block is longer."""
+    """`update` is due after more steps than this. Without `replay`, many agents may give more."""
     variables: list[keras.Variable]
-    """All that a checkpoint must hold."""
+    """Every variable that a checkpoint must hold."""
 
     @property
     def exploration(self) -> Exploration | None: ...
@@ -41,5 +47,4 @@ class Algorithm(Protocol):
     def replay(self) -> ReplayBuffer | None: ...
 
     def update(self, experience: Experience, moment: Moment) -> Figures:
-        """Learns from a block that ends at `moment`."""
-        ...
+        """Learn from a block that ends at `moment`."""

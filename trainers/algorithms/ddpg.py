@@ -7,7 +7,7 @@ from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.optimization.losses import Figures, value_loss
+from brainforge.trainers.optimization.losses import POLICY_LOSS, Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 
@@ -38,9 +38,9 @@ class DDPG:
     def update(self, experience: Experience, moment: Moment) -> Figures:
         figures = self._updates.run(experience, moment)
         if share := figures.pop("actor's turn", 0):  # The mean is over the actor's updates alone.
-            figures["Losses/Policy Loss"] /= share
+            figures[POLICY_LOSS] /= share
         else:
-            figures.pop("Losses/Policy Loss", None)
+            figures.pop(POLICY_LOSS, None)
         return figures
 
     def _step(self, batch: ReplayBatch, learning_rate: tf.Tensor) -> Figures:
@@ -57,7 +57,7 @@ class DDPG:
 
         is_due = self._critic_optimizer.steps % self._settings.policy_delay == 0
         loss = tf.cond(is_due, move_actor_and_targets, lambda: tf.constant(0.0))
-        return figures | {"Losses/Policy Loss": loss, "actor's turn": tf.cast(is_due, tf.float32)}
+        return figures | {POLICY_LOSS: loss, "actor's turn": tf.cast(is_due, tf.float32)}
 
     def critic_loss(self, batch: ReplayBatch) -> tuple[tf.Tensor, Figures]:
         """Return ½ (Q(s, a) - r - gamma min Q'(s', μ'(s')))², summed over the critics."""

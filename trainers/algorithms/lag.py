@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 256
 
 
 def importance(present: np.ndarray, played: np.ndarray) -> np.ndarray:
-    """min(1, π(a) / μ(a)) of the whole action (Espeholt et al. 2018, eq. 1).
+    """Return min(1, π(a) / μ(a)) of the whole action (Espeholt et al. 2018, eq. 1).
 
     Shapes: log probabilities [rows, parts] -> [rows].
     """
@@ -20,7 +20,7 @@ def importance(present: np.ndarray, played: np.ndarray) -> np.ndarray:
 
 
 class LagCorrection:
-    """Restates old steps as the present policy's, each weighted by how well it stands for one.
+    """Gives old steps the present policy's log probabilities, and an importance weight.
 
     So the update is clipped around the present policy, not the one that played (Hilton et al.
     2022), and the weights make its advantages V-trace's.
@@ -31,11 +31,11 @@ class LagCorrection:
         self._log_probs = RowFunction(self._log_probs_in_graph, _ROWS_AT_ONCE)
 
     def __call__(self, block: Experience, lags: np.ndarray) -> Experience:
-        """`lags` counts, for each row, the updates since it was played."""
+        """Correct a block, given the number of updates since each row was played."""
         old = block.steps[lags[block.steps] > 0]
         if not len(old):
             return block
-        # Always whole pieces, so that one program serves any number of old steps.
+        # Filling at least one whole piece lets one program serve any number of old steps.
         padded = np.resize(old, max(len(old), _ROWS_AT_ONCE))
         log_probs, weights = block.log_probs.copy(), block.importance.copy()
         log_probs[padded] = self._log_probs(*take((block.inputs, block.choices), padded))
@@ -44,5 +44,4 @@ class LagCorrection:
         return block._replace(log_probs=log_probs, importance=weights)
 
     def _log_probs_in_graph(self, inputs: Inputs, choices: Choices) -> tf.Tensor:
-        features = self._actor.body.features(inputs)
-        return self._actor.distribution(features, inputs.allowed).log_prob(choices)
+        return self._actor.forward(inputs).distribution.log_prob(choices)

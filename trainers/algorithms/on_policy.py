@@ -1,8 +1,7 @@
-"""What on-policy algorithms make of a block: advantages, and minibatches of sequences."""
+"""The stages that on-policy algorithms share: rewards, advantages and epochs of minibatches."""
 
-from collections.abc import Callable
-from functools import partial, reduce
-from operator import or_
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,58 +31,63 @@ from brainforge.trainers.data.sequences import (
 from brainforge.trainers.metrics.tags import EXPLAINED_VARIANCE
 from brainforge.trainers.optimization.critic_warmup import CriticWarmup
 from brainforge.trainers.optimization.losses import Figures
+from brainforge.trainers.optimization.objective import Loss, Objective
 from brainforge.trainers.optimization.optimizer import variables_of
 from brainforge.trainers.optimization.schedules import scheduled
-from brainforge.trainers.runtime.gradient_steps import GradientSteps, Step
-from brainforge.trainers.runtime.parallel import side_by_side
+from brainforge.trainers.runtime.gradient_steps import IndependentSteps, Step
 from brainforge.trainers.runtime.row_function import RowFunction
 
-SMALLEST_REWARD_SCALE = 0.01  # or the first reward of a sparse task would be vast
+SMALLEST_REWARD_SCALE = 0.01  # Without it, the first reward of a sparse task would be huge.
 
 
 class Estimates(NamedTuple):
+    """The targets of an update, for each row."""
+
     advantages: Any  # [B], standardised
     values: Any  # [B, signals]
     returns: Any  # [B, signals]
 
 
 class Scheduled(NamedTuple):
+    """The present values of the hyperparameters that follow a schedule."""
+
     learning_rate: Any
     epsilon: Any
     beta: Any
 
 
-class Rollouts:
-    """The stages of an on-policy update around its gradient `steps`.
+def compile_for_blocks(parts: Parts, function: Callable[..., Any]) -> RowFunction:
+    """Compile a pass over a whole block, in pieces that need no more memory than a minibatch."""
+    batch_size = parts.behavior.hyperparameters.batch_size
+    return RowFunction(function, min(batch_size, 256) if parts.model.has_images else 1024)
 
-    Each is a `step((batch, is_step), scheduled)` for networks that no other one uses, the actor's
-    first. They run side by side, and so do the reward signals.
+
+class Rollouts:
+    """Runs the stages of an on-policy update: `take_in`, `estimate` and `learn`.
+
+    Give it either the `losses` to minimise, or functions `step((batch, is_step), scheduled)` that
+    each train networks which no other one uses. In both cases the actor's comes first.
     """
 
-    def __init__(self, parts: Parts, *steps: Step) -> None:
-        model, behavior, actor, signals, seed = parts
-        assert isinstance(behavior.hyperparameters, OnPolicySettings)
-        self._settings = settings = behavior.hyperparameters
-        self._model, self._signals, self._time_horizon = model, signals, behavior.time_horizon
-        self._random = np.random.default_rng(seed)
+    def __init__(self, parts: Parts, *steps: Step, losses: Sequence[Loss] = ()) -> None:
+        model, signals, settings = parts.model, parts.signals, parts.behavior.hyperparameters
+        assert isinstance(settings, OnPolicySettings)
+        self._model, self._signals, self._settings = model, signals, settings
+        self._time_horizon = parts.behavior.time_horizon
+        self._random = np.random.default_rng(parts.seed)
+        self.compile = partial(compile_for_blocks, parts)
+        self.warmup = CriticWarmup(parts.actor)
+        self._objective = Objective(losses, model, settings) if losses else None
+        first, *others = self._objective.steps if self._objective else steps
         minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
-        self.handover = CriticWarmup(actor)
-        self._steps = [
-            GradientSteps(step, minibatches)
-            for step in (self.handover.restrain(steps[0]), *steps[1:])
-        ]
+        self._steps = IndependentSteps([self.warmup.scale(first), *others], minibatches)
         self._reward_scale = None
         if settings.normalize_rewards:
             self._reward_scale = Normalizer(len(signals.names), "reward_scale")
-        self.variables = variables_of(self._reward_scale, signals, self.handover)
-
-    def compile(self, function: Callable[..., Any]) -> RowFunction:
-        """For a pass over a whole block, in pieces that need no more memory than a minibatch."""
-        longest = min(self._settings.batch_size, 256) if self._model.has_images else 1024
-        return RowFunction(function, longest)
+        self.variables = variables_of(self._reward_scale, signals, self.warmup, self._objective)
 
     def take_in(self, experience: Experience) -> tuple[np.ndarray, Figures]:
-        """Updates the normalisers, and returns the rewards [rows, signals]."""
+        """Update the normalisers, and return the rewards [rows, signals]."""
         self._model.senses.update(experience.inputs.observations, experience.steps)
         rewards, figures = self._signals.take_in(experience)
         if scale := self._reward_scale:
@@ -95,7 +99,7 @@ class Rollouts:
     def estimate(
         self, experience: Experience, rewards: np.ndarray, values: np.ndarray | None
     ) -> Estimates:
-        """Without `values`, the returns are plain discounted sums."""
+        """Estimate advantages and returns by GAE, or by plain discounted sums without `values`."""
         steps, gammas = experience.steps, self._signals.gammas
         goes_on = ~experience.terminal[experience.next_row, np.newaxis] | self._signals.endless
         lambd, horizon = self._settings.lambd, self._time_horizon
@@ -104,18 +108,25 @@ class Rollouts:
             stops = np.maximum(1 - gammas * goes_on[steps].mean(axis=0, dtype="f4"), 1 / len(steps))
             values = np.broadcast_to(rewards[steps].mean(axis=0) / stops, rewards.shape)
             lambd, horizon = 1.0, len(rewards)
-        seen, level = values, 0.0
+        baselines, offset = values, 0.0
         if self._settings.age_baseline:
             errors = rewards + gammas * goes_on * values[experience.next_row] - values
             by_age = age_values(errors, gammas * goes_on, experience.ages, steps)
-            seen, level = values + by_age, by_age[steps].mean(axis=0)  # all a critic can learn
-        next_values = seen[experience.next_row] * goes_on
+            # The critic cannot see the age, so it learns only the mean of this correction.
+            baselines, offset = values + by_age, by_age[steps].mean(axis=0)
+        next_values = baselines[experience.next_row] * goes_on
         links = step_links(experience.next_row, horizon)
         advantages = generalized_advantages(
-            rewards, seen, next_values, links, gammas, lambd, experience.importance[:, np.newaxis]
+            rewards, baselines, next_values, links, gammas, lambd, experience.importance[:, None]
         )
         scaled = standardized(advantages, experience, self._settings.advantage_floor)
-        return Estimates(scaled, values, advantages + values + level)
+        return Estimates(advantages=scaled, values=values, returns=advantages + values + offset)
+
+    def shuffle(self, experience: Experience, epochs: int) -> np.ndarray:
+        """Return the rows [minibatches, batch size] for so many passes over the block."""
+        links = step_links(experience.next_row, self._time_horizon)
+        sequences = packed_sequences(experience, links, self._model.sequence_length)
+        return shuffled_minibatches(sequences, self._settings.batch_size, epochs, self._random)
 
     def learn(
         self,
@@ -123,26 +134,26 @@ class Rollouts:
         gather: Callable[[np.ndarray], Any],
         estimates: Estimates,
         moment: Moment,
+        minibatches: np.ndarray | None = None,
     ) -> Figures:
-        """Runs the epochs on the batches that `gather` gives for the block's rows."""
-        settings, steps = self._settings, experience.steps
-        length = self._model.sequence_length
-        sequences = packed_sequences(
-            experience, step_links(experience.next_row, self._time_horizon), length
-        )
-        rows = shuffled_minibatches(
-            sequences, settings.batch_size, settings.num_epoch, self._random
-        )
-        now = Scheduled(*(scheduled(settings, key, moment.progress) for key in Scheduled._fields))
+        """Take a gradient step on `gather(rows)` for each minibatch, and train the signals.
 
-        def minibatches(rows: np.ndarray) -> tuple[Any, np.ndarray]:
+        The `minibatches` are by default those of `num_epoch` shuffled epochs.
+        """
+        settings, steps, length = self._settings, experience.steps, self._model.sequence_length
+        if minibatches is None:
+            minibatches = self.shuffle(experience, settings.num_epoch)
+        now = Scheduled(**{k: scheduled(settings, k, moment.progress) for k in Scheduled._fields})
+
+        def gather_sequences(rows: np.ndarray) -> tuple[Any, np.ndarray]:
             batch = with_restarts(gather(rows), restarts(rows, experience.next_row, length))
             return batch, (rows != NO_ROW).astype(np.float32)
 
-        jobs = [partial(run, minibatches, rows, now) for run in self._steps]
-        jobs.append(partial(self._signals.learn, partial(Transitions.of, experience), rows))
-        figures = reduce(or_, side_by_side(jobs))
-        self.handover.count_update()
+        if self._objective:
+            self._objective.begin_update()
+        signals = partial(self._signals.learn, partial(Transitions.of, experience), minibatches)
+        figures = self._steps(gather_sequences, minibatches, now, also=signals)
+        self.warmup.count_update()
         values, returns = estimates.values[steps], estimates.returns[steps]
         unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
         return figures | {

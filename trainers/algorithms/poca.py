@@ -1,54 +1,49 @@
-"""MA-POCA (Cohen et al. 2021): PPO whose advantage is the group's return less a baseline that
-knows what everyone else did, so that each member gets the credit for its own action."""
+"""MA-POCA (Cohen et al. 2021) is PPO for groups of agents that share a reward.
+
+The advantage is the group's return less a baseline that knows what everyone else did, so that each
+member gets the credit for its own action.
+"""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from brainforge.config.settings import POCASettings
-from brainforge.models.columns import Choices, Inputs
+from brainforge.models.columns import Choices
 from brainforge.models.critics.group_critic import Members
 from brainforge.trainers.algorithms.advantages import standardized
 from brainforge.trainers.algorithms.base import Moment, Parts
-from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled
-from brainforge.trainers.algorithms.ppo import as_reported, policy_objective
+from brainforge.trainers.algorithms.on_policy import Rollouts, Scheduled
+from brainforge.trainers.algorithms.ppo import ActorLoss, RolloutBatch
 from brainforge.trainers.data.experience import NO_ROW, Experience, invert_links, take
 from brainforge.trainers.data.groups import Groups
-from brainforge.trainers.optimization.losses import Figures, mean_over_steps, value_loss
-from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
+from brainforge.trainers.optimization.losses import VALUE_LOSS, Figures, mean_over_steps, value_loss
+from brainforge.trainers.optimization.objective import Loss
+from brainforge.trainers.optimization.optimizer import variables_of
 
 _ROWS_AT_ONCE = 1024
 
 
-class Batch(NamedTuple):
-    inputs: Inputs
-    choices: Choices
-    log_probs: Any
-    estimates: Estimates
-    members: Members
-
-
-def critic_loss(value_error: tf.Tensor, baseline_error: tf.Tensor) -> tf.Tensor:
-    """Both learn the λ-return (eq. 5 and 8), with ML-Agents' weights."""
-    return 0.5 * (value_error + 0.5 * baseline_error)
-
-
 class POCA:
+    """Learns PPO's actor, with a critic that attends to all members of the agent's group."""
+
     exploration = replay = None
 
     def __init__(self, parts: Parts) -> None:
-        model, behavior, self.actor, self.signals, _ = parts
-        assert isinstance(behavior.hyperparameters, POCASettings)
-        settings, self._length = behavior.hyperparameters, model.sequence_length
-        self.block_steps, self._floor = settings.buffer_size, settings.advantage_floor
+        model, settings = parts.model, parts.behavior.hyperparameters
+        assert isinstance(settings, POCASettings)
+        self.actor, self.signals, self._floor = parts.actor, parts.signals, settings.advantage_floor
+        self.block_steps, self._length = settings.buffer_size, model.sequence_length
 
-        self.critic = model.group_critic(self.signals.names)
-        self._optimizer = Optimizer("adam", [self.actor, self.critic], settings.max_grad_norm)
-        self.rollouts = Rollouts(parts, self._step)
-        self.variables = variables_of(self.actor, self.critic, self._optimizer, self.rollouts)
+        self.critic, self.actor_loss = model.group_critic(self.signals.names), ActorLoss(parts)
+        self.losses = [Loss(self.actor_loss, [self.actor]), Loss(self.critic_loss, [self.critic])]
+        self.rollouts = Rollouts(parts, losses=self.losses)
+        self.begin_warmup = self.rollouts.warmup.begin
+        self.variables = variables_of(self.actor, self.critic, self.rollouts)
+        if settings.adaptive_kl_target:
+            self.variables.append(self.actor_loss.kl_factor)
 
         self._estimate = self.rollouts.compile(lambda members: self.estimates(members, 1))
         self._places = 1  # It only grows, since each new width compiles anew.
@@ -69,36 +64,25 @@ class POCA:
         own_credit = experience.importance[:, np.newaxis] * (values - baselines)
         advantages = standardized(estimates.returns - values + own_credit, experience, self._floor)
         estimates = estimates._replace(advantages=advantages)
+        batch = self.actor_loss.batch_of(experience, estimates)
 
-        def gather(chosen: np.ndarray) -> Batch:
-            own = take((*experience[:3], estimates), chosen)
-            return Batch(*own, self._members(experience, rows, chosen))
+        def gather(chosen: np.ndarray) -> RolloutBatch:
+            return take(batch, chosen)._replace(members=self._members(experience, rows, chosen))
 
         figures |= self.rollouts.learn(experience, gather, estimates, moment)
+        figures |= self.actor_loss.adapt_kl_penalty(batch, steps)
         tags = self.signals.tags("Baseline Estimate")
         return figures | dict(zip(tags, baselines[steps].mean(axis=0), strict=True))
 
-    def _step(self, minibatch: tuple[Batch, tf.Tensor], now: Scheduled) -> Figures:
-        with tf.GradientTape() as tape:
-            loss, figures = self.loss(*minibatch, now)
-        self._optimizer.minimize(loss, tape, now.learning_rate)
-        return as_reported(figures)
-
-    def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
-        mean = partial(mean_over_steps, is_step=is_step)
-        features = self.actor.body.features(batch.inputs, self._length)
-        policy = self.actor.distribution(features, batch.inputs.allowed)
-        log_ratio = policy.log_prob(batch.choices) - batch.log_probs
-        loss, figures = policy_objective(
-            log_ratio, batch.estimates.advantages, is_step, now.epsilon
-        )
-
+    def critic_loss(
+        self, batch: RolloutBatch, is_step: tf.Tensor, now: Scheduled
+    ) -> tuple[tf.Tensor, Figures]:
+        """Fit the value and the baseline to the λ-return (eq. 5 and 8), with ML-Agents' weights."""
         values, baselines, _ = self.estimates(batch.members, self._length, batch.inputs.restarts)
-        value_error = mean(value_loss(values, batch.estimates.returns))
-        baseline_error = mean(value_loss(baselines, batch.estimates.returns))
-        loss += critic_loss(value_error, baseline_error) - now.beta * mean(policy.entropy())
-        errors = {"Losses/Value Loss": value_error, "Losses/Baseline Loss": baseline_error}
-        return loss, figures | errors
+        value_error = mean_over_steps(value_loss(values, batch.estimates.returns), is_step)
+        baseline_error = mean_over_steps(value_loss(baselines, batch.estimates.returns), is_step)
+        errors = {VALUE_LOSS: value_error, "Losses/Baseline Loss": baseline_error}
+        return 0.5 * (value_error + 0.5 * baseline_error), errors
 
     def estimates(
         self, members: Members, length: int, restarts: Any = ()
@@ -110,13 +94,14 @@ class POCA:
 
     def _members(self, block: Experience, rows: np.ndarray, chosen: np.ndarray) -> Members:
         return Members(
-            *take((block.inputs.observations, block.choices), rows[chosen]),
-            (rows[chosen] != NO_ROW).astype(np.float32),
-            take(self._memories, chosen),
+            observations=take(block.inputs.observations, rows[chosen]),
+            choices=take(block.choices, rows[chosen]),
+            present=(rows[chosen] != NO_ROW).astype(np.float32),
+            memories=take(self._memories, chosen),
         )
 
     def _estimate_block(self, block: Experience, rows: np.ndarray) -> np.ndarray:
-        """The values and the baselines, [2, rows, signals].
+        """Return the values and the baselines, [2, rows, signals].
 
         The critic's memory depends on team-mates, so it cannot be kept while acting. It is
         brought along each episode here, from where the previous block left it.
@@ -137,10 +122,10 @@ class POCA:
         return estimates
 
     def _in_order(self, block: Experience) -> Iterator[np.ndarray]:
-        """All rows, in batches. With memory, each comes after the row before it."""
+        """Yield all rows in batches. With memory, a row comes after the one before it."""
         if not self.critic.lstm:
             rows = np.arange(len(block.next_row))
-            yield from np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))  # no odd remainder
+            yield from np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))  # in equal pieces
             return
         rows = np.flatnonzero(invert_links(block.next_row) == NO_ROW)
         while len(rows):

@@ -1,6 +1,5 @@
 """Proximal policy optimisation (Schulman et al. 2017), with the meanings of ML-Agents' keys."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,33 +8,194 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import PPOSettings
+from brainforge.config.settings import ActorLossSettings, PPOSettings
 from brainforge.models.columns import Choices, Inputs
 from brainforge.models.critics.values import Critic
 from brainforge.models.distributions import ActionDistribution
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
-from brainforge.trainers.algorithms.on_policy import Estimates, Rollouts, Scheduled
+from brainforge.trainers.algorithms.on_policy import (
+    Estimates,
+    Rollouts,
+    Scheduled,
+    compile_for_blocks,
+)
 from brainforge.trainers.data.experience import Experience, take
 from brainforge.trainers.metrics.tags import KL
-from brainforge.trainers.optimization.losses import Figures, mean_over_steps, value_loss
-from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
-from brainforge.trainers.runtime.gradient_steps import GradientSteps
-from brainforge.trainers.runtime.slices import mean_over_slices, useful_slices
+from brainforge.trainers.optimization.losses import (
+    POLICY_LOSS,
+    VALUE_LOSS,
+    Figures,
+    mean_over_steps,
+    value_loss,
+)
+from brainforge.trainers.optimization.objective import STOP, Loss
+from brainforge.trainers.optimization.optimizer import variables_of
 
-POLICY_LOSS, VALUE_LOSS = "Losses/Policy Loss", "Losses/Value Loss"
 
+class RolloutBatch(NamedTuple):
+    """The columns that the losses of PPO and POCA read."""
 
-class Batch(NamedTuple):
     inputs: Inputs
     choices: Choices
-    log_probs: Any  # [B, action parts]
+    log_probs: Any  # [B, action parts], under the policy that played
     estimates: Estimates
     old_policy: ActionDistribution | None  # only for the KL penalty
+    members: Any = None  # only for POCA's critic
+
+
+class PPO:
+    """Learns an actor and a critic from the latest steps, keeping each change of policy small."""
+
+    exploration = replay = None
+
+    def __init__(self, parts: Parts) -> None:
+        model, settings = parts.model, parts.behavior.hyperparameters
+        assert isinstance(settings, PPOSettings)
+        self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
+        self.block_steps, self._length = settings.buffer_size, model.sequence_length
+
+        body = self.actor.body if settings.shared_critic or model.has_one_stream else None
+        self.critic: Any = model.critic(self.signals.names, body) if settings.use_critic else None
+        self._target = Target("target", self.critic) if settings.target_critic_tau else None
+
+        self.actor_loss = ActorLoss(parts)
+        self.losses = [Loss(self.actor_loss, [self.actor])]
+        if self.critic and body:
+            self.losses = [Loss(self.shared_loss, [self.actor, self.critic], self._move_target)]
+        elif self.critic:
+            self.losses.append(Loss(self.critic_loss, [self.critic], self._move_target))
+
+        self.rollouts = Rollouts(parts, losses=self.losses)
+        self.begin_warmup = self.rollouts.warmup.begin
+        self._values = self.rollouts.compile(self._values_for_advantages)
+        self.variables = variables_of(self.actor, self.critic, self._target, self.rollouts)
+        self.variables.append(self.actor_loss.kl_factor)
+
+    def update(self, experience: Experience, moment: Moment) -> Figures:
+        rollouts = self.rollouts
+        # 1. Advantages and returns come from the rewards and the critic's values, by GAE.
+        rewards, figures = rollouts.take_in(experience)
+        values = self._values(experience.inputs) if self.critic else None
+        estimates = rollouts.estimate(experience, rewards, values)
+        batch = self.actor_loss.batch_of(experience, estimates)
+
+        # 2. Each epoch shuffles the steps, or their sequences, and cuts them into minibatches.
+        minibatches = rollouts.shuffle(experience, epochs=self._settings.num_epoch)
+
+        # 3. On each minibatch, Adam takes one step down the sum of the losses below.
+        figures |= rollouts.learn(experience, partial(take, batch), estimates, moment, minibatches)
+        return figures | self.actor_loss.adapt_kl_penalty(batch, experience.steps)
+
+    def critic_loss(
+        self, batch: RolloutBatch, is_step: tf.Tensor, now: Scheduled, features: Any = None
+    ) -> tuple[tf.Tensor, Figures]:
+        if features is None:
+            features = self.critic.body.features(batch.inputs, self._length)
+        values, estimates = self.critic.values(features), batch.estimates
+        if self._settings.clip_value_loss:
+            errors = clipped_value_loss(values, estimates.values, estimates.returns, now.epsilon)
+        else:
+            errors = value_loss(values, estimates.returns)
+        error = mean_over_steps(errors, is_step)
+        return self._settings.value_loss_weight * error, {VALUE_LOSS: error}
+
+    def shared_loss(
+        self, batch: RolloutBatch, is_step: tf.Tensor, now: Scheduled
+    ) -> tuple[tf.Tensor, Figures]:
+        """Return the sum of both losses, from one pass through the body that they share."""
+        output = self.actor.forward(batch.inputs, self._length)
+        actor_loss, figures = self.actor_loss(batch, is_step, now, output.distribution)
+        critic_loss, critic_figures = self.critic_loss(batch, is_step, now, output.features)
+        return actor_loss + critic_loss, figures | critic_figures
+
+    def _values_for_advantages(self, inputs: Inputs) -> tf.Tensor:
+        with self._target.weights_in_place() if self._target else nullcontext():
+            return self.critic.values(self.critic.body.features(inputs))
+
+    def _move_target(self) -> None:
+        if self._target:
+            self._target.follow(self._settings.target_critic_tau)
+
+
+class ActorLoss:
+    """The clipped policy loss, less an entropy bonus, plus a KL penalty. POCA uses it too."""
+
+    def __init__(self, parts: Parts) -> None:
+        assert isinstance(parts.behavior.hyperparameters, ActorLossSettings)
+        self._settings = parts.behavior.hyperparameters
+        self._actor, self._length = parts.actor, parts.model.sequence_length
+        self._policy = compile_for_blocks(parts, self._policy_as_columns)
+        self.kl_factor = keras.Variable(1.0, trainable=False, name="kl_factor")
+        """How far `adaptive_kl_target` has scaled `kl_coefficient`."""
+
+    def __call__(
+        self, batch: RolloutBatch, is_step: tf.Tensor, now: Scheduled, policy: Any = None
+    ) -> tuple[tf.Tensor, Figures]:
+        settings, mean = self._settings, partial(mean_over_steps, is_step=is_step)
+        policy = policy or self._actor.forward(batch.inputs, self._length).distribution
+        log_ratio = policy.log_prob(batch.choices) - batch.log_probs
+        epsilon = now.epsilon if settings.clip_ratio else np.inf
+        loss, figures = policy_objective(
+            log_ratio, batch.estimates.advantages, is_step, epsilon, settings.joint_ratio
+        )
+        loss -= now.beta * mean(policy.entropy())
+        if batch.old_policy:
+            loss += self._kl_coefficient * mean(batch.old_policy.kl(policy))
+        if settings.target_kl:
+            figures[STOP] = figures[KL] - settings.target_kl
+        return loss, figures
+
+    def batch_of(self, experience: Experience, estimates: Estimates) -> RolloutBatch:
+        """Return the whole block's columns. Call it before the update moves the policy."""
+        return RolloutBatch(
+            inputs=experience.inputs,
+            choices=experience.choices,
+            log_probs=experience.log_probs,
+            estimates=estimates,
+            old_policy=self._policy(experience.inputs) if self._settings.kl_coefficient else None,
+        )
+
+    def adapt_kl_penalty(self, batch: RolloutBatch, steps: np.ndarray) -> Figures:
+        """Measure how far the update moved the policy, and adapt the penalty for the next one."""
+        if not batch.old_policy:
+            return {}
+        kl = float(batch.old_policy.kl(self._policy(batch.inputs)).numpy()[steps].mean())
+        figures = {"Policy/KL": kl, "Policy/KL Coefficient": float(self._kl_coefficient)}
+        if target := self._settings.adaptive_kl_target:
+            self.kl_factor.assign(adapted_kl_coefficient(float(self.kl_factor), kl, target))
+        return figures
+
+    @property
+    def _kl_coefficient(self) -> Any:
+        settings = self._settings
+        return settings.kl_coefficient * (self.kl_factor if settings.adaptive_kl_target else 1.0)
+
+    def _policy_as_columns(self, inputs: Inputs) -> ActionDistribution:
+        gaussian, branches = self._actor.forward(inputs).distribution
+        if gaussian:
+            spread = tf.broadcast_to(gaussian.log_deviation, gaussian.mean.shape)
+            gaussian = gaussian._replace(log_deviation=spread)
+        return ActionDistribution(gaussian, branches)
+
+
+def policy_objective(
+    log_ratio: tf.Tensor, advantage: tf.Tensor, is_step: tf.Tensor, epsilon: Any, joint: bool
+) -> tuple[tf.Tensor, Figures]:
+    """Return the mean clipped loss, and figures for how far the policy has moved."""
+    mean = partial(mean_over_steps, is_step=is_step)
+    log_ratio *= is_step[:, tf.newaxis]  # Padding holds other rows, whose ratio could overflow.
+    if joint:
+        log_ratio = tf.reduce_sum(log_ratio, axis=1, keepdims=True)
+    loss = mean(clipped_policy_loss(log_ratio, advantage, epsilon))
+    change = tf.math.expm1(log_ratio)
+    kl = mean(tf.reduce_sum(change - log_ratio, axis=1))
+    clipped = mean(tf.reduce_mean(tf.cast(tf.abs(change) > epsilon, tf.float32), axis=1))
+    return loss, {POLICY_LOSS: loss, KL: kl, "Policy/Clip Fraction": clipped}
 
 
 def clipped_policy_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, epsilon: Any) -> tf.Tensor:
-    """-min(r A, clip(r, 1 ± epsilon) A) for each part of the action, averaged (eq. 7).
+    """Return -min(r A, clip(r, 1 ± epsilon) A), averaged over the parts of the action (eq. 7).
 
     Shapes: log_ratio [B, parts], advantage [B] -> [B].
     """
@@ -45,38 +205,10 @@ def clipped_policy_loss(log_ratio: tf.Tensor, advantage: tf.Tensor, epsilon: Any
     return -tf.reduce_mean(tf.minimum(ratio * advantage, clipped * advantage), axis=1)
 
 
-def policy_objective(
-    log_ratio: tf.Tensor,
-    advantage: tf.Tensor,
-    is_step: tf.Tensor,
-    epsilon: Any,
-    joint: bool = False,
-) -> tuple[tf.Tensor, Figures]:
-    """The mean clipped loss, and how far the policy has moved."""
-    mean = partial(mean_over_steps, is_step=is_step)
-    log_ratio *= is_step[:, tf.newaxis]  # Padding holds other rows, whose ratio could overflow.
-    if joint:
-        log_ratio = tf.reduce_sum(log_ratio, axis=1, keepdims=True)
-    loss = mean(clipped_policy_loss(log_ratio, advantage, epsilon))
-    change = tf.math.expm1(log_ratio)
-    return loss, {
-        POLICY_LOSS: loss,
-        KL: mean(tf.reduce_sum(change - log_ratio, axis=1)),
-        "Policy/Clip Fraction": mean(
-            tf.reduce_mean(tf.cast(tf.abs(change) > epsilon, "float32"), 1)
-        ),
-    }
-
-
-def as_reported(figures: Figures) -> Figures:
-    """ML-Agents reports the size of each minibatch's policy loss."""
-    return {tag: tf.abs(value) if tag == POLICY_LOSS else value for tag, value in figures.items()}
-
-
 def clipped_value_loss(
     values: tf.Tensor, old_values: tf.Tensor, returns: tf.Tensor, epsilon: Any
 ) -> tf.Tensor:
-    """The larger of the errors of V and of V kept within epsilon of its old self.
+    """Return the larger of the errors of V and of V kept within epsilon of its old value.
 
     Shapes: [B, signals] -> [B].
     """
@@ -86,142 +218,6 @@ def clipped_value_loss(
 
 
 def adapted_kl_coefficient(coefficient: float, kl: float, target: float) -> float:
-    """Doubles or halves when the KL is 1.5 times off its target (section 4)."""
+    """Double or halve the coefficient if the KL is 1.5 times off its target (section 4)."""
     factor = 2.0 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1.0
     return float(np.clip(coefficient * factor, 1e-4, 1e4))
-
-
-class PPO:
-    exploration = replay = None
-
-    def __init__(self, parts: Parts) -> None:
-        model, behavior, self.actor, self.signals, _ = parts
-        assert isinstance(behavior.hyperparameters, PPOSettings)
-        self._settings = settings = behavior.hyperparameters
-        self._length = model.sequence_length
-        self._slices = useful_slices(model, settings.batch_size)
-        self.block_steps = settings.buffer_size
-
-        self.critic: Critic | None = None
-        self._target: Target | None = None
-        if settings.use_critic:
-            is_shared = settings.shared_critic or model.has_one_stream
-            self.critic = model.critic(self.signals.names, self.actor.body if is_shared else None)
-        if settings.target_critic_tau:
-            self._target = Target("target", self.critic)
-
-        tasks = [(self.loss, [self.actor, self.critic])]
-        if settings.trains_apart and not model.has_one_stream:
-            tasks = [(self._actor_loss, [self.actor]), (self._critic_loss, [self.critic])]
-        self._optimizers = [Optimizer("adam", nets, settings.max_grad_norm) for _, nets in tasks]
-        steps = [
-            partial(self._step, loss, optimizer)
-            for (loss, _), optimizer in zip(tasks, self._optimizers, strict=True)
-        ]
-        self.rollouts = Rollouts(parts, *steps)
-        self._values = self.rollouts.compile(self._values_for_advantages)
-        self._policy = self.rollouts.compile(self._policy_as_columns)
-        # Adam treats each weight alone, so two are saved as one, with the last one's step count.
-        adam = {variable.path: variable for variable in variables_of(*self._optimizers)}
-        self.variables = variables_of(self.actor, self.critic, self._target, self.rollouts)
-        self.variables += adam.values()
-        self._kl_factor = keras.Variable(1.0, trainable=False, name="kl_factor")  # its adaptation
-        self.variables.append(self._kl_factor)
-
-    @property
-    def _kl_coefficient(self) -> Any:
-        settings = self._settings
-        return settings.kl_coefficient * (self._kl_factor if settings.adaptive_kl_target else 1.0)
-
-    def update(self, experience: Experience, moment: Moment) -> Figures:
-        settings, inputs, steps = self._settings, experience.inputs, experience.steps
-        self._optimizers[0].continue_from(self._optimizers[-1])
-        rewards, figures = self.rollouts.take_in(experience)
-        estimates = self.rollouts.estimate(
-            experience, rewards, self._values(inputs) if self.critic else None
-        )
-        old_policy = self._policy(inputs) if settings.kl_coefficient else None
-        batch = Batch(inputs, experience.choices, experience.log_probs, estimates, old_policy)
-        figures |= self.rollouts.learn(experience, partial(take, batch), estimates, moment)
-
-        if old_policy:
-            coefficient = float(self._kl_coefficient)
-            kl = float(old_policy.kl(self._policy(inputs)).numpy()[steps].mean())
-            figures |= {"Policy/KL": kl, "Policy/KL Coefficient": coefficient}
-            if target := settings.adaptive_kl_target:
-                self._kl_factor.assign(adapted_kl_coefficient(float(self._kl_factor), kl, target))
-        return figures
-
-    def _step(
-        self, loss_of: Callable, optimizer: Optimizer, minibatch: tuple, now: Scheduled
-    ) -> Figures:
-        def differentiate(rows: tuple[Batch, tf.Tensor]) -> tuple[list[tf.Tensor], Figures]:
-            with tf.GradientTape() as tape:
-                loss, figures = loss_of(*rows, now)
-            return optimizer.gradients(loss, tape), figures
-
-        gradients, figures = mean_over_slices(differentiate, minibatch, self._slices)
-        optimizer.apply(gradients, now.learning_rate)
-        if self._target and VALUE_LOSS in figures:
-            self._target.follow(self._settings.target_critic_tau)
-        if self._settings.target_kl:
-            figures[GradientSteps.STOP] = figures[KL] - self._settings.target_kl
-        return as_reported(figures)
-
-    def loss(self, batch: Batch, is_step: tf.Tensor, now: Scheduled) -> tuple[tf.Tensor, Figures]:
-        features = self.actor.body.features(batch.inputs, self._length)
-        loss, figures = self._actor_loss(batch, is_step, now, features)
-        if not self.critic:
-            return loss, figures
-        shared = features if self.critic.body is self.actor.body else None
-        critic_loss, critic_figures = self._critic_loss(batch, is_step, now, shared)
-        return loss + critic_loss, figures | critic_figures
-
-    def _actor_loss(
-        self, batch: Batch, is_step: tf.Tensor, now: Scheduled, features: Any = None
-    ) -> tuple[tf.Tensor, Figures]:
-        settings, estimates = self._settings, batch.estimates
-        mean = partial(mean_over_steps, is_step=is_step)
-        if features is None:
-            features = self.actor.body.features(batch.inputs, self._length)
-        policy = self.actor.distribution(features, batch.inputs.allowed)
-        loss, figures = policy_objective(
-            policy.log_prob(batch.choices) - batch.log_probs,
-            estimates.advantages,
-            is_step,
-            now.epsilon if settings.clip_ratio else np.inf,
-            settings.joint_ratio,
-        )
-        loss -= now.beta * mean(policy.entropy())
-        if batch.old_policy:
-            loss += self._kl_coefficient * mean(batch.old_policy.kl(policy))
-        return loss, figures
-
-    def _critic_loss(
-        self, batch: Batch, is_step: tf.Tensor, now: Scheduled, features: Any = None
-    ) -> tuple[tf.Tensor, Figures]:
-        assert self.critic
-        settings, estimates = self._settings, batch.estimates
-        if features is None:
-            features = self.critic.body.features(batch.inputs, self._length)
-        values = self.critic.values(features)
-        if settings.clip_value_loss:
-            errors = clipped_value_loss(values, estimates.values, estimates.returns, now.epsilon)
-        else:
-            errors = value_loss(values, estimates.returns)
-        error = mean_over_steps(errors, is_step)
-        return settings.value_loss_weight * error, {VALUE_LOSS: error}
-
-    def _values_for_advantages(self, inputs: Inputs) -> tf.Tensor:
-        assert self.critic
-        with self._target.weights_in_place() if self._target else nullcontext():
-            return self.critic.values(self.critic.body.features(inputs))
-
-    def _policy_as_columns(self, inputs: Inputs) -> ActionDistribution:
-        gaussian, branches = self.actor.distribution(
-            self.actor.body.features(inputs), inputs.allowed
-        )
-        if gaussian:
-            spread = tf.broadcast_to(gaussian.log_deviation, gaussian.mean.shape)
-            gaussian = gaussian._replace(log_deviation=spread)
-        return ActionDistribution(gaussian, branches)

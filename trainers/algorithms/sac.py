@@ -12,7 +12,7 @@ from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
 from brainforge.trainers.data.experience import Experience
-from brainforge.trainers.optimization.losses import Figures, value_loss
+from brainforge.trainers.optimization.losses import POLICY_LOSS, VALUE_LOSS, Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
 DISCRETE_TARGET_SHARE = 0.2  # of the most entropy that a branch can have
@@ -129,8 +129,8 @@ class SAC:
         entropy_loss = batch.mean(coefficient_loss(logs, entropies, targets))
 
         figures = batch.value_figures(values) | {
-            "Losses/Policy Loss": policy_loss,
-            "Losses/Value Loss": v_loss,
+            POLICY_LOSS: policy_loss,
+            VALUE_LOSS: v_loss,
             "Losses/Q1 Loss": q1_loss,
             "Losses/Q2 Loss": q2_loss,
         }

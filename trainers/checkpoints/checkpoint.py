@@ -1,4 +1,4 @@
-"""The checkpoint file: a NumPy .npz archive of named arrays and one JSON header. No pickle."""
+"""Reads and writes checkpoints: .npz archives of named arrays and a JSON header, no pickle."""
 
 import json
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from mlagents_envs.base_env import (
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
+from brainforge.config.sections.hyperparameters import TRAINER_TYPES
 from brainforge.config.text import describe_spec
 from brainforge.trainers.checkpoints.files import replacing
 from brainforge.unity_envs.steps import Brain
@@ -25,19 +26,18 @@ FORMAT_VERSION = 1
 SUFFIX = ".npz"
 MAX_BYTES = 16 << 30
 
-_SHAPING_KEYS = (
-    *("shared_critic", "use_critic", "deviation", "normalize_rewards", "twin_critics"),
-    *("use_actions", "use_vail", "type"),
-)
-_SAME_ACTORS = {"poca": "ppo", "td3": "ddpg", "naf": "ddpg"}
+_SIGNAL_SHAPING_KEYS = ("use_actions", "use_vail", "type")
+_OPTIONAL_VARIABLES = ("kl_factor",)  # POCA saves it only while its KL penalty adapts.
 
 
 class DamagedCheckpoint(UserError):
-    pass
+    """The file cannot be read, so an older checkpoint may be tried."""
 
 
 @dataclass
 class Checkpoint:
+    """Holds a behaviour's variables at one step, with all that is needed to build them again."""
+
     brain: Brain
     settings: dict[str, Any]  # the behaviour's, resolved
     step: int
@@ -91,10 +91,11 @@ class Checkpoint:
             brain = Brain(header["behavior"], 0, spec, header["package_version"])
             kept = arrays.pop("policy", None)
             policy = None if kept is None else PolicyFile.parse(kept.tobytes(), path)
-            return cls(brain, header["settings"], header["step"], arrays, header["state"], policy)
+            stored = {key: header[key] for key in ("settings", "step", "state")}
+            return cls(brain=brain, arrays=arrays, policy=policy, **stored)
         except (UserError, MemoryError, PermissionError):
             raise
-        except Exception as error:  # zipfile, NumPy and json have a dozen ways to say so
+        except Exception as error:  # zipfile, NumPy and json raise many kinds for a damaged file.
             raise DamagedCheckpoint(
                 f"{path} is damaged ({error}). Use another checkpoint."
             ) from error
@@ -102,7 +103,7 @@ class Checkpoint:
     def check_fits(
         self, brain: Brain, settings: dict[str, Any], source: Path, whole: bool = True
     ) -> None:
-        """Refuses another game, another actor or, if `whole`, any other network."""
+        """Refuse another game, another actor or, if `whole`, any other network."""
         if not self.brain.is_shaped_like(brain):
             raise UserError(
                 f"{source} was trained with {describe_spec(self.brain.spec)}, but the game now has "
@@ -122,28 +123,38 @@ class Checkpoint:
 
     def restore(self, variables: Sequence[Any], source: Path) -> None:
         for variable in variables:
-            if not self.holds(variable):
+            if self.holds(variable):
+                variable.assign(self.arrays[variable.path])
+            elif variable.path not in _OPTIONAL_VARIABLES:
                 raise UserError(
                     f"{source} has no {variable.path} of shape {list(variable.shape)}, so it is "
                     "from another network. Use its settings, or start a new run."
                 )
-            variable.assign(self.arrays[variable.path])
 
 
 def _shaping_settings(settings: dict[str, Any], whole: bool) -> dict[str, Any]:
-    """Those that decide which weights there are and what they mean."""
-    kind, hyperparameters = settings["trainer_type"], settings["hyperparameters"]
-    shaping = {"trainer_type": kind if whole else _SAME_ACTORS.get(kind, kind)}
-    shaping |= _shaping_network(settings["network_settings"])
+    """Return the settings that decide which weights there are and what they mean."""
+    kind, network = settings["trainer_type"], _shaping_network(settings["network_settings"])
     if not whole:
-        return shaping
-    shaping |= {key: hyperparameters[key] for key in _SHAPING_KEYS if key in hyperparameters}
+        return {"trainer_type": _first_with_same_actor(kind)} | network
+    # A plug-in's code is not imported here, so it is checked for the keys of any built-in class.
+    bases = {base for built_in in TRAINER_TYPES.values() for base in built_in.__mro__}
+    keys = {key for base in bases for key in getattr(base, "shaping_keys", ())}
+    # An older file lacks the keys that its algorithm has gained since.
+    defaults = TRAINER_TYPES[kind]().model_dump() if kind in TRAINER_TYPES else {}
+    written = (defaults | settings["hyperparameters"]).items()
+    shaping = {"trainer_type": kind} | network | {k: value for k, value in written if k in keys}
     shaping["reward_signals"] = sorted(settings["reward_signals"])
     for name, signal in settings["reward_signals"].items():
         own = _shaping_network(signal["network_settings"]) if name != "extrinsic" else {}
-        own |= {key: signal[key] for key in _SHAPING_KEYS if key in signal}
+        own |= {key: signal[key] for key in _SIGNAL_SHAPING_KEYS if key in signal}
         shaping |= {f"reward_signals.{name}.{key}": value for key, value in own.items()}
     return shaping
+
+
+def _first_with_same_actor(trainer_type: str) -> str:
+    heads = {name: settings.actor_head for name, settings in TRAINER_TYPES.items()}
+    return next((name for name in heads if heads[name] == heads.get(trainer_type)), trainer_type)
 
 
 def _shaping_network(network: dict[str, Any]) -> dict[str, Any]:

@@ -27,8 +27,8 @@ def make_model(
 def rebuild_actor(
     checkpoint: Checkpoint, source: Path, trust_code: bool = False
 ) -> tuple[LearningModel, Actor]:
-    """The trained actor of any algorithm, with no need of a game, a YAML or another file."""
-    # The actor owes nothing to the reward signals, so their plug-ins are not needed.
+    """Build any algorithm's trained actor from a checkpoint alone, without a game or a YAML."""
+    # The actor does not depend on the reward signals, so their plug-ins are not needed.
     stored = {key: value for key, value in checkpoint.settings.items() if key != "reward_signals"}
     try:
         with trusting(trust_code):

@@ -1,1 +1,1 @@
-"""What all trained networks share: the optimiser, schedules and basic losses."""
+"""The parts of training that all networks share: Adam, schedules and basic losses."""

@@ -1,4 +1,4 @@
-"""Hands an actor that is skilled already over to an algorithm whose critic knows nothing yet."""
+"""Protects an actor that is already skilled while a new critic learns its values."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,27 +11,27 @@ from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights
 from brainforge.trainers.optimization.losses import Figures
 
-STILL_UPDATES = 5
+FROZEN_UPDATES = 5
 RAMP_UPDATES = 10
 
 
 class CriticWarmup:
-    """After `begin`, the actor holds still for some updates, then takes a growing share of each
-    gradient step. A body that the critic shares counts as the actor's.
+    """Freezes the actor for some updates after `begin`, then gives it a growing share of each step.
 
-    The steps are undone rather than left out, so that Adam knows the gradients' size by then.
+    A body that the critic shares counts as the actor's. The steps are undone rather than left out,
+    so that Adam knows the gradients' size by then.
     """
 
     def __init__(self, actor: Actor) -> None:
         self._weights = trainable_weights(actor)
-        self._updates_left = keras.Variable(0.0, trainable=False, name="handover")
+        self._updates_left = keras.Variable(0.0, trainable=False, name="handover")  # a saved key
         self.variables = [self._updates_left]
 
     def begin(self) -> None:
-        self._updates_left.assign(STILL_UPDATES + RAMP_UPDATES - 1)
+        self._updates_left.assign(FROZEN_UPDATES + RAMP_UPDATES - 1)
 
-    def restrain(self, step: Callable[..., Figures]) -> Callable[..., Figures]:
-        def restrained(*arguments: Any) -> Figures:
+    def scale(self, step: Callable[..., Figures]) -> Callable[..., Figures]:
+        def scaled_step(*arguments: Any) -> Figures:
             share = tf.maximum(0.0, 1.0 - self._updates_left / RAMP_UPDATES)
             before = [tf.identity(weight.value) for weight in self._weights]
             figures = step(*arguments)
@@ -39,7 +39,7 @@ class CriticWarmup:
                 weight.assign(share * weight + (1.0 - share) * old)
             return figures
 
-        return restrained
+        return scaled_step
 
     def count_update(self) -> None:
         self._updates_left.assign(np.maximum(0, self._updates_left.numpy() - 1))

@@ -1,4 +1,4 @@
-"""Settings that change in the course of a run."""
+"""Computes the hyperparameters that change in the course of a run."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ FINAL_VALUES = {"learning_rate": 1e-10, "beta": 1e-5, "epsilon": 0.1}  # as in M
 
 
 def scheduled(settings: Any, key: str, progress: float) -> float:
-    """The hyperparameter `key` under `<key>_schedule`, when that share of the run is done."""
+    """Return the hyperparameter `key` under `<key>_schedule`, at this share of the run."""
     start, progress = getattr(settings, key), min(progress, 1.0)
     end = FINAL_VALUES.get(key) or getattr(settings, f"final_{key}")
     share_left = {

@@ -2,14 +2,16 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 import optree
 import tensorflow as tf
 
-from brainforge.trainers.runtime.parallel import StandIns
+from brainforge.trainers.runtime.parallel import StandIns, side_by_side
 
 _CHUNK_BYTES = 8 << 20
 _TRACING = threading.Lock()
@@ -62,6 +64,18 @@ class GradientSteps:
         return {
             name: mean for name, mean in zip(loop.names, means, strict=True) if name != self.STOP
         }
+
+
+class IndependentSteps:
+    """Runs steps that share no variables over the same minibatches, all at the same time."""
+
+    def __init__(self, steps: Sequence[Step], most: int) -> None:
+        self._steps = [GradientSteps(step, most) for step in steps]
+
+    def __call__(self, *arguments: Any, also: Callable[[], dict]) -> dict[str, float]:
+        """Call each step's `GradientSteps` with these arguments, while `also` runs beside them."""
+        jobs = [partial(steps, *arguments) for steps in self._steps]
+        return reduce(or_, side_by_side([*jobs, also]))
 
 
 class StepLoop:

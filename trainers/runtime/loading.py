@@ -12,7 +12,7 @@ from types import ModuleType
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings, PPOSettings, RunSettings
+from brainforge.config.settings import BehaviorSettings, RunSettings
 
 _STDERR = 2
 _ALL_CORES = 0
@@ -75,15 +75,13 @@ def _import_tensorflow() -> ModuleType:
 
 
 def _has_cores_to_spare(behavior: BehaviorSettings) -> bool:
-    """Whether each of the networks that train side by side can have more than one."""
-    settings = behavior.hyperparameters
-    networks = 2 if isinstance(settings, PPOSettings) and settings.trains_apart else 1
-    return (os.cpu_count() or 1) >= 2 * networks
+    """Return whether each of the networks that train side by side can have more than one core."""
+    return (os.cpu_count() or 1) >= 2 * behavior.hyperparameters.independent_losses
 
 
 def _is_large(behavior: BehaviorSettings) -> bool:
-    """Small products are done before a second thread could wake."""
-    rows = behavior.hyperparameters.batch_size * (8 if behavior.trainer_type == "poca" else 1)
+    """Return whether its matrix products last long enough for a second thread to wake."""
+    rows = behavior.hyperparameters.batch_size * behavior.hyperparameters.rows_per_step
     return rows * max(behavior.network_settings.layer_sizes) ** 2 >= _LARGE_PRODUCT
 
 

@@ -6,23 +6,29 @@ from typing import Any
 import optree
 import tensorflow as tf
 
+from brainforge.config.settings import Hyperparameters
 from brainforge.models.learning_model import LearningModel
 
 _ENTITIES_IN_A_SLICE = 512
 
 
-def useful_slices(model: LearningModel, batch_size: int) -> int:
-    """1 but for many entities on one core: more cores, like a GPU, are best at large products."""
+def useful_slices(model: LearningModel, settings: Hyperparameters) -> int:
+    """Return how many slices a minibatch should have, which is 1 but for entities on one core.
+
+    More cores, like a GPU, are best at large products. Sequences and groups are not sliced.
+    """
     entities = sum(s.shape[0] for s in model.spec.observation_specs if len(s.shape) == 2)
     has_one_core = tf.config.threading.get_intra_op_parallelism_threads() == 1
-    if model.sequence_length > 1 or not has_one_core or tf.config.list_logical_devices("GPU"):
+    has_plain_rows = model.sequence_length == settings.rows_per_step == 1
+    if not (has_plain_rows and has_one_core) or tf.config.list_logical_devices("GPU"):
         return 1
-    most = min(batch_size, batch_size * entities // _ENTITIES_IN_A_SLICE)
-    return max((count for count in range(1, most + 1) if batch_size % count == 0), default=1)
+    size = settings.batch_size
+    most = min(size, size * entities // _ENTITIES_IN_A_SLICE)
+    return max((count for count in range(1, most + 1) if size % count == 0), default=1)
 
 
 def mean_over_slices(function: Callable[[Any], Any], rows: Any, slices: int) -> Any:
-    """Both `rows` and the function's result are nests of tensors."""
+    """Average the function over equal slices of `rows`. It maps nests of tensors to nests."""
     if slices == 1:
         return function(rows)
     columns, layout = optree.tree_flatten(rows)

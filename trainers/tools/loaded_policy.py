@@ -1,4 +1,4 @@
-"""A saved policy for a program to ask, with no game."""
+"""Loads a saved policy, so that a program can ask it for actions without a game."""
 
 from collections.abc import Callable, Sequence
 from os import PathLike
@@ -17,7 +17,7 @@ from brainforge.unity_envs.steps import as_floats
 
 
 class Decision(NamedTuple):
-    """Every array has one row for each agent."""
+    """A policy's answer. Every array has one row for each agent."""
 
     continuous: np.ndarray  # as the game receives them
     discrete: np.ndarray  # the choice in each branch
@@ -30,7 +30,8 @@ class Decision(NamedTuple):
 
 
 class LoadedPolicy:
-    """
+    """A trained policy that acts on arrays of observations.
+
     policy = load_policy("results/ppo")
     decision = policy.act(observations)
     decision = policy.act(next_observations, memory=decision.memory)
@@ -55,7 +56,7 @@ class LoadedPolicy:
         memory: ArrayLike | None = None,
         deterministic: bool = False,
     ) -> Decision:
-        """`observations` holds an array [agents, *shape] for each sensor of `spec`.
+        """Decide for some agents, given an array [agents, *shape] for each sensor of `spec`.
 
         `allowed` is [agents, all choices of all branches]. A row of zeros in `memory`, or no
         memory at all, begins an episode.
@@ -90,7 +91,7 @@ def load_policy(
     seed: int | None = None,
     trust_code: bool = False,
 ) -> LoadedPolicy:
-    """`run` is a run's folder or id, or a checkpoint. `trust_code` imports its plug-ins."""
+    """Load the policy of a run's folder or id, or a checkpoint. `trust_code` allows plug-ins."""
     checkpoint, source = find_checkpoint(Path(run), behavior, step)
     load_tensorflow(RunSettings())
     from brainforge.trainers.tools.saved_networks import SavedNetworks
@@ -100,7 +101,7 @@ def load_policy(
 
 
 def _scaled(observations: ArrayLike, shape: tuple[int, ...]) -> ArrayLike:
-    """Bytes are 255ths in an image, and plain numbers elsewhere."""
+    """Scale an image's bytes to the range 0 to 1. Other sensors' bytes are plain numbers."""
     return as_floats(np.asarray(observations)) if len(shape) == 3 else observations
 
 

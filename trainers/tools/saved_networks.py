@@ -1,4 +1,4 @@
-"""A checkpoint's actor and critic, compiled into one call."""
+"""The TensorFlow side of a loaded policy."""
 
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from brainforge.trainers.tools.loaded_policy import Decision
 
 
 class SavedNetworks:
+    """Runs a checkpoint's actor and critic in one compiled call."""
+
     def __init__(self, checkpoint: Checkpoint, source: Path, trust_code: bool) -> None:
         self._model, self._actor = rebuild_actor(checkpoint, source, trust_code)
         self._signals = list(checkpoint.settings["reward_signals"])
@@ -29,13 +31,15 @@ class SavedNetworks:
         self._decide = RowFunction(self._decide_in_graph)
 
     def _build_critic(self, checkpoint: Checkpoint) -> Critic | ActionCritic | None:
-        """Goes by the names of the weights, and so also finds a plug-in's critic."""
+        """Build the V or Q of a single agent that the saved weights fit, if there is one.
+
+        It goes by their names and shapes, so it also finds the critic of a plug-in.
+        """
         paths, head = checkpoint.arrays, f"{self._signals[0]}/kernel"
-        if "critic.observing/kernel" in paths:  # It values a whole group, not an agent.
-            return None
         if f"critic.{head}" in paths:
             has_body = any(path.startswith("critic.body.") for path in paths)
-            return self._model.critic(self._signals, None if has_body else self._actor.body)
+            critic = self._model.critic(self._signals, None if has_body else self._actor.body)
+            return critic if all(map(checkpoint.holds, critic.variables)) else None
         if f"q1.{head}" in paths and not self._actor.branches:
             return self._model.action_critic("q1", self._signals)
         return None
@@ -53,32 +57,24 @@ class SavedNetworks:
 
     def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> Decision:
         actor, critic, nothing = self._actor, self._critic, noise[:, :0]
-        bodies = {actor.body, *self._bodies, *([critic.body] if critic else [])}
-        passes = {body: body.features_and_state(inputs) for body in bodies}
-        distribution = actor.distribution(passes[actor.body][0], inputs.allowed)
         # A deterministic actor's Gaussian is only the carrier of the noise that training adds.
         samples = float(actor.head is None or actor.head.samples_in_game)
-        choices = distribution.sample(noise * samples)
+        distribution, choices, memories = actor.act(inputs, noise * samples, self._bodies)
         sent, gaussian = actor.for_game(choices.continuous), distribution.gaussian
-
-        values = nothing
+        values = deviation = nothing
         if isinstance(critic, Critic):
-            values = critic.values(passes[critic.body][0])
+            values = critic.values(critic.body.features(inputs))
         elif critic:
-            values = critic.values(passes[critic.body][0], sent)[:, :, 0]
-        action = actor.describe(choices)
-        memories = [body.next_memory(passes[body][1], action) for body in self._bodies]
+            values = critic.values(critic.body.features(inputs), sent)[:, :, 0]
+        if gaussian:
+            deviation = tf.ones_like(sent) * tf.exp(gaussian.log_deviation) * samples
         return Decision(
             continuous=sent,
             discrete=choices.discrete,
             probabilities=[tf.exp(branch.log_probs) for branch in distribution.branches],
             mean=gaussian.mean if gaussian else nothing,
-            deviation=(
-                tf.ones_like(sent) * tf.exp(gaussian.log_deviation) * samples
-                if gaussian
-                else nothing
-            ),
+            deviation=deviation,
             log_probs=distribution.log_prob(choices) * samples,
             values=values,
-            memory=tf.concat([nothing, *memories], axis=1),
+            memory=tf.concat([nothing, *memories.values()], axis=1),
         )

@@ -137,10 +137,21 @@ def test_entropy_raises_the_soft_value_for_both_parts_of_a_hybrid_action():
     assert float(figures["Losses/Value Loss"]) == pytest.approx(soft**2 / 2)
 
 
-@pytest.mark.parametrize("option", [{"target_noise": 0}, {"target_noise_clip": 0.01}])
-def test_target_smoothing_enters_the_loss(option):
-    (td3, batch), (other, _) = with_batch("td3"), with_batch("td3", **option)
-    assert td3.critic_loss(batch)[0] != other.critic_loss(batch)[0]
+@pytest.mark.parametrize(
+    ("options", "action"),
+    [({}, 2 * 0.2), ({"target_noise": 0}, 0), ({"target_noise_clip": 0.25}, 0.25)],
+)
+def test_the_target_is_valued_at_the_smoothed_action(options, action, monkeypatch):
+    play = {"length": 1, "reward": 1, "interrupted": True, "episodes": 6}
+    td3, batch = with_batch("td3", ActionSpec(1, ()), play, **options)
+    make_constant(td3)  # The target actor gives 0, and the noise is 2.
+    batch = batch._replace(noise=tf.fill([16, 1], 2.0))
+    for critic in td3.critics:
+        monkeypatch.setattr(critic, "values", lambda _, action: 10 * action[:, :, tf.newaxis])
+    # Q(s, a) is 10 a, so both critics learn 2 * 1 + 10 * action / 2.
+    taken = batch.transitions.choices.continuous.numpy().clip(-1, 1)
+    expected = np.mean((10 * taken - (2 + 5 * action)) ** 2)
+    assert float(td3.critic_loss(batch)[0]) == pytest.approx(expected, rel=1e-5)
 
 
 def test_l_is_lower_triangular_with_a_positive_diagonal():
@@ -171,7 +182,17 @@ def test_updates_keep_pace_with_steps_and_the_actor_is_delayed():
         counts.append((weights["value_adam/iteration"], weights["policy_adam/iteration"]))
     assert counts == [(0, 0), (44 // 4, 3), (116 // 4, 9)]
     assert figures["Policy/Exploration Noise"] == pytest.approx((0.3 + 0.05) / 2)
-    assert weights["target/q2.extrinsic.bias"] not in (0, weights["q2.extrinsic/bias"])
+
+
+def test_the_targets_of_td3_move_by_tau_when_the_actor_does():
+    td3, batch = with_batch("td3", tau=0.25)
+    make_constant(td3, q2_extrinsic=8)
+    (target,) = (v for v in td3.variables if v.path == "target/q2.extrinsic.bias")
+    followed = []
+    for _ in range(4):
+        td3._step(batch, 0.0)
+        followed.append(target.numpy().item())
+    assert followed == [0, 8 / 4, 8 / 4, 2 + 6 / 4]
 
 
 def test_a_resumed_run_refills_its_buffer_and_owes_no_updates():

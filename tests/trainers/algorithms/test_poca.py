@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from brainforge.config.errors import UserError
 from brainforge.trainers.algorithms.on_policy import Estimates, Scheduled
-from brainforge.trainers.algorithms.poca import Batch, critic_loss
+from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.data.experience import NO_ROW, take
 from brainforge.trainers.data.groups import Groups
+from brainforge.trainers.optimization.objective import total_loss
 from support.gradients import assert_weight_gradients_match
 from support.learners import Harness
 from support.specs import DISCRETE, make_behavior, make_steps, sensor, shake, tensors
@@ -129,14 +131,19 @@ def test_the_critics_memory_follows_each_episode_across_blocks():
 
 
 def test_the_loss_on_paper_and_by_finite_differences():
-    assert critic_loss(4.0, 8.0) == 0.5 * (4 + 0.5 * 8)
     _, poca, block, rows = scripted()
     steps, random = block.steps, np.random.default_rng(0)
     estimates = Estimates(*(random.normal(size=s).astype("f4") for s in [(12,), (12, 1), (12, 1)]))
-    batch = tensors(Batch(*take(block[:3], steps), estimates, poca._members(block, rows, steps)))
+    batch = take(poca.actor_loss.batch_of(block, None), steps)
+    batch = tensors(batch._replace(estimates=estimates, members=poca._members(block, rows, steps)))
+    loss, figures = poca.critic_loss(batch, tf.ones(12), None)
+    values, baselines, _ = poca.estimates(batch.members, 1)
+    errors = [np.mean((estimate - estimates.returns) ** 2) for estimate in (values, baselines)]
+    np.testing.assert_allclose(list(figures.values()), errors, rtol=1e-5)
+    assert float(loss) == pytest.approx(errors[0] / 2 + errors[1] / 4, rel=1e-5)
     for network in (poca.actor, poca.critic):
         assert_weight_gradients_match(
-            lambda: poca.loss(batch, tf.ones(12), Scheduled(0, 50.0, 0.1))[0],
+            lambda: total_loss(poca.losses, batch, tf.ones(12), Scheduled(0, 50.0, 0.1))[0],
             network.trainable_variables,
         )
 
@@ -166,6 +173,58 @@ def test_poca_updates_with_a_camera_and_memory():
     assert np.isfinite(
         [figures["Losses/Baseline Loss"], figures["Policy/Extrinsic Baseline Estimate"]]
     ).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"joint_ratio": True},
+        {"clip_ratio": False},
+        {"kl_coefficient": 3},
+        {"deviation": "state"},
+        {"initial_deviation": 0.5},
+    ],
+)
+def test_each_option_of_the_actor_gives_poca_the_loss_that_it_gives_ppo(options):
+    def actor_loss(trainer_type, **options):
+        learner = Harness(make_behavior(trainer_type, **options))
+        algorithm, block = learner.algorithm, learner.play(1, 4)
+        estimates = Estimates(advantages=block.rewards, values=None, returns=None)
+        batch = tensors(take(algorithm.actor_loss.batch_of(block, estimates), block.steps))
+        shake(algorithm.actor, scale=0.5)
+        return float(algorithm.losses[0].function(batch, tf.ones(16), Scheduled(0, 0.2, 0.1))[0])
+
+    loss = actor_loss("poca", **options)
+    assert loss == actor_loss("ppo", **options)
+    assert abs(loss - actor_loss("poca")) > 1e-3
+
+
+ADAPTIVE = {"kl_coefficient": 1, "adaptive_kl_target": 1e-9}
+
+
+def test_poca_stops_at_its_target_kl_and_adapts_its_penalty():
+    learner = Harness(make_behavior("poca", learning_rate=0.01, target_kl=1e-6, **ADAPTIVE))
+    figures, weights = learner.learn(), learner.weights()
+    assert weights["adam/iteration"] == 2  # The second minibatch is the first to see a change.
+    assert (figures["Policy/KL Coefficient"], weights["kl_factor"]) == (1, 2)
+
+
+def test_a_run_from_before_poca_had_these_options_resumes_with_or_without_them(tmp_path):
+    path = Harness(make_behavior("poca")).save(tmp_path / "checkpoint.npz")
+    stored = Checkpoint.load(path)
+    assert "kl_factor" not in stored.arrays
+    del stored.settings["hyperparameters"]["deviation"]
+
+    def resume(**options):
+        learner = Harness(make_behavior("poca", **options))
+        stored.check_fits(learner.brain, learner.behavior.model_dump(mode="json"), path)
+        stored.restore(learner.algorithm.variables, path)
+        return learner.weights()
+
+    assert resume().keys() == stored.arrays.keys()
+    assert resume(**ADAPTIVE)["kl_factor"] == 1
+    with pytest.raises(UserError, match='trained with deviation: "learned"'):
+        resume(deviation="fixed")
 
 
 def test_an_endless_signal_values_the_last_view_of_a_group_that_has_ended(monkeypatch):

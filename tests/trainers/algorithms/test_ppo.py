@@ -6,7 +6,6 @@ import tensorflow as tf
 
 from brainforge.trainers.algorithms.on_policy import Scheduled
 from brainforge.trainers.algorithms.ppo import (
-    Batch,
     adapted_kl_coefficient,
     clipped_policy_loss,
     clipped_value_loss,
@@ -14,11 +13,11 @@ from brainforge.trainers.algorithms.ppo import (
 )
 from brainforge.trainers.data.experience import take
 from brainforge.trainers.optimization.losses import value_loss
-from brainforge.trainers.optimization.optimizer import Optimizer
+from brainforge.trainers.optimization.objective import total_loss
 from brainforge.trainers.optimization.schedules import scheduled
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
 from support.learners import Harness
-from support.specs import make_behavior, make_model, shake, tensors
+from support.specs import make_behavior, shake, tensors
 
 MEMORY = {"memory": {"memory_size": 4, "sequence_length": 4}}
 HALF = {"reward_signals": {"extrinsic": {"gamma": 0.5, "strength": 2}}}
@@ -36,7 +35,7 @@ def test_the_joint_ratio_is_the_product_and_padding_counts_for_nothing():
     log_ratio = tf.math.log([[2.0, 0.5], [1e30, 1e30]])
     arguments = (log_ratio, tf.constant([4.0, 9.0]), tf.constant([1.0, 0.0]), 0.25)
     assert float(policy_objective(*arguments, joint=True)[0]) == pytest.approx(-4)
-    loss, figures = policy_objective(*arguments)
+    loss, figures = policy_objective(*arguments, joint=False)
     # KL: (2 - 1 - ln 2) + (0.5 - 1 + ln 2)
     moved = [figures["Policy/Approximate KL"], figures["Policy/Clip Fraction"]]
     np.testing.assert_allclose([loss, *moved], [-3.5, 0.5, 1], rtol=1e-6)
@@ -69,38 +68,36 @@ def estimates_of(learner, block, value):
 
 
 def moved_away(**options):
-    """A PPO and 16 steps that it played before its actor changed."""
+    """Return a PPO, and 16 steps that it played before its actor changed."""
     learner = Harness(make_behavior(**options))
     ppo, block = learner.algorithm, learner.play(1, 4)
-    inputs, choices, log_probs = tensors(take(block[:3], block.steps))
-    old = None
-    if options.get("kl_coefficient"):
-        old = ppo.actor.distribution(ppo.actor.body.features(inputs), inputs.allowed)
-        old = tf.nest.map_structure(tf.identity, old)
+    batch = take(ppo.actor_loss.batch_of(block, None), block.steps)
     shake(ppo.actor, scale=0.5)
-    return ppo, Batch(inputs, choices, log_probs, tensors(estimates_of(learner, block, 0)), old)
+    return ppo, tensors(batch._replace(estimates=estimates_of(learner, block, 0)))
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"network": MEMORY}, {"kl_coefficient": 2, "deviation": "state"}]
+    "options",
+    [{}, {"network": MEMORY}, {"shared_critic": True}, {"kl_coefficient": 2, "deviation": "state"}],
 )
 def test_the_whole_loss_agrees_with_finite_differences(options):
     ppo, batch = moved_away(**options)
     is_step = tf.constant([1.0] * 14 + [0.0] * 2)
     for part in (ppo.actor, ppo.critic):
         assert_weight_gradients_match(
-            lambda: ppo.loss(batch, is_step, Scheduled(0, 50.0, 0.3))[0], part.trainable_variables
+            lambda: total_loss(ppo.losses, batch, is_step, Scheduled(0, 50.0, 0.3))[0],
+            part.trainable_variables,
         )
 
 
 def test_each_option_enters_the_loss():
     def loss(now=NOW, **options):
         ppo, batch = moved_away(**options)
-        return float(ppo.loss(batch, ALL_STEPS, now)[0])
+        return float(total_loss(ppo.losses, batch, ALL_STEPS, now)[0])
 
     ppo, batch = moved_away(kl_coefficient=3)
     policy = ppo.actor.distribution(ppo.actor.body.features(batch.inputs), batch.inputs.allowed)
-    error, plain = ppo.loss(batch, ALL_STEPS, NOW)[1]["Losses/Value Loss"], loss()
+    error, plain = total_loss(ppo.losses, batch, ALL_STEPS, NOW)[1]["Losses/Value Loss"], loss()
     assert loss(kl_coefficient=3) - plain == pytest.approx(
         3 * np.mean(batch.old_policy.kl(policy)), abs=1e-5
     )
@@ -108,7 +105,13 @@ def test_each_option_enters_the_loss():
     assert loss(NOW._replace(beta=2)) - plain == pytest.approx(-2 * np.mean(policy.entropy()))
     assert loss(clip_ratio=False) == loss(NOW._replace(epsilon=1e9)) < plain
     assert loss(clip_value_loss=True) > plain
-    assert loss(joint_ratio=True) != plain
+
+    # Without a clip, the policy loss is -mean(r A): r is the parts' mean ratio, or their product.
+    ratios = np.exp(policy.log_prob(batch.choices) - batch.log_probs)
+    change = np.mean((ratios.mean(axis=1) - ratios.prod(axis=1)) * batch.estimates.advantages)
+    assert abs(change) > 0.01
+    joint, apart = loss(joint_ratio=True, clip_ratio=False), loss(clip_ratio=False)
+    assert joint - apart == pytest.approx(change, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -154,8 +157,18 @@ def test_an_update_makes_the_official_number_of_steps_with_scheduled_settings():
     assert [figures[f"Policy/{name}"] for name in ("Learning Rate", "Beta", "Epsilon")] == (
         pytest.approx([(1e-3 + 1e-10) / 2, (1e-2 + 1e-5) / 2, 0.15])
     )
-    assert figures["Policy/Explained Variance"] < 1
     assert figures["Policy/Approximate KL"] > 0
+
+
+@pytest.mark.parametrize(("share", "explained"), [(1, 1), (0.5, 0.75), (0, 0), (-1, -3)])
+def test_explained_variance_on_paper(share, explained, monkeypatch):
+    # With gamma 0 the returns are the rewards. Values of `share` times those, plus a constant,
+    # leave (1 - share)² of their variance unexplained.
+    learner = Harness(make_behavior(top={"reward_signals": {"extrinsic": {"gamma": 0}}}))
+    block = learner.play()
+    monkeypatch.setattr(learner.algorithm, "_values", lambda _: share * block.rewards[:, None] + 5)
+    monkeypatch.setattr(learner.algorithm.rollouts, "_steps", lambda *_, also: {})
+    assert learner.learn(block)["Policy/Explained Variance"] == pytest.approx(explained, abs=1e-5)
 
 
 def test_an_exponential_schedule_leaves_its_share_at_the_end():
@@ -200,10 +213,11 @@ def test_a_deviation_can_depend_on_the_state():
     assert np.std(spread, axis=0).min() > 0
 
 
-def test_a_gradient_that_is_not_finite_leaves_the_weights_alone():
-    actor = make_model().actor()
-    optimizer, before = Optimizer("adam", [actor]), [w.numpy() for w in actor.weights]
-    with tf.GradientTape() as tape:
-        loss = np.nan * tf.reduce_sum(actor.head.mean.kernel) + tf.reduce_sum(actor.head.mean.bias)
-    optimizer.minimize(loss, tape, 0.1)
-    assert all(map(np.array_equal, before, [w.numpy() for w in actor.weights]))
+def test_an_update_whose_gradients_are_not_finite_changes_nothing_though_adam_has_momentum():
+    learner = Harness(make_behavior())
+    block = learner.play()
+    learner.learn(block)
+    before = learner.weights()
+    assert all(array.any() for name, array in before.items() if "momentum" in name)
+    learner.learn(block._replace(rewards=np.full_like(block.rewards, np.nan)), progress=0.5)
+    np.testing.assert_equal(learner.weights(), before)

@@ -11,17 +11,17 @@ from support.specs import CONTINUOUS, make_behavior
 def test_the_actor_waits_five_updates_and_then_takes_a_tenth_more_of_each_step():
     actor = keras.layers.Dense(1)
     actor.build((1, 1))
-    handover = CriticWarmup(actor)
-    step = handover.restrain(lambda: actor.bias.assign([1.0]))
+    warmup = CriticWarmup(actor)
+    step = warmup.scale(lambda: actor.bias.assign([1.0]))
 
     def share():
         actor.bias.assign([0.0])
         step()
-        handover.count_update()
+        warmup.count_update()
         return actor.bias.numpy().item()
 
     assert share() == 1
-    handover.begin()
+    warmup.begin()
     shares = [share() for _ in range(17)]
     assert shares == pytest.approx([0] * 5 + [n / 10 for n in range(1, 11)] + [1, 1])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from brainforge.config.settings import POCASettings, PPOSettings
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 from brainforge.trainers.runtime.parallel import side_by_side
 from brainforge.trainers.runtime.slices import useful_slices
@@ -59,18 +60,24 @@ def assert_alike(first, second):
 
 
 def test_actor_and_critic_learn_the_same_apart_as_together():
+    for options, programs in (({}, 2), ({"max_grad_norm": 1e9}, 1)):
+        assert (
+            len(Harness(make_behavior(**options)).algorithm.rollouts._objective.steps) == programs
+        )
     assert_alike(learned(), learned(max_grad_norm=1e9))
 
 
 def test_a_minibatch_in_slices_teaches_the_same_as_whole(monkeypatch):
     whole = learned()
-    monkeypatch.setattr("brainforge.trainers.algorithms.ppo.useful_slices", lambda *_: 4)
+    monkeypatch.setattr("brainforge.trainers.optimization.objective.useful_slices", lambda *_: 4)
     assert_alike(learned(), whole)
 
 
 @pytest.mark.parametrize(("batch_size", "slices"), [(512, 16), (97, 1), (50, 1), (90, 3)])
 def test_slices_are_equal_and_hold_enough_entities(batch_size, slices):
-    assert useful_slices(make_model([sensor(20, 2), sensor(3)]), batch_size) == slices
+    model, sizes = make_model([sensor(20, 2), sensor(3)]), {"batch_size": batch_size}
+    assert useful_slices(model, PPOSettings(**sizes)) == slices
+    assert useful_slices(model, POCASettings(**sizes)) == 1
 
 
 def test_an_actor_that_trains_apart_resumes_where_it_was():
