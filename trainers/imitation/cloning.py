@@ -22,6 +22,7 @@ from brainforge.trainers.data.sequences import split_sequences, step_links, time
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.optimization.optimizer import Optimizer
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
+from brainforge.trainers.runtime.xla import compiled
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ class Cloning:
         self._optimizer = Optimizer("cloning", [actor], trainer.max_grad_norm)
         self.variables = self._optimizer.variables
         self._steps = GradientSteps(self._step, _MINIBATCHES_AT_ONCE)
-        self._forward = tf.function(self.losses, jit_compile=True, autograph=False)
+        self._forward = compiled(self.losses)
 
     def update(self, step: int, new_steps: int) -> Figures:
         """Clone after an update of the algorithm, which learned from `new_steps` at `step`."""

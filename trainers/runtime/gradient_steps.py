@@ -11,7 +11,8 @@ import numpy as np
 import optree
 import tensorflow as tf
 
-from brainforge.trainers.runtime.parallel import StandIns, side_by_side
+from brainforge.trainers.runtime.parallel import DeviceCopies, side_by_side
+from brainforge.trainers.runtime.xla import XlaProgram, compiled
 
 _CHUNK_BYTES = 8 << 20
 _TRACING = threading.Lock()
@@ -28,17 +29,17 @@ class GradientSteps:
     """
 
     STOP = "stop"
-    """A figure that ends the update once it is above 0."""
+    """The tag of a figure that ends the update once it is above 0."""
 
     def __init__(self, step: Step, most: int) -> None:
-        """At `most` this many minibatches go into one call."""
+        """`most` is the largest number of minibatches that go into one call."""
         self._step, self._most = step, most
         self._loop: StepLoop | None = None
 
     def __call__(
         self, gather: Callable[[np.ndarray], Any], rows: np.ndarray, settings: Any
     ) -> dict[str, float]:
-        """The mean of each figure."""
+        """Take a step for each minibatch of `rows`, and return the mean of each figure."""
         settings = optree.tree_map(np.float32, settings)
         if not self._loop:
             with _TRACING:
@@ -50,10 +51,10 @@ class GradientSteps:
             return gather(rows[np.minimum(np.arange(at, at + loop.length), len(rows) - 1)])
 
         first = chunk(0)
-        if not loop.fits(first):  # A group has grown, or a camera has changed its compression.
+        if _kinds(first) != loop.kinds:  # A group has grown, or a camera changed its compression.
             self._loop = None
             return self(gather, rows, settings)
-        with loop.stand_ins.in_place():
+        with loop.copies.in_place():
             for at in range(0, len(rows), loop.length):
                 count = min(loop.length, len(rows) - at)
                 figures, has_stopped = loop.run(chunk(at) if at else first, count, settings)
@@ -61,9 +62,7 @@ class GradientSteps:
                 if has_stopped:
                     break
         means = np.concatenate(history).mean(axis=0).tolist()
-        return {
-            name: mean for name, mean in zip(loop.names, means, strict=True) if name != self.STOP
-        }
+        return {tag: mean for tag, mean in zip(loop.tags, means, strict=True) if tag != self.STOP}
 
 
 class IndependentSteps:
@@ -83,50 +82,40 @@ class StepLoop:
 
     def __init__(self, step: Step, example: Any, settings: Any, most: int) -> None:
         columns, layout = optree.tree_flatten(example)
-        self._kinds = _kinds(example)
         values, settings_layout = optree.tree_flatten(settings)
+        self.kinds, values_spec = _kinds(example), tf.TensorSpec([len(values)])
+        calls = math.ceil(most * sum(column.nbytes for column in columns) / _CHUNK_BYTES)
+        self.length = max(1, math.ceil(most / max(1, calls)))
 
         def flat_step(columns: list[tf.Tensor], values: tf.Tensor) -> dict[str, tf.Tensor]:
             return step(layout.unflatten(columns), settings_layout.unflatten(tf.unstack(values)))
 
-        values_spec = tf.TensorSpec([len(values)])
-        traced = tf.function(flat_step, jit_compile=True, autograph=False)
-        self._step = traced.get_concrete_function(
-            [tf.TensorSpec(column.shape[1:], column.dtype) for column in columns], values_spec
-        )
-        self.names = list(self._step.structured_outputs)
-        calls = math.ceil(most * sum(column.nbytes for column in columns) / _CHUNK_BYTES)
-        self.length = max(1, math.ceil(most / max(1, calls)))
-        if any(op.type.startswith("Conv") for op in self._step.graph.get_operations()):
-            self.length = 1  # XLA makes convolutions many times slower inside a loop.
+        self._step: Any = flat_step
+        if not tf.config.functions_run_eagerly():
+            minibatch = [tf.TensorSpec(shape, dtype) for shape, dtype in self.kinds]
+            self._step = compiled(flat_step).get_concrete_function(minibatch, values_spec)
+            if any(op.type.startswith("Conv") for op in self._step.graph.get_operations()):
+                self.length = 1  # XLA makes convolutions many times slower inside a loop.
 
-        chunk = [tf.TensorSpec([self.length, *c.shape[1:]], c.dtype) for c in columns]
-        program = tf.function(self._take_steps, jit_compile=True, autograph=False)
-        self._program = program.get_concrete_function(
-            chunk, tf.TensorSpec([], "int32"), values_spec
-        )
-        self.name = self._program.name.decode()  # as in profiles, and in what XLA dumps
-        self.stand_ins = StandIns(self._program)
-
-    def fits(self, minibatches: Any) -> bool:
-        return _kinds(minibatches) == self._kinds
+        chunk = [tf.TensorSpec([self.length, *shape], dtype) for shape, dtype in self.kinds]
+        self._program = XlaProgram(self._loop, tf.TensorSpec([], "int32"), values_spec, *chunk)
+        self.name = self._program.name  # as in profiles, and in what XLA dumps
+        self.copies = DeviceCopies(self._program)
 
     def run(self, minibatches: Any, count: int, settings: Any) -> tuple[np.ndarray, bool]:
-        """The figures [steps taken, names], and whether the last step asked to stop."""
+        """Return the figures [steps taken, tags], and whether the last step asked to stop."""
         # An operation takes an array in with one copy, and `tf.constant` with two.
         columns = [tf.raw_ops.Identity(input=array) for array in optree.tree_leaves(minibatches)]
         values = tf.constant(optree.tree_leaves(settings), tf.float32)
-        # The flat call skips the matching of arguments, which takes half a millisecond.
-        done, has_stopped, figures = self._program.inference_fn.call_flat(
-            *columns, tf.constant(count), values, *self._program.captured_inputs
-        )
+        done, has_stopped, figures = self._program(tf.constant(count), values, *columns)
         return figures.numpy()[: done.numpy()], has_stopped.numpy()
 
-    def _take_steps(self, columns: list[tf.Tensor], count: tf.Tensor, values: tf.Tensor) -> tuple:
+    def _loop(self, count: tf.Tensor, values: tf.Tensor, *columns: tf.Tensor) -> tuple:
         def take_step(index: Any, _: Any, history: tf.TensorArray) -> tuple:
             figures = self._step([tf.gather(column, index) for column in columns], values)
+            self.tags = list(figures)
             stops = tf.convert_to_tensor(figures.get(GradientSteps.STOP, 0.0)) > 0
-            return index + 1, stops, history.write(index, [figures[name] for name in self.names])
+            return index + 1, stops, history.write(index, list(figures.values()))
 
         start = (tf.constant(0), tf.constant(False), tf.TensorArray(tf.float32, self.length))
         if self.length == 1:

@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and its kin into a request to stop."""
+"""Turns Ctrl-C and termination signals into a request to stop."""
 
 import signal
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_on_signals() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM lets the run save. A second Ctrl-C does not wait."""
+    """Set the event at the first Ctrl-C or SIGTERM, so the run can save. A second Ctrl-C raises."""
     stop = threading.Event()
 
     def request_stop(number: int, frame: object) -> None:

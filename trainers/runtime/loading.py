@@ -1,4 +1,4 @@
-"""Loads TensorFlow without its chatter, and sets it up for this machine and this run."""
+"""Loads TensorFlow without its log messages, and sets it up for this machine and this run."""
 
 import gc
 import importlib
@@ -53,16 +53,15 @@ def load_tensorflow(settings: RunSettings) -> None:
 
 
 def fit_threads_to(spec: BehaviorSpec, behavior: BehaviorSettings) -> None:
-    """Cameras and entities make any network large. It counts only before the first one is built."""
-    if any(len(sensor.shape) > 1 for sensor in spec.observation_specs) and _has_cores_to_spare(
-        behavior
-    ):
+    """Use all cores for cameras and entities. This works only before any network is built."""
+    is_large = any(len(sensor.shape) > 1 for sensor in spec.observation_specs)
+    if is_large and _has_cores_to_spare(behavior):
         with suppress(RuntimeError):
             _import_tensorflow().config.threading.set_intra_op_parallelism_threads(_ALL_CORES)
 
 
 def _import_tensorflow() -> ModuleType:
-    """Its modules make a million lasting objects, which the collector would search many times."""
+    """Import it with the garbage collector off, which would search its million objects often."""
     if "tensorflow" not in sys.modules and gc.isenabled():
         gc.disable()
         try:

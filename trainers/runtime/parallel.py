@@ -1,7 +1,7 @@
 """Trains networks that do not depend on each other at the same time, each on cores of its own.
 
 Threads that share one network wait for each other at every product. These meet once per update.
-XLA keeps a pool of threads for each device, so `runtime` presents the CPU as several devices.
+XLA keeps a pool of threads for each device, so `loading` presents the CPU as several devices.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +11,16 @@ from itertools import cycle
 from typing import TypeVar
 
 import tensorflow as tf
-from tensorflow.python.ops import gen_resource_variable_ops as resources
+
+from brainforge.trainers.runtime.xla import XlaProgram
 
 Result = TypeVar("Result")
 
 
 def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Returns when all are done. No job may use a variable that another changes."""
+    """Run the jobs and return their results. No job may use a variable that another changes."""
+    if tf.config.functions_run_eagerly():  # A debugger is easier to use in one thread.
+        return [job() for job in jobs]
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
 
     def run(job: Callable[[], Result], device: tf.config.LogicalDevice) -> Result:
@@ -28,34 +31,32 @@ def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         return list(threads.map(run, jobs, cycle(devices)))
 
 
-class StandIns:
-    """Lets a compiled function run on the current device, though its variables are on another.
+class DeviceCopies:
+    """Lets a program run on the current device, though its variables are on another.
 
     Devices of one CPU share their memory, so a variable's value moves without a copy.
     """
 
-    def __init__(self, function: tf.types.experimental.ConcreteFunction) -> None:
+    def __init__(self, program: XlaProgram) -> None:
         here = tf.zeros([]).device
         self._pairs = [
             (variable, tf.Variable(variable))
-            for variable in function.variables
+            for variable in program.variables
             if variable.device != here
         ]
-        handles = {variable.handle.ref(): stand_in.handle for variable, stand_in in self._pairs}
-        function.set_external_captures(
-            [handles.get(capture.ref(), capture) for capture in function.captured_inputs]
-        )
+        handles = {variable.handle.ref(): copy.handle for variable, copy in self._pairs}
+        program.captures = [handles.get(capture.ref(), capture) for capture in program.captures]
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        for variable, stand_in in self._pairs:
-            _move(variable, stand_in)
+        for variable, copy in self._pairs:
+            _move(variable, copy)
         yield
-        for variable, stand_in in self._pairs:
-            _move(stand_in, variable)
+        for variable, copy in self._pairs:
+            _move(copy, variable)
 
 
 def _move(source: tf.Variable, target: tf.Variable) -> None:
-    """As `assign`, whose checks take many times as long."""
-    value = resources.read_variable_op(source.handle, source.dtype)
-    resources.assign_variable_op(target.handle, value)
+    """Do as `assign`, whose checks take longer than the move itself."""
+    value = tf.raw_ops.ReadVariableOp(resource=source.handle, dtype=source.dtype)
+    tf.raw_ops.AssignVariableOp(resource=target.handle, value=value)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import optree
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
-from tensorflow.python.framework.ops import EagerTensor
 
-_HOST = "/job:localhost/replica:0/task:0/device:CPU:0"  # in full, or TensorFlow makes a copy
+from brainforge.trainers.runtime.xla import XlaProgram, host_tensor
+
 _SMALLEST_BATCH = 16
 
 
@@ -24,21 +23,18 @@ class RowFunction:
         self, function: Callable[..., Any], longest: int = 1024, fits_first: bool = False
     ) -> None:
         """With `fits_first`, batches as long as the first, or a little shorter, get its length."""
-        self._function = function
-        self._longest = longest
+        self._function, self._longest = function, longest
         self._usual = None if fits_first else 0
-        self._programs: dict[tuple, _Program] = {}
+        self._programs: dict[tuple, _PackedProgram] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         arrays, layout = optree.tree_flatten(arguments)
-        count = len(arrays[0])
-        if count > self._longest:
+        count, longest = len(arrays[0]), self._longest
+        if count > longest:
             # The last piece is padded like the others, or each remainder would compile anew.
             pieces = [
-                self._run(
-                    [array[at : at + self._longest] for array in arrays], layout, self._longest
-                )
-                for at in range(0, count, self._longest)
+                self._run([array[at : at + longest] for array in arrays], layout, longest)
+                for at in range(0, count, longest)
             ]
             return optree.tree_map(lambda *parts: np.concatenate(parts), *pieces)
         if self._usual is None:
@@ -49,12 +45,12 @@ class RowFunction:
     def _run(self, arrays: list[np.ndarray], layout: optree.PyTreeSpec, size: int) -> Any:
         key = (size, *[(array.dtype, array.shape[1:]) for array in arrays])
         if not (program := self._programs.get(key)):
-            program = self._programs[key] = _Program(self._function, arrays, layout, size)
+            program = self._programs[key] = _PackedProgram(self._function, arrays, layout, size)
         return program.run(arrays)
 
 
-class _Program:
-    """One shape of a `RowFunction`. At every step of a game, each microsecond here counts.
+class _PackedProgram:
+    """Runs a `RowFunction` for one shape. It is called at every step, so each microsecond counts.
 
     Handing a tensor over costs more than a small layer, so all columns [B, n] go in side by side
     as one table of floats, and all results come back as another.
@@ -72,7 +68,7 @@ class _Program:
         self._padded = [(index, place) for index, place in enumerate(places) if place.size]
         self._fed = [table, *(place for place in places if place.ndim != 2)]
 
-        def packed(table: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+        def packed(table: tf.Tensor, *others: tf.Tensor) -> tuple[tf.Tensor]:
             apart = iter(others)
             arguments = [
                 tf.cast(table[:, part], array.dtype) if array.ndim == 2 else next(apart)
@@ -81,21 +77,15 @@ class _Program:
             results, self._layout = optree.tree_flatten(function(*layout.unflatten(arguments)))
             parts = _slices([result.shape[1] for result in results])
             self._results = list(zip(parts, [r.dtype.as_numpy_dtype for r in results], strict=True))
-            return tf.concat([tf.cast(result, tf.float32) for result in results], axis=1)
+            return (tf.concat([tf.cast(result, tf.float32) for result in results], axis=1),)
 
-        traced = tf.function(packed, jit_compile=True, autograph=False)
-        self._concrete = traced.get_concrete_function(*map(tf.constant, self._fed))
-        self._name, self._weights = self._concrete.name.decode(), self._concrete.captured_inputs
-        self._context = context.context()
+        self._program = XlaProgram(packed, *(tf.TensorSpec(a.shape, a.dtype) for a in self._fed))
 
     def run(self, arrays: list[np.ndarray]) -> Any:
         count = len(arrays[0])
         for index, padded in self._padded:
             padded[:count] = arrays[index]
-        # Run as an operation: the Python around a function's call outlasts a small network.
-        inputs = [EagerTensor(array, _HOST) for array in self._fed] + self._weights
-        (table,) = execute.execute(self._name, 1, inputs, None, self._context)
-        table = table.numpy()
+        table = self._program(*map(host_tensor, self._fed))[0].numpy()
         return self._layout.unflatten(
             [table[:count, part].astype(kind, copy=False) for part, kind in self._results]
         )

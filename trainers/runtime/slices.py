@@ -20,7 +20,8 @@ def useful_slices(model: LearningModel, settings: Hyperparameters) -> int:
     entities = sum(s.shape[0] for s in model.spec.observation_specs if len(s.shape) == 2)
     has_one_core = tf.config.threading.get_intra_op_parallelism_threads() == 1
     has_plain_rows = model.sequence_length == settings.rows_per_step == 1
-    if not (has_plain_rows and has_one_core) or tf.config.list_logical_devices("GPU"):
+    has_gpu = bool(tf.config.list_logical_devices("GPU"))
+    if has_gpu or tf.config.functions_run_eagerly() or not (has_plain_rows and has_one_core):
         return 1
     size = settings.batch_size
     most = min(size, size * entities // _ENTITIES_IN_A_SLICE)
