@@ -17,8 +17,7 @@ from brainforge.trainers.algorithms.on_policy import Rollouts, Scheduled
 from brainforge.trainers.data.experience import Experience, take
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
-from brainforge.trainers.rewards.custom import RewardSignal
-from brainforge.trainers.rewards.pairs import Pairs
+from brainforge.trainers.rewards.base import Pairs, RewardSignal
 from brainforge.trainers.rewards.signals import Signals
 
 __all__ = [

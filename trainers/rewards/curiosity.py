@@ -7,7 +7,7 @@ import tensorflow as tf
 from brainforge.config.settings import CuriositySettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
-from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
+from brainforge.trainers.rewards.base import LearnedSignal, Pairs
 
 HIDDEN_UNITS = 256
 FORWARD_WEIGHT, INVERSE_WEIGHT = 2.0, 8.0

@@ -15,7 +15,7 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import take
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
-from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
+from brainforge.trainers.rewards.base import LearnedSignal, Pairs
 
 PENALTY_WEIGHT = 10.0
 INFORMATION_TARGET, BETA_STEP = 0.5, 5e-4

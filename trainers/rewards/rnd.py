@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
-from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
+from brainforge.trainers.rewards.base import LearnedSignal, Pairs
 
 
 def novelty(predicted: tf.Tensor, fixed: tf.Tensor) -> tf.Tensor:

@@ -22,10 +22,9 @@ from brainforge.trainers.data.demonstrations import Demonstrations
 from brainforge.trainers.data.experience import Experience, Transitions
 from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
+from brainforge.trainers.rewards.base import LearnedSignal, Pairs, build_signal
 from brainforge.trainers.rewards.curiosity import Curiosity
-from brainforge.trainers.rewards.custom import build_signal
 from brainforge.trainers.rewards.gail import GAIL
-from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
 from brainforge.trainers.rewards.rnd import RND
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 from brainforge.trainers.runtime.row_function import RowFunction

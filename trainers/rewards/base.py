@@ -1,6 +1,6 @@
-"""Builds and checks a reward signal that is a plug-in."""
+"""The base classes of learned reward signals, and the checks that a plug-in's must pass."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -8,12 +8,42 @@ import tensorflow as tf
 
 from brainforge.config.errors import UserError
 from brainforge.config.settings import SignalSettings
+from brainforge.models.columns import Inputs
 from brainforge.models.layers.custom import blaming, check_names, subclass_named
 from brainforge.models.layers.factory import Network
 from brainforge.models.learning_model import LearningModel
-from brainforge.trainers.rewards.pairs import LearnedSignal, Pairs
+from brainforge.trainers.optimization.losses import Figures
 
-_ROWS = 3
+_ROWS = 3  # in the trial call of a plug-in
+
+
+class Pairs(NamedTuple):
+    """B steps as a reward signal sees them, each with the observations before and after it."""
+
+    before: Inputs
+    action: Any  # [B, width]: what the game received, then each branch one-hot
+    after: Inputs
+    terminal: Any  # [B]
+
+
+class LearnedSignal:
+    """A reward that is computed from the steps, by `networks` that are trained on its `loss`."""
+
+    networks: Any  # a list of layers
+    is_endless = False
+    """Whether its value carries on through the end of an episode."""
+
+    def reward(self, pairs: Pairs) -> tf.Tensor:
+        """Return the rewards [B], before they are multiplied by `strength`."""
+        raise NotImplementedError("a signal must define reward().")
+
+    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Any:
+        """Draw random numbers for `loss`, as a nest of arrays whose shapes begin with `shape`."""
+        return ()
+
+    def loss(self, pairs: Pairs, is_step: tf.Tensor, drawn: Any) -> tuple[tf.Tensor, Figures]:
+        """Return the loss, and figures for TensorBoard. `is_step` is 0 in rows of padding."""
+        raise NotImplementedError("a signal with trainable weights must define loss().")
 
 
 class RewardSignal(LearnedSignal, Network):
