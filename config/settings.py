@@ -17,7 +17,6 @@ from brainforge.config.sections.behavior import (
     SelfPlaySettings,
 )
 from brainforge.config.sections.hyperparameters import (
-    ActorLossSettings,
     DDPGSettings,
     ExploringSettings,
     Hyperparameters,

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from brainforge.config.settings import ExploringSettings
+from brainforge.config.sections.hyperparameters import ExploringSettings
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates

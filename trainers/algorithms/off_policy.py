@@ -1,6 +1,7 @@
 """The parts that off-policy algorithms share: replay, the pace of updates, and exploration."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ class ReplayUpdates:
     """Stores each block, then runs `step(batch, learning_rate)` as often as has fallen due."""
 
     def __init__(self, parts: Parts, step: Callable[[ReplayBatch, tf.Tensor], Figures]) -> None:
-        model, behavior, _, signals, seed = parts
+        model, behavior, signals, seed = parts.model, parts.behavior, parts.signals, parts.seed
         assert isinstance(behavior.hyperparameters, OffPolicySettings)
         self._settings = settings = behavior.hyperparameters
         self._model, self._signals, self._random = model, signals, np.random.default_rng(seed)
@@ -78,12 +79,9 @@ class ReplayUpdates:
         self.replay = ReplayBuffer(settings.buffer_size, length)
         together = max(_FEWEST_STEPS_TOGETHER, _UPDATES_TOGETHER * settings.steps_per_update)
         self.block_steps = int(min(together, settings.buffer_size // 4))
-        self._steps = GradientSteps(
-            lambda columns, rate: step(
-                ReplayBatch(**columns, length=length, signals=signals), rate
-            ),
-            most=int(1.25 * self.block_steps / settings.steps_per_update) + 1,
-        )
+        most = int(1.25 * self.block_steps / settings.steps_per_update) + 1
+        batch = partial(ReplayBatch, length=length, signals=signals)
+        self._steps = GradientSteps(lambda columns, rate: step(batch(**columns), rate), most)
         self._first_step: int | None = None
         self._done = {"steps_per_update": 0, "reward_signal_steps_per_update": 0}
 

@@ -14,19 +14,13 @@ from brainforge.trainers.algorithms.advantages import (
     standardized,
 )
 from brainforge.trainers.algorithms.base import Moment, Parts
+from brainforge.trainers.data import sequences
 from brainforge.trainers.data.experience import (
     NO_ROW,
     Experience,
     Transitions,
     invert_links,
     sum_along_links,
-)
-from brainforge.trainers.data.sequences import (
-    packed_sequences,
-    restarts,
-    shuffled_minibatches,
-    step_links,
-    with_restarts,
 )
 from brainforge.trainers.metrics.tags import EXPLAINED_VARIANCE
 from brainforge.trainers.optimization.critic_warmup import CriticWarmup
@@ -104,7 +98,7 @@ class Rollouts:
         goes_on = ~experience.terminal[experience.next_row, np.newaxis] | self._signals.endless
         lambd, horizon = self._settings.lambd, self._time_horizon
         if values is None:
-            # An episode that is cut short is not dead: it is worth what the average state is.
+            # An episode that is cut short has not ended, so it gets the value of the average state.
             stops = np.maximum(1 - gammas * goes_on[steps].mean(axis=0, dtype="f4"), 1 / len(steps))
             values = np.broadcast_to(rewards[steps].mean(axis=0) / stops, rewards.shape)
             lambd, horizon = 1.0, len(rewards)
@@ -115,7 +109,7 @@ class Rollouts:
             # The critic cannot see the age, so it learns only the mean of this correction.
             baselines, offset = values + by_age, by_age[steps].mean(axis=0)
         next_values = baselines[experience.next_row] * goes_on
-        links = step_links(experience.next_row, horizon)
+        links = sequences.step_links(experience.next_row, horizon)
         advantages = generalized_advantages(
             rewards, baselines, next_values, links, gammas, lambd, experience.importance[:, None]
         )
@@ -123,10 +117,10 @@ class Rollouts:
         return Estimates(advantages=scaled, values=values, returns=advantages + values + offset)
 
     def shuffle(self, experience: Experience, epochs: int) -> np.ndarray:
-        """Return the rows [minibatches, batch size] for so many passes over the block."""
-        links = step_links(experience.next_row, self._time_horizon)
-        sequences = packed_sequences(experience, links, self._model.sequence_length)
-        return shuffled_minibatches(sequences, self._settings.batch_size, epochs, self._random)
+        """Return the rows [minibatches, batch size] for this number of passes over the block."""
+        links = sequences.step_links(experience.next_row, self._time_horizon)
+        rows = sequences.packed_sequences(experience, links, self._model.sequence_length)
+        return sequences.shuffled_minibatches(rows, self._settings.batch_size, epochs, self._random)
 
     def learn(
         self,
@@ -146,8 +140,8 @@ class Rollouts:
         now = Scheduled(**{k: scheduled(settings, k, moment.progress) for k in Scheduled._fields})
 
         def gather_sequences(rows: np.ndarray) -> tuple[Any, np.ndarray]:
-            batch = with_restarts(gather(rows), restarts(rows, experience.next_row, length))
-            return batch, (rows != NO_ROW).astype(np.float32)
+            flags = sequences.restarts(rows, experience.next_row, length)
+            return sequences.with_restarts(gather(rows), flags), (rows != NO_ROW).astype(np.float32)
 
         if self._objective:
             self._objective.begin_update()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import POCASettings
+from brainforge.config.sections.hyperparameters import POCASettings
 from brainforge.models.columns import Choices
 from brainforge.models.critics.group_critic import Members
 from brainforge.trainers.algorithms.advantages import standardized

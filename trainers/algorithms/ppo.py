@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import ActorLossSettings, PPOSettings
+from brainforge.config.sections.hyperparameters import ActorLossSettings, PPOSettings
 from brainforge.models.columns import Choices, Inputs
 from brainforge.models.critics.values import Critic
 from brainforge.models.distributions import ActionDistribution

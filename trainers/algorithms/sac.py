@@ -5,7 +5,7 @@ import math
 import keras
 import tensorflow as tf
 
-from brainforge.config.settings import SACSettings
+from brainforge.config.sections.hyperparameters import SACSettings
 from brainforge.models.distributions import ActionDistribution, Gaussian
 from brainforge.models.networks import split_branches
 from brainforge.models.target import Target

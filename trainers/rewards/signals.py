@@ -40,7 +40,7 @@ class _Learned(NamedTuple):
 
 
 class Signals:
-    """All of a behaviour's signals. An algorithm calls `take_in` for each block, then `learn`."""
+    """Holds a behaviour's signals. An algorithm calls `take_in` for each block, then `learn`."""
 
     def __init__(
         self,
@@ -56,26 +56,20 @@ class Signals:
             for name, settings in signals.items()
             if isinstance(settings, LearnedSignalSettings)
         }
-        self._trained = [
-            learned
-            for learned in self._learned.values()
-            if trainable_weights(*learned.signal.networks)
-        ]
         self.names = list(signals)
         self.gammas = np.array([signal.gamma for signal in signals.values()], np.float32)
         self.strengths = np.array([signal.strength for signal in signals.values()], np.float32)
         self.endless = np.array(
             [name in self._learned and self._learned[name].signal.is_endless for name in signals]
         )
-        self.variables = []
+        self.variables, self._trained = [], []
         for learned in self._learned.values():
             self.variables += variables_of(*learned.signal.networks, learned.optimizer)
+            if trainable_weights(*learned.signal.networks):
+                self._trained.append(learned)
+        self.has_networks = bool(self._trained)
         self._block_rewards = RowFunction(self._rewards_by_row, longest=256)
         self._steps = GradientSteps(self._step, _MINIBATCHES_TOGETHER)
-
-    @property
-    def has_networks(self) -> bool:
-        return bool(self._trained)
 
     def tags(self, what: str) -> list[str]:
         return [f"Policy/{name.capitalize()} {what}" for name in self.names]
@@ -101,10 +95,8 @@ class Signals:
         rewards[steps] = self._block_rewards(both._replace(inputs=both.before), both.after)
         if not (episodes := np.count_nonzero(block.done)):
             return rewards, {}
-        per_episode = zip(
-            self.tags("Reward"), rewards.sum(axis=0) * self.strengths / episodes, strict=True
-        )
-        return rewards, {tag: total for tag, total in per_episode if "Extrinsic" not in tag}
+        means = zip(self.tags("Reward"), rewards.sum(0) * self.strengths / episodes, strict=True)
+        return rewards, {tag: mean for tag, mean in means if "Extrinsic" not in tag}
 
     def learn(self, gather: Callable[[np.ndarray], Transitions], rows: np.ndarray) -> Figures:
         """Take one gradient step of each signal for each minibatch of `rows`."""
@@ -119,13 +111,11 @@ class Signals:
         return self._steps(gather_and_draw, rows, ())
 
     def _step(self, minibatch: tuple[Transitions, list], _: tuple) -> Figures:
-        transitions, draws = minibatch
+        steps, draws = minibatch
         figures: Figures = {}
         for learned, drawn in zip(self._trained, draws, strict=True):
             with tf.GradientTape() as tape:
-                loss, own = learned.signal.loss(
-                    self._pairs(transitions), transitions.is_step, drawn
-                )
+                loss, own = learned.signal.loss(self._pairs(steps), steps.is_step, drawn)
             learned.optimizer.minimize(loss, tape, learned.learning_rate)
             figures |= own
         return figures
