@@ -36,7 +36,7 @@ class Algorithm(Protocol):
 
     actor: Actor
     block_steps: int
-    """`update` is due after more steps than this. Without `replay`, many agents may give more."""
+    """`update` is due after this many steps. On-policy blocks of many agents may be longer."""
     variables: list[keras.Variable]
     """Every variable that a checkpoint must hold."""
 

@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from brainforge.config.sections.hyperparameters import ActorLossSettings, PPOSettings
 from brainforge.models.columns import Choices, Inputs
-from brainforge.models.critics.values import Critic
 from brainforge.models.distributions import ActionDistribution
 from brainforge.models.target import Target
 from brainforge.trainers.algorithms.base import Moment, Parts
@@ -55,13 +54,14 @@ class PPO:
         self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
         self.block_steps, self._length = settings.buffer_size, model.sequence_length
 
-        body = self.actor.body if settings.shared_critic or model.has_one_stream else None
-        self.critic: Any = model.critic(self.signals.names, body) if settings.use_critic else None
+        is_shared = settings.shared_critic or model.has_one_stream
+        body = self.actor.body if is_shared else None
+        self.critic = model.critic(self.signals.names, body) if settings.use_critic else None
         self._target = Target("target", self.critic) if settings.target_critic_tau else None
 
         self.actor_loss = ActorLoss(parts)
         self.losses = [Loss(self.actor_loss, [self.actor])]
-        if self.critic and body:
+        if self.critic and is_shared:
             self.losses = [Loss(self.shared_loss, [self.actor, self.critic], self._move_target)]
         elif self.critic:
             self.losses.append(Loss(self.critic_loss, [self.critic], self._move_target))
@@ -90,6 +90,7 @@ class PPO:
     def critic_loss(
         self, batch: RolloutBatch, is_step: tf.Tensor, now: Scheduled, features: Any = None
     ) -> tuple[tf.Tensor, Figures]:
+        assert self.critic
         if features is None:
             features = self.critic.body.features(batch.inputs, self._length)
         values, estimates = self.critic.values(features), batch.estimates
@@ -110,6 +111,7 @@ class PPO:
         return actor_loss + critic_loss, figures | critic_figures
 
     def _values_for_advantages(self, inputs: Inputs) -> tf.Tensor:
+        assert self.critic
         with self._target.weights_in_place() if self._target else nullcontext():
             return self.critic.values(self.critic.body.features(inputs))
 

@@ -78,7 +78,7 @@ class IndependentSteps:
 
 
 class StepLoop:
-    """The program for minibatches like those in `example`, whose arrays are [1, ...]."""
+    """Loops a step over minibatches shaped like those in `example`, whose arrays are [1, ...]."""
 
     def __init__(self, step: Step, example: Any, settings: Any, most: int) -> None:
         columns, layout = optree.tree_flatten(example)

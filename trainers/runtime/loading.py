@@ -61,7 +61,7 @@ def fit_threads_to(spec: BehaviorSpec, behavior: BehaviorSettings) -> None:
 
 
 def _import_tensorflow() -> ModuleType:
-    """Import it with the garbage collector off, which would search its million objects often."""
+    """Import TensorFlow with garbage collection off, since it makes a million lasting objects."""
     if "tensorflow" not in sys.modules and gc.isenabled():
         gc.disable()
         try:

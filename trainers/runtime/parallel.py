@@ -57,6 +57,6 @@ class DeviceCopies:
 
 
 def _move(source: tf.Variable, target: tf.Variable) -> None:
-    """Do as `assign`, whose checks take longer than the move itself."""
+    """Copy one variable into another, without the checks of `assign`, which take longer."""
     value = tf.raw_ops.ReadVariableOp(resource=source.handle, dtype=source.dtype)
     tf.raw_ops.AssignVariableOp(resource=target.handle, value=value)

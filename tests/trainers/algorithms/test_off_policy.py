@@ -111,7 +111,7 @@ def test_the_losses_of_td3_and_naf_agree_with_finite_differences():
 
 
 @pytest.mark.parametrize(("interrupted", "backup"), [(False, 2), (True, 2 + 8 / 2)])
-def test_every_target_bootstraps_at_a_time_limit_and_not_at_death(interrupted, backup):
+def test_every_target_bootstraps_at_a_time_limit_and_not_at_a_true_end(interrupted, backup):
     play = {"length": 1, "reward": 1, "interrupted": interrupted, "episodes": 6}
     sac, batch = with_batch("sac", play=play)
     make_constant(sac, target_critic_extrinsic=8, q1_extrinsic=1)

@@ -122,7 +122,7 @@ def test_each_option_enters_the_loss():
         (False, 2, [5, 6, 2]),  # 2 + 2/2 + 8/4
     ],
 )
-def test_returns_bootstrap_at_time_limits_and_horizons_but_not_at_death(
+def test_returns_bootstrap_at_time_limits_and_horizons_but_not_at_a_true_end(
     interrupted, horizon, expected
 ):
     learner = Harness(make_behavior(lambd=1, top=HALF | {"time_horizon": horizon}))
@@ -134,7 +134,7 @@ def test_returns_bootstrap_at_time_limits_and_horizons_but_not_at_death(
 
 
 @pytest.mark.parametrize(("interrupted", "expected"), [(False, [3.5, 3, 2]), (True, [4, 4, 4])])
-def test_without_a_critic_returns_are_plain_and_a_time_limit_is_no_death(interrupted, expected):
+def test_without_a_critic_returns_are_plain_and_a_time_limit_is_not_terminal(interrupted, expected):
     learner = Harness(make_behavior(use_critic=False, top=HALF | {"time_horizon": 2}))
     block = learner.play(episodes=1, length=3, agents=1, interrupted=interrupted, reward=1)
     np.testing.assert_allclose(estimates_of(learner, block, None).returns.ravel(), expected)

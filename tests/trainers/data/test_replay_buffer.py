@@ -12,15 +12,15 @@ EXAMPLE = Inputs((np.zeros(0),), np.zeros(0), {})
 
 def filled(replay, turns, episode_length=10):
     """Agent a sees 1000 a + turn, does and earns that too. A block is handed over every 3 turns."""
-    recorder = RolloutBuffer(10)
+    rollouts = RolloutBuffer(10)
     for turn in range(turns):
         seen = np.float32([[turn], [1000 + turn]])
         done = turn % (episode_length + 1) == episode_length
         steps = make_steps(BRAIN, [0, 1], [seen], seen[:, 0] - 1, done)
         choices = Choices(seen, np.zeros((2, 0), np.int32))
-        recorder.add(steps, Decisions(Inputs((seen,), steps.allowed, {}), choices, seen), turn)
+        rollouts.add(steps, Decisions(Inputs((seen,), steps.allowed, {}), choices, seen), turn)
         if turn % 3 == 2:
-            replay.add(recorder.take_block())
+            replay.add(rollouts.take_block())
     return replay
 
 

@@ -44,7 +44,7 @@ def episodes(actions, count=10, length=10):
     )
 
 
-class Pupil:
+class Student:
     def __init__(self, trainer="ppo", actions=HYBRID, network=None, recorded=None, **keys):
         hyperparameters = {"learning_rate": 0.02, **keys.pop("hyperparameters", {})}
         top = {"behavioral_cloning": {"demo_path": "unused", **keys}}
@@ -90,42 +90,42 @@ def test_every_head_has_a_gradient_even_beyond_its_clip(head, sample, slope):
 
 @pytest.mark.parametrize(("trainer", "network"), [("ppo", MEMORY), ("sac", None)])
 def test_the_gradient_matches_finite_differences(trainer, network):
-    pupil = Pupil(trainer, network=network)
-    shake(pupil.actor)
-    batch = tensors(pupil.cloning.gather(np.arange(3), is_noisy=True))
+    student = Student(trainer, network=network)
+    shake(student.actor)
+    batch = tensors(student.cloning.gather(np.arange(3), is_noisy=True))
     assert_weight_gradients_match(
-        lambda: tf.reduce_mean(pupil.cloning.losses(batch)[0]), pupil.actor.trainable_variables
+        lambda: tf.reduce_mean(student.cloning.losses(batch)[0]), student.actor.trainable_variables
     )
 
 
 @pytest.mark.parametrize(("trainer", "actions"), [("ppo", HYBRID), ("ddpg", CONTINUOUS)])
 def test_the_game_receives_the_recorded_actions(trainer, actions):
-    pupil = Pupil(trainer, actions, {"deterministic": True}, num_epoch=100)
-    pupil.cloning.update(step=1, new_steps=1)
-    steps, recorded = pupil.recorded.steps, pupil.recorded.choices
-    seen = make_steps(pupil.brain, steps, [pupil.recorded.inputs.observations[0][steps]])
-    sent = NetworkPolicy(pupil.model, pupil.actor, 0).act(seen).actions
+    student = Student(trainer, actions, {"deterministic": True}, num_epoch=100)
+    student.cloning.update(step=1, new_steps=1)
+    steps, recorded = student.recorded.steps, student.recorded.choices
+    seen = make_steps(student.brain, steps, [student.recorded.inputs.observations[0][steps]])
+    sent = NetworkPolicy(student.model, student.actor, 0).act(seen).actions
     assert np.abs(sent.continuous - recorded.continuous[steps]).mean() < 0.04
     assert (sent.discrete != recorded.discrete[steps]).sum() < 5
     if trainer == "ppo":  # The loss is on a sample, so the deviation falls too.
-        assert pupil.actor.head.log_deviation.numpy().max() < -1
+        assert student.actor.head.log_deviation.numpy().max() < -1
 
 
 def test_sequences_get_the_memory_and_previous_action_that_play_would_give():
     recorded = episodes(HYBRID, count=2)
-    player = Pupil(network=MEMORY | {"deterministic": True})
+    player = Student(network=MEMORY | {"deterministic": True})
     shake(player.actor, scale=1.0)
     act, log_probs = partial(make_steps, player.brain), []
     policy = NetworkPolicy(player.model, player.actor, 0)
     for row in recorded.steps:
-        turnout = policy.act(act([row // 11], [recorded.inputs.observations[0][[row]]]))
-        recorded.choices.continuous[row], recorded.choices.discrete[row] = turnout.actions
-        log_probs.append(turnout.decisions.log_probs[0, 2:])
+        output = policy.act(act([row // 11], [recorded.inputs.observations[0][[row]]]))
+        recorded.choices.continuous[row], recorded.choices.discrete[row] = output.actions
+        log_probs.append(output.decisions.log_probs[0, 2:])
 
-    pupil = Pupil(network=MEMORY, recorded=recorded)
-    shake(pupil.actor, scale=1.0)
+    student = Student(network=MEMORY, recorded=recorded)
+    shake(student.actor, scale=1.0)
     # Each episode is three sequences, and a pass takes the memory one further.
-    losses = [pupil.cloning.evaluate(pupil.cloning.sequences) for _ in range(3)]
+    losses = [student.cloning.evaluate(student.cloning.sequences) for _ in range(3)]
     assert losses[2] == pytest.approx(-np.mean(log_probs), abs=1e-5)
     assert losses[0] != pytest.approx(losses[2], abs=1e-3)
 
@@ -144,17 +144,17 @@ def test_sequences_get_the_memory_and_previous_action_that_play_would_give():
     ],
 )
 def test_the_keys_mean_what_they_do_in_ml_agents(trainer, keys, step, minibatches, rate):
-    pupil = Pupil(trainer, CONTINUOUS, {"num_layers": 1}, **keys)
-    figures = pupil.cloning.update(step, new_steps=64)
-    assert pupil.adam("iteration") == minibatches
+    student = Student(trainer, CONTINUOUS, {"num_layers": 1}, **keys)
+    figures = student.cloning.update(step, new_steps=64)
+    assert student.adam("iteration") == minibatches
     assert (LOSS in figures) == bool(rate)
     if rate:
-        assert pupil.adam("learning_rate") == pytest.approx(rate)
+        assert student.adam("learning_rate") == pytest.approx(rate)
 
 
 def test_actions_out_of_reach_are_clipped_with_a_warning(caplog):
     recorded = episodes(CONTINUOUS)
     recorded.choices.continuous[:2] = [[-5, 0.5], [1, 3]]
-    batch = Pupil("ppo", CONTINUOUS, recorded=recorded).cloning.gather(np.arange(2), False)
+    batch = Student("ppo", CONTINUOUS, recorded=recorded).cloning.gather(np.arange(2), False)
     assert batch.choices.continuous.tolist() == [[-1, 0.5], [1, 1]]
     assert "reach ±5, but the policy's end at ±1" in caplog.text

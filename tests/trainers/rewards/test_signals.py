@@ -111,6 +111,23 @@ def test_signals_learn_to_pay_for_the_unseen_and_for_the_experts_steps():
     assert {"Policy/Rnd Reward", "Policy/Gail Value Estimate", "Losses/RND Loss"} <= set(figures)
 
 
+@pytest.mark.parametrize(("start", "information", "end"), [(1, 2.5, 1.001), (1e-4, 0, 0)])
+def test_gails_beta_follows_the_excess_information_but_stays_at_0_or_above(
+    start, information, end, monkeypatch
+):
+    learner = make_learner(gail=FULL_GAIL)
+    signals, block = learner.algorithm.signals, learner.play(1, 4)
+    gail, steps = signals._learned["gail"].signal, tensors(Transitions.of(block, block.steps))
+    drawn = tensors(take(gail.draw((1, 16), np.random.default_rng(0)), 0))
+    monkeypatch.setattr(
+        "brainforge.trainers.rewards.gail.information", lambda *_: information * tf.ones(16)
+    )
+    gail._discriminator.beta.assign(start)
+    gail.loss(signals._pairs(steps), steps.is_step, drawn)
+    # It moves by 5e-4 * (information - 0.5).
+    assert float(gail._discriminator.beta) == pytest.approx(end)
+
+
 @pytest.mark.parametrize("use_actions", [False, True])
 def test_gail_sees_actions_at_the_games_scale_only_if_asked(use_actions):
     learner = make_learner(gail=GAIL | {"use_actions": use_actions})
