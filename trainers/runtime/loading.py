@@ -1,4 +1,4 @@
-"""Loads TensorFlow without its chatter, and sets it up for this machine and this run."""
+"""Loads TensorFlow without its log messages, and sets it up for this machine and this run."""
 
 import gc
 import importlib
@@ -12,7 +12,7 @@ from types import ModuleType
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings, PPOSettings, RunSettings
+from brainforge.config.settings import BehaviorSettings, RunSettings
 
 _STDERR = 2
 _ALL_CORES = 0
@@ -53,16 +53,15 @@ def load_tensorflow(settings: RunSettings) -> None:
 
 
 def fit_threads_to(spec: BehaviorSpec, behavior: BehaviorSettings) -> None:
-    """Cameras and entities make any network large. It counts only before the first one is built."""
-    if any(len(sensor.shape) > 1 for sensor in spec.observation_specs) and _has_cores_to_spare(
-        behavior
-    ):
+    """Use all cores for cameras and entities. This works only before any network is built."""
+    is_large = any(len(sensor.shape) > 1 for sensor in spec.observation_specs)
+    if is_large and _has_cores_to_spare(behavior):
         with suppress(RuntimeError):
             _import_tensorflow().config.threading.set_intra_op_parallelism_threads(_ALL_CORES)
 
 
 def _import_tensorflow() -> ModuleType:
-    """Its modules make a million lasting objects, which the collector would search many times."""
+    """Import TensorFlow with garbage collection off, since it makes a million lasting objects."""
     if "tensorflow" not in sys.modules and gc.isenabled():
         gc.disable()
         try:
@@ -75,15 +74,13 @@ def _import_tensorflow() -> ModuleType:
 
 
 def _has_cores_to_spare(behavior: BehaviorSettings) -> bool:
-    """Whether each of the networks that train side by side can have more than one."""
-    settings = behavior.hyperparameters
-    networks = 2 if isinstance(settings, PPOSettings) and settings.trains_apart else 1
-    return (os.cpu_count() or 1) >= 2 * networks
+    """Return whether each of the networks that train side by side can have more than one core."""
+    return (os.cpu_count() or 1) >= 2 * behavior.hyperparameters.independent_losses
 
 
 def _is_large(behavior: BehaviorSettings) -> bool:
-    """Small products are done before a second thread could wake."""
-    rows = behavior.hyperparameters.batch_size * (8 if behavior.trainer_type == "poca" else 1)
+    """Return whether its matrix products last long enough for a second thread to wake."""
+    rows = behavior.hyperparameters.batch_size * behavior.hyperparameters.rows_per_step
     return rows * max(behavior.network_settings.layer_sizes) ** 2 >= _LARGE_PRODUCT
 
 

@@ -1,0 +1,151 @@
+"""Combines a behaviour's reward signals into columns, each with its own value head and gamma."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import optree
+import tensorflow as tf
+
+from brainforge.config.settings import (
+    CuriositySettings,
+    GAILSettings,
+    LearnedSignalSettings,
+    RewardSignalSettings,
+    SignalSettings,
+)
+from brainforge.models.columns import Inputs
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+from brainforge.models.target import trainable_weights
+from brainforge.trainers.data.demonstrations import Demonstrations
+from brainforge.trainers.data.experience import Experience, Transitions
+from brainforge.trainers.optimization.losses import Figures
+from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
+from brainforge.trainers.rewards.base import LearnedSignal, Pairs, build_signal
+from brainforge.trainers.rewards.curiosity import Curiosity
+from brainforge.trainers.rewards.gail import GAIL
+from brainforge.trainers.rewards.rnd import RND
+from brainforge.trainers.runtime.gradient_steps import GradientSteps
+from brainforge.trainers.runtime.row_function import RowFunction
+
+_MINIBATCHES_TOGETHER = 32
+
+
+class _Learned(NamedTuple):
+    signal: LearnedSignal
+    model: LearningModel
+    optimizer: Optimizer
+    learning_rate: float
+
+
+class Signals:
+    """Holds a behaviour's signals. An algorithm calls `take_in` for each block, then `learn`."""
+
+    def __init__(
+        self,
+        model: LearningModel,
+        actor: Actor,
+        signals: Mapping[str, RewardSignalSettings],
+        seed: int,
+        load_demos: Callable[[str], Demonstrations],
+    ) -> None:
+        self._actor, self._random = actor, np.random.default_rng([seed, 1])
+        self._learned = {
+            name: _build(name, settings, model, load_demos)
+            for name, settings in signals.items()
+            if isinstance(settings, LearnedSignalSettings)
+        }
+        self.names = list(signals)
+        self.gammas = np.array([signal.gamma for signal in signals.values()], np.float32)
+        self.strengths = np.array([signal.strength for signal in signals.values()], np.float32)
+        self.endless = np.array(
+            [name in self._learned and self._learned[name].signal.is_endless for name in signals]
+        )
+        self.variables, self._trained = [], []
+        for learned in self._learned.values():
+            self.variables += variables_of(*learned.signal.networks, learned.optimizer)
+            if trainable_weights(*learned.signal.networks):
+                self._trained.append(learned)
+        self.has_networks = bool(self._trained)
+        self._block_rewards = RowFunction(self._rewards_by_row, longest=256)
+        self._steps = GradientSteps(self._step, _MINIBATCHES_TOGETHER)
+
+    def tags(self, what: str) -> list[str]:
+        return [f"Policy/{name.capitalize()} {what}" for name in self.names]
+
+    def rewards(self, transitions: Transitions) -> tf.Tensor:
+        """Return the rewards [B, signals], before they are multiplied by `strengths`."""
+        columns = dict.fromkeys(self.names, transitions.rewards)
+        for name, learned in self._learned.items():
+            columns[name] = learned.signal.reward(self._pairs(transitions))
+            if name == "curiosity":  # Until it has learned, its surprise is only noise.
+                columns[name] *= tf.cast(learned.optimizer.steps > 0, tf.float32)
+        return tf.stop_gradient(tf.stack(list(columns.values()), axis=1))
+
+    def take_in(self, block: Experience) -> tuple[np.ndarray, Figures]:
+        """Update the normalisers, and return the rewards [rows, signals] before `strengths`."""
+        if not self._learned:
+            return block.rewards[:, np.newaxis], {}
+        steps = block.steps
+        for learned in self._learned.values():
+            learned.model.senses.update(block.inputs.observations, steps)
+        rewards = np.zeros((len(block.rewards), len(self.names)), np.float32)
+        both = Transitions.of(block, steps)
+        rewards[steps] = self._block_rewards(both._replace(inputs=both.before), both.after)
+        if not (episodes := np.count_nonzero(block.done)):
+            return rewards, {}
+        means = zip(self.tags("Reward"), rewards.sum(0) * self.strengths / episodes, strict=True)
+        return rewards, {tag: mean for tag, mean in means if "Extrinsic" not in tag}
+
+    def learn(self, gather: Callable[[np.ndarray], Transitions], rows: np.ndarray) -> Figures:
+        """Take one gradient step of each signal for each minibatch of `rows`."""
+        if not self._trained:
+            return {}
+
+        def gather_and_draw(rows: np.ndarray) -> tuple[Transitions, list]:
+            transitions = gather(rows)
+            signals = (learned.signal for learned in self._trained)
+            return transitions, [s.draw(transitions.rewards.shape, self._random) for s in signals]
+
+        return self._steps(gather_and_draw, rows, ())
+
+    def _step(self, minibatch: tuple[Transitions, list], _: tuple) -> Figures:
+        steps, draws = minibatch
+        figures: Figures = {}
+        for learned, drawn in zip(self._trained, draws, strict=True):
+            with tf.GradientTape() as tape:
+                loss, own = learned.signal.loss(self._pairs(steps), steps.is_step, drawn)
+            learned.optimizer.minimize(loss, tape, learned.learning_rate)
+            figures |= own
+        return figures
+
+    def _rewards_by_row(self, steps: Transitions, after: Inputs) -> tf.Tensor:
+        """Rejoin the inputs, which were split because a `RowFunction` needs equal lengths."""
+        inputs = optree.tree_map(lambda *halves: tf.concat(halves, axis=0), steps.inputs, after)
+        return self.rewards(steps._replace(inputs=inputs))
+
+    def _pairs(self, steps: Transitions) -> Pairs:
+        action = self._actor.describe(steps.choices)
+        return Pairs(before=steps.before, action=action, after=steps.after, terminal=steps.terminal)
+
+
+def _build(
+    name: str,
+    settings: LearnedSignalSettings,
+    policy_model: LearningModel,
+    load_demos: Callable[[str], Demonstrations],
+) -> _Learned:
+    model = policy_model.beside(name, settings.network_settings)
+    signal: LearnedSignal
+    match settings:
+        case CuriositySettings():
+            signal = Curiosity(model, settings)
+        case GAILSettings():
+            signal = GAIL(model, settings, load_demos(settings.demo_path))
+        case SignalSettings():
+            signal = build_signal(name, model, settings)
+        case _:
+            signal = RND(model)
+    optimizer = Optimizer(f"{name}_adam", signal.networks)
+    return _Learned(signal, model, optimizer, settings.learning_rate)
