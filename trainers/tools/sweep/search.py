@@ -18,13 +18,13 @@ from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.cluster.connection import connected
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.tools.sweep.folder import SweepFolder
+from brainforge.trainers.tools.sweep.local_trial import Outcome, Progress, Task, Worker
 from brainforge.trainers.tools.sweep.space import Space
 from brainforge.trainers.tools.sweep.study import Study
-from brainforge.trainers.tools.sweep.worker import Outcome, Progress, Task, Worker
 from brainforge.unity_envs.games import find_game
 
 if TYPE_CHECKING:
-    from brainforge.trainers.tools.sweep.remote import RemoteWorker
+    from brainforge.trainers.tools.sweep.remote_trial import RemoteWorker
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def _launcher(settings: RunSettings) -> Iterator[Launch]:
         yield Worker
         return
     with connected(address):
-        from brainforge.trainers.tools.sweep.remote import RemoteWorker
+        from brainforge.trainers.tools.sweep.remote_trial import RemoteWorker
 
         yield RemoteWorker
 

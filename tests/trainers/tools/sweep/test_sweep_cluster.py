@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.tools.sweep.parcel import Parcel
-from brainforge.trainers.tools.sweep.worker import Task
+from brainforge.trainers.tools.sweep.bundle import Parcel
+from brainforge.trainers.tools.sweep.local_trial import Task
 from support.cli import call, read_board, started
 from support.clusters import LocalCluster, wait_until
 from support.sweeps import begin_with_good_trials

@@ -11,9 +11,9 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from brainforge.config.errors import UserError
 from brainforge.trainers.cluster.nodes import living_nodes
-from brainforge.trainers.tools.sweep.host import Begun, Host, Piece
-from brainforge.trainers.tools.sweep.parcel import Parcel
-from brainforge.trainers.tools.sweep.worker import Outcome, Progress, Task
+from brainforge.trainers.tools.sweep.bundle import Parcel
+from brainforge.trainers.tools.sweep.local_trial import Outcome, Progress, Task
+from brainforge.trainers.tools.sweep.trial_actor import Begun, Host, Piece
 
 logger = logging.getLogger(__name__)
 

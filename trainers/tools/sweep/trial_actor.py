@@ -11,8 +11,8 @@ import ray
 
 from brainforge.config.errors import UserError
 from brainforge.trainers.cluster.nodes import check_release, living_nodes
-from brainforge.trainers.tools.sweep.parcel import Parcel
-from brainforge.trainers.tools.sweep.worker import Outcome, Progress, Worker
+from brainforge.trainers.tools.sweep.bundle import Parcel
+from brainforge.trainers.tools.sweep.local_trial import Outcome, Progress, Worker
 from brainforge.unity_envs.players.launch import find_build
 
 _PIECE_BYTES = 8 << 20
