@@ -1,27 +1,29 @@
-"""The nodes of a cluster that can run a game."""
+"""Lists and checks the nodes of a cluster that can run a game."""
 
 from importlib.metadata import version
 from typing import NamedTuple
 
-from ray._private.worker import global_worker
 from ray.exceptions import RayError
 
 from brainforge.config.errors import UserError
+from brainforge.trainers.cluster.ray_private import node_table
 
 HEAD_SECONDS = 20
-"""A minute after it has lost its head, Ray ends this process. A run must have saved by then."""
+"""Ray ends this process a minute after it loses the head, so a run gives up sooner, and saves."""
 
 
 class Node(NamedTuple):
+    """Describes a node of the cluster. Messages call it by its `name`."""
+
     id: str
     name: str
     cores: float
 
 
 def living_nodes() -> list[Node]:
-    """Without those that offer no CPU. `ray.nodes` would wait for a lost head without end."""
+    """Return the nodes that are alive and offer a CPU."""
     try:
-        nodes = global_worker.gcs_client.get_all_node_info(timeout=HEAD_SECONDS)
+        nodes = node_table(timeout=HEAD_SECONDS)
     except RayError:
         raise UserError(
             f"The head of the Ray cluster has not answered for {HEAD_SECONDS} s. Start the "
@@ -35,6 +37,6 @@ def living_nodes() -> list[Node]:
 
 
 def check_release(wanted: str) -> None:
-    """On a node. `wanted` is the version of brainforge where the command was given."""
+    """Refuse to run on this node unless it has the `wanted` version of brainforge."""
     if (own := version("brainforge")) != wanted:
         raise UserError(f"It has brainforge {own}. Install {wanted} there, as on this machine.")

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import brainforge
+from brainforge.trainers.cluster.rollout_actor import RolloutActor
 from brainforge.trainers.cluster.worker_group import Node, spread
 from support.cli import call, scene
 from support.clusters import LocalCluster, wait_until
@@ -104,7 +105,7 @@ def collectors(node):
     for process in node.process.children(recursive=True):
         with suppress(psutil.Error):
             titles += process.cmdline()[:1]
-    return [title for title in titles if title.startswith("ray::Outpost")]
+    return [title for title in titles if title.startswith(f"ray::{RolloutActor.__name__}")]
 
 
 def is_alive(pid):

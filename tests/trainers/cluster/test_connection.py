@@ -171,12 +171,12 @@ class TestJoining:
             connected(cluster.address).__enter__()
 
     def test_a_machine_that_is_no_node_is_told_how_to_become_one(self, cluster, monkeypatch):
-        monkeypatch.setattr("ray._private.services.find_node_ids", set)
+        monkeypatch.setattr("brainforge.trainers.cluster.ray_private.has_local_node", lambda: False)
         with pytest.raises(UserError, match=f"ray start --address={cluster.address}"):
             connected(cluster.address).__enter__()
 
     def test_a_port_of_another_program_is_refused(self, cluster, monkeypatch):
-        monkeypatch.setattr("brainforge.trainers.cluster.connection._KNOCK_SECONDS", 1)
+        monkeypatch.setattr("brainforge.trainers.cluster.connection._CONNECT_SECONDS", 1)
         with socket.create_server(("127.0.0.1", 0)) as mute:
             address = f"127.0.0.1:{mute.getsockname()[1]}"
             with pytest.raises(UserError, match="is no head"), connected(address):
