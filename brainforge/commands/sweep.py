@@ -23,8 +23,8 @@ def run(options: Namespace) -> None:
     settings = settings_from(options)
     settings.checkpoint_settings.resume |= resumes
     require("optuna", "sweep")
+    from brainforge.trainers.tools.sweep.ranking import as_table
     from brainforge.trainers.tools.sweep.search import sweep
-    from brainforge.trainers.tools.sweep.table import as_text
 
-    report = sweep(settings, options.scene, options.trials, options.jobs)
-    print_result(options, report, as_text(report))
+    ranking = sweep(settings, options.scene, options.trials, options.jobs)
+    print_result(options, ranking, as_table(ranking))

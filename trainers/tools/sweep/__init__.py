@@ -1,1 +1,1 @@
-"""Searches for better settings: many short runs, chosen and pruned by Optuna."""
+"""Searches for better settings with many short runs, which Optuna chooses and prunes."""

@@ -1,4 +1,4 @@
-"""A trial with the files that it reads, for a node that shares no folder with the sweep."""
+"""Packs a trial with the files that it reads, for a node that shares no folder with the sweep."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,31 +10,31 @@ from brainforge.trainers.checkpoints.behavior_folder import LATEST
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX
 from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.checkpoints.run_folder import is_model_path
-from brainforge.trainers.tools.sweep.local_trial import Task
+from brainforge.trainers.tools.sweep.local_trial import TrialSpec
 
 
-class Parcel:
-    """Its `task` runs in any folder in which it is unpacked. Only the build stays where it is."""
+class TrialBundle:
+    """Holds a `spec` that runs in any folder where it is unpacked. The build is not packed."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, spec: TrialSpec) -> None:
         self._files: dict[str, bytes] = {}
-        results = Path(task.flags["checkpoint_settings"]["results_dir"])
-        home = results if _stays_inside(results) else Path("results")
-        moved: dict[str, Any] = {"checkpoint_settings": {"results_dir": home.as_posix()}}
+        results = Path(spec.flags["checkpoint_settings"]["results_dir"])
+        new_results = results if _stays_inside(results) else Path("results")
+        moved: dict[str, Any] = {"checkpoint_settings": {"results_dir": new_results.as_posix()}}
         self._origin: tuple[Path, Path] | None = None  # the run to start from, here and there
-        if origin := task.config.get("checkpoint_settings", {}).get("initialize_from"):
+        if origin := spec.config.get("checkpoint_settings", {}).get("initialize_from"):
             name = origin if _stays_inside(Path(origin)) else "origin"
             moved["checkpoint_settings"]["initialize_from"] = name
-            self._origin = here, there = results.expanduser() / origin, home / name
+            self._origin = here, there = results.expanduser() / origin, new_results / name
             self._pack(here.glob(f"*/{LATEST}"), here, there)
-        if build := task.config["env_settings"].get("env_path"):
+        if build := spec.config["env_settings"].get("env_path"):
             moved["env_settings"] = {"env_path": str(Path(build).expanduser().absolute())}
 
-        self.run = home / task.flags["checkpoint_settings"]["run_id"]
-        self.task = task._replace(
-            config=self._with_inputs(task.config),
-            flags=deep_merge(task.flags, moved),
-            log=self.run.joinpath(*task.log.parts[-2:]),
+        self.run = new_results / spec.flags["checkpoint_settings"]["run_id"]
+        self.spec = spec._replace(
+            config=self._with_inputs(spec.config),
+            flags=deep_merge(spec.flags, moved),
+            log=self.run.joinpath(*spec.log.parts[-2:]),
         )
 
     def unpack(self) -> None:
@@ -45,11 +45,11 @@ class Parcel:
         if isinstance(value, dict):
             return {key: self._with_inputs(item, key) for key, item in value.items()}
         if key in ("init_path", "demo_path") and value and isinstance(value, str):
-            return self._take_along(value, key)
+            return self._pack_input(value, key)
         return value
 
-    def _take_along(self, given: str, key: str) -> str:
-        """Returns its path on the node. A missing file is for the trial to report."""
+    def _pack_input(self, given: str, key: str) -> str:
+        """Pack an input, and return its path on the node. The trial reports a missing one."""
         path = Path(given).expanduser()
         names = [path.name, f"{path.stem}{SUFFIX}"] if is_model_path(path) else [path.name]
         if self._origin and key == "init_path" and path.name == given:

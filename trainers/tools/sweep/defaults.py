@@ -1,4 +1,4 @@
-"""The search space of a configuration that names none. It always holds the present values."""
+"""Defines the search space of a configuration that names none. It includes the present values."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -26,22 +26,22 @@ _RANGES: list[tuple[type, str, float, float, bool]] = [
 def default_dimensions(
     settings: BehaviorSettings, keeps_network: bool
 ) -> Iterator[tuple[str, Dimension, Any]]:
-    """Each setting's path, what to try, and its present value."""
-    tuned, network = settings.hyperparameters, settings.network_settings
+    """Yield each setting's path, the values to try, and its present value."""
+    hyper, network = settings.hyperparameters, settings.network_settings
     for kind, key, low, high, log in _RANGES:
-        if isinstance(tuned, kind) and (now := getattr(tuned, key)):  # 0 means "switched off".
+        if isinstance(hyper, kind) and (now := getattr(hyper, key)):  # 0 means "switched off".
             wide = Range(min=min(low, now), max=max(high, now), log=log)
             yield f"hyperparameters.{key}", wide, now
 
-    batch, buffers = tuned.batch_size, [tuned.buffer_size]
-    if isinstance(tuned, OnPolicySettings):
-        buffers = [size for size in _around(tuned.buffer_size) if size >= batch]
-        yield _choice("hyperparameters.buffer_size", buffers, tuned.buffer_size)
+    batch, buffers = hyper.batch_size, [hyper.buffer_size]
+    if isinstance(hyper, OnPolicySettings):
+        buffers = [size for size in _around(hyper.buffer_size) if size >= batch]
+        yield _choice("hyperparameters.buffer_size", buffers, hyper.buffer_size)
     smallest = network.memory.sequence_length if network.memory else 1
     batches = [size for size in _around(batch) if smallest <= size <= min(buffers)]
     yield _choice("hyperparameters.batch_size", batches, batch)
-    if isinstance(tuned, OffPolicySettings):
-        steps = tuned.steps_per_update
+    if isinstance(hyper, OffPolicySettings):
+        steps = hyper.steps_per_update
         yield _choice("hyperparameters.steps_per_update", [steps / 2, steps * 2], steps)
 
     if extrinsic := settings.reward_signals.get("extrinsic"):

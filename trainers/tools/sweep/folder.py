@@ -1,4 +1,4 @@
-"""Where a sweep keeps its study and its trials."""
+"""Manages the folder that holds a sweep's study and its trials."""
 
 import itertools
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ _DEFAULT_ID = "sweep"
 
 
 class SweepFolder:
+    """Names the files of a sweep, and locks its folder while the sweep runs."""
+
     def __init__(self, options: CheckpointSettings) -> None:
         self._options = options
         self._id = options.run_id if "run_id" in options.model_fields_set else _DEFAULT_ID
@@ -31,7 +33,7 @@ class SweepFolder:
         return self.trial(number) / LOGS / "train.log"
 
     def flags(self, number: int) -> dict[str, str]:
-        """The checkpoint_settings that put a trial in its folder."""
+        """Return the checkpoint_settings that put a trial in its folder."""
         run_id = f"{self._id}/{self.trial(number).name}"
         return {"results_dir": self._options.results_dir, "run_id": run_id}
 
@@ -40,12 +42,12 @@ class SweepFolder:
         self._check()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self._lock).acquire(blocking=False)
+            lock = FileLock(self._lock).acquire(blocking=False)
         except Timeout:
             raise UserError(
                 f"Another sweep is using {self.path}. Stop it, or pick another --run-id."
             ) from None
-        with held:
+        with lock:
             if self._journal.exists() and not self._options.resume:
                 self._set_aside()
             journal = str(self._journal)  # Optuna's default lock is a link, which Windows lacks.

@@ -1,69 +1,64 @@
-"""Keeps some trials running until there have been enough, and writes the best settings."""
+"""Runs a sweep: it keeps some trials running until enough have finished."""
 
-import json
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-import yaml
 from optuna.trial import Trial, TrialState
 
 from brainforge.config.errors import UserError
-from brainforge.config.section import deep_merge
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.cluster.connection import connected
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.tools.sweep.folder import SweepFolder
-from brainforge.trainers.tools.sweep.local_trial import Outcome, Progress, Task, Worker
-from brainforge.trainers.tools.sweep.space import Space
+from brainforge.trainers.tools.sweep.local_trial import (
+    LocalTrial,
+    TrialEnd,
+    TrialProgress,
+    TrialSpec,
+)
+from brainforge.trainers.tools.sweep.ranking import write_ranking
+from brainforge.trainers.tools.sweep.space import SearchSpace
 from brainforge.trainers.tools.sweep.study import Study
 from brainforge.unity_envs.games import find_game
 
-if TYPE_CHECKING:
-    from brainforge.trainers.tools.sweep.remote_trial import RemoteWorker
+if TYPE_CHECKING:  # Ray is an extra.
+    from brainforge.trainers.tools.sweep.remote_trial import RemoteTrial
 
 logger = logging.getLogger(__name__)
 
 _HOPELESS_FAILURES = 3
 _POLL_SECONDS = 0.2
 
-Launch = Callable[[Task], "Worker | RemoteWorker"]
-
 
 def sweep(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> dict[str, Any]:
-    """Returns what ranking.json holds. `trials` counts those of a resumed sweep, too."""
+    """Run trials until there are `trials`, with those before a resume, and return the ranking."""
     _check(settings, scene, trials, jobs)
-    space, folder = Space(settings, scene), SweepFolder(settings.checkpoint_settings)
-    with stop_on_signals() as stop, _launcher(settings) as launch, folder.open() as storage:
-        ledger = Study(storage, space, settings.sweep)
-        seed = ledger.begin(settings.with_seed().env_settings.seed, scene, settings.sweep.behavior)
-        search = _Search(settings, scene, space, folder, ledger, seed, launch)
-        return search.run(trials, jobs, stop)
-
-
-@contextmanager
-def _launcher(settings: RunSettings) -> Iterator[Launch]:
-    if not (address := settings.env_settings.ray_address):
-        yield Worker
-        return
-    with connected(address):
-        from brainforge.trainers.tools.sweep.remote_trial import RemoteWorker
-
-        yield RemoteWorker
+    space, folder = SearchSpace(settings, scene), SweepFolder(settings.checkpoint_settings)
+    address = settings.env_settings.ray_address
+    cluster = connected(address) if address else nullcontext()
+    with stop_on_signals() as stop, cluster, folder.open() as storage:
+        study = Study(storage, space, settings.with_seed().env_settings.seed)
+        _TrialRunner(study, folder).run(trials - len(study.ranking()), jobs, stop)
+        if stop.is_set():
+            logger.info("The sweep is stopped. Continue it with --resume.")
+        ranking = write_ranking(study, folder)
+        if not (ranking["best"] or stop.is_set()):
+            raise UserError(f"No trial has finished. Their logs are in {folder.path}.")
+        return ranking
 
 
 def _check(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> None:
+    players = settings.env_settings
     if min(trials, jobs) < 1:
         raise UserError(f"--trials is {trials} and --jobs is {jobs}. Make each 1 or more.")
-    if not (scene or settings.env_settings.env_path or settings.env_settings.gym):
+    if not (scene or players.env_path or players.gym):
         raise UserError("A sweep starts its game for each trial. Give --env, --scene or --gym.")
     if settings.checkpoint_settings.inference:
         raise UserError("A sweep compares what trials learn. Leave --inference out.")
-    if settings.env_settings.num_envs == "auto":
+    if players.num_envs == "auto":
         raise UserError("Trials compare only with equal numbers of players. Give --num-envs N.")
     if settings.preset:
         raise UserError(
@@ -72,123 +67,89 @@ def _check(settings: RunSettings, scene: str | None, trials: int, jobs: int) -> 
         )
     if settings.sweep.behavior:
         settings.for_behavior(settings.sweep.behavior)
-    if not (settings.env_settings.ray_address and settings.env_settings.env_path and not scene):
+    if not (players.ray_address and players.env_path and not scene):
         find_game(settings, scene)  # On a cluster, only the nodes need the build.
 
 
 @dataclass
-class _Job:
+class _RunningTrial:
     trial: Trial
-    worker: "Worker | RemoteWorker"
+    process: "LocalTrial | RemoteTrial"
     stage: int = 0
     is_pruned: bool = False
 
 
-@dataclass
-class _Search:
-    settings: RunSettings
-    scene: str | None
-    space: Space
-    folder: SweepFolder
-    ledger: Study
-    seed: int
-    launch: Launch
-    failures: int = 0
-    has_trained: bool = False
+class _TrialRunner:
+    def __init__(self, study: Study, folder: SweepFolder) -> None:
+        self._study, self._folder = study, folder
+        self._failures, self._has_score = 0, False
 
-    def run(self, trials: int, jobs: int, stop: Event) -> dict[str, Any]:
-        running: dict[int, _Job] = {}  # by slot
-        left = trials - len(self.ledger.ranking())
+    def run(self, trials: int, jobs: int, stop: Event) -> None:
+        """Run `trials` more trials, `jobs` at a time, or until `stop` is set."""
+        slots: dict[int, _RunningTrial] = {}
         try:
-            while (left > 0 or running) and not stop.is_set():
-                for slot in sorted(set(range(jobs)) - running.keys())[: max(left, 0)]:
-                    running[slot], left = self._start(slot), left - 1
-                for slot, job in list(running.items()):
-                    message = job.worker.receive(_POLL_SECONDS / len(running))
-                    if message and not stop.is_set() and self._hear(job, message):
-                        running.pop(slot).worker.close()
+            while (trials > 0 or slots) and not stop.is_set():
+                for slot in sorted(set(range(jobs)) - slots.keys())[: max(trials, 0)]:
+                    slots[slot], trials = self._start(slot), trials - 1
+                for slot, running in list(slots.items()):
+                    message = running.process.receive(_POLL_SECONDS / len(slots))
+                    if not message or stop.is_set():
+                        continue
+                    self._has_score |= message.score is not None
+                    if isinstance(message, TrialEnd):
+                        self._finish(running, message)
+                        slots.pop(slot).process.close()
+                    else:
+                        self._report(running, message)
         finally:  # These stay unfinished in the study, and --resume runs them again.
-            for job in running.values():
-                job.worker.stop()
-            for job in running.values():
-                job.worker.close()
-        if stop.is_set():
-            logger.info("The sweep is stopped. Continue it with --resume.")
-        report = self._write()
-        if not (report["best"] or stop.is_set()):
-            raise UserError(f"No trial has finished. Their logs are in {self.folder.path}.")
-        return report
+            for running in slots.values():
+                running.process.stop()
+            for running in slots.values():
+                running.process.close()
 
-    def _start(self, slot: int) -> _Job:
-        trial, players = self.ledger.ask(), self.settings.env_settings
-        first_port = players.base_port if "base_port" in players.model_fields_set else 0
+    def _start(self, slot: int) -> _RunningTrial:
+        trial, space = self._study.ask(), self._study.space
+        players = space.settings.env_settings
+        port = players.base_port if "base_port" in players.model_fields_set else 0
         flags = {
-            "checkpoint_settings": self.folder.flags(trial.number),
-            "env_settings": {
-                "base_port": first_port and first_port + slot * players.players_at_start
-            },
+            "checkpoint_settings": self._folder.flags(trial.number),
+            "env_settings": {"base_port": port and port + slot * players.players_at_start},
         }
-        config, log = self._config(self.space.values(trial.params)), self.folder.log(trial.number)
+        config, log = self._study.config(space.values(trial.params)), self._folder.log(trial.number)
+        behavior = space.settings.sweep.behavior
+        spec = TrialSpec(config=config, flags=flags, scene=space.scene, behavior=behavior, log=log)
         logger.info("Trial %d begins. Its log is %s", trial.number, log)
-        return _Job(
-            trial, self.launch(Task(config, flags, self.scene, self.settings.sweep.behavior, log))
-        )
+        if not players.ray_address:
+            return _RunningTrial(trial, LocalTrial(spec))
+        from brainforge.trainers.tools.sweep.remote_trial import RemoteTrial
 
-    def _config(self, values: dict[str, Any]) -> dict[str, Any]:
-        return deep_merge(self.space.config(values), {"env_settings": {"seed": self.seed}})
+        return _RunningTrial(trial, RemoteTrial(spec))
 
-    def _hear(self, job: _Job, message: Progress | Outcome) -> bool:
-        """Returns whether the trial is over."""
-        self.has_trained |= message.score is not None
-        if isinstance(message, Outcome):
-            self._finish(job, message)
-        elif not job.is_pruned and message.stage > job.stage:  # One that began again repeats some.
-            self._judge(job, message)
-        return isinstance(message, Outcome)
+    def _report(self, running: _RunningTrial, progress: TrialProgress) -> None:
+        """Pass a new stage's score to the pruner. A trial that was restarted repeats its stages."""
+        if progress.stage > running.stage and not running.is_pruned:
+            running.stage = progress.stage
+            running.trial.report(progress.score, progress.stage)
+            if running.trial.should_prune():
+                running.is_pruned = True
+                running.process.stop()
 
-    def _judge(self, job: _Job, progress: Progress) -> None:
-        job.stage = progress.stage
-        job.trial.report(progress.score, progress.stage)
-        if job.trial.should_prune():
-            job.is_pruned = True
-            job.worker.stop()
-
-    def _finish(self, job: _Job, outcome: Outcome) -> None:
-        if outcome.score is not None:
-            result = self.ledger.tell(job.trial, TrialState.COMPLETE, outcome.score, None)
-        elif job.is_pruned:
-            result = self.ledger.tell(job.trial, TrialState.PRUNED, None, None)
+    def _finish(self, running: _RunningTrial, end: TrialEnd) -> None:
+        if end.score is not None:
+            result = self._study.tell(running.trial, TrialState.COMPLETE, end.score)
+        elif running.is_pruned:
+            result = self._study.tell(running.trial, TrialState.PRUNED)
         else:
-            error = outcome.error or "A signal stopped it."
-            result = self.ledger.tell(job.trial, TrialState.FAIL, None, error)
-        self._write()
+            error = end.error or "A signal stopped it."
+            result = self._study.tell(running.trial, TrialState.FAIL, error=error)
+        write_ranking(self._study, self._folder)
         if not result.error:
             logger.info("Trial %d is %s, at %.4g.", result.number, result.state, result.score)
             return
         logger.warning("Trial %d failed. %s", result.number, result.error)
-        self.failures += 1
-        if self.failures >= _HOPELESS_FAILURES and not self.has_trained:
+        self._failures += 1
+        if self._failures >= _HOPELESS_FAILURES and not self._has_score:
             raise UserError(
-                f"The first {self.failures} trials failed before they had a score, so the fault "
+                f"The first {self._failures} trials failed before they had a score, so the fault "
                 "is hardly in their values. Mend it, then go on with --resume."
             )
-
-    def _write(self) -> dict[str, Any]:
-        ranking = self.ledger.ranking()
-        has_best = bool(ranking) and ranking[0].state == "complete"
-        if has_best:
-            best = ranking[0]
-            heading = f"# Trial {best.number}, which scored {best.score:.6g}.\n"
-            text = yaml.safe_dump(_plain(self._config(best.parameters)), sort_keys=False)
-            write_atomically(self.folder.best, (heading + text).encode())
-        report = {
-            "best": str(self.folder.best) if has_best else None,
-            "trials": [r._asdict() | {"run": str(self.folder.trial(r.number))} for r in ranking],
-        }
-        write_atomically(self.folder.ranking, json.dumps(report, indent=2).encode())
-        return report
-
-
-def _plain(config: dict[str, Any]) -> Any:
-    """Without the keys that remember their lines, or any part that is shared."""
-    return json.loads(json.dumps(config))

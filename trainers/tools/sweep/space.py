@@ -1,4 +1,4 @@
-"""The settings that a sweep varies, and the configuration that each choice of them makes."""
+"""Holds the settings that a sweep varies, and makes a configuration from each choice of values."""
 
 import json
 import random
@@ -22,30 +22,27 @@ from brainforge.config.sections.sweep import Dimension, Range
 from brainforge.config.settings import BehaviorSettings, RunSettings
 from brainforge.trainers.tools.sweep.defaults import default_dimensions
 
-Values = Mapping[str, Any]
-"""A value for each dotted path."""
-
+Values = Mapping[str, Any]  # by dotted path
 _ATTEMPTS = 30
 
 
-class Space:
-    """Refuses a wrong path or value as it is made, before any trial."""
+class SearchSpace:
+    """Holds Optuna's distribution for each path. A wrong path or value is refused up front."""
 
     def __init__(self, settings: RunSettings, scene: str | None) -> None:
-        self.base, self._preset = _as_config(settings), PRESETS.get(scene or "")
+        self.settings, self.scene, self.base = settings, scene, _as_config(settings)
         self._sections: dict[tuple[str, ...], BehaviorSettings] = {
             ("behaviors", name): section for name, section in settings.behaviors.items()
         }
         if settings.default_settings or not settings.behaviors:
             self._sections["default_settings",] = settings.default_settings or BehaviorSettings()
-        self.present: dict[str, Any] = {}
-        """The configuration's own values, if the space is the default one."""
+        self.present: dict[str, Any] = {}  # the configuration's own values, in the default space
         self._dimensions = settings.sweep.parameters or self._default(settings)
         self._choices: dict[str, dict[Any, Any]] = {}  # from what Optuna keeps, to the value
         self.distributions = {path: self._distribution(path) for path in self._dimensions}
 
     def values(self, parameters: Values) -> dict[str, Any]:
-        """What Optuna's parameters stand for."""
+        """Return the settings' values that Optuna's parameters stand for."""
         return {path: self._choices.get(path, {}).get(p, p) for path, p in parameters.items()}
 
     def config(self, values: Values) -> dict[str, Any]:
@@ -57,7 +54,7 @@ class Space:
 
     def check(self, values: Values) -> RunSettings:
         with trusting():  # Every choice comes from the user's own file.
-            return load_settings(self.config(values), preset=self._preset)
+            return load_settings(self.config(values), preset=PRESETS.get(self.scene or ""))
 
     def _default(self, settings: RunSettings) -> dict[str, Dimension]:
         sections, dimensions = self._sections, {}
@@ -71,7 +68,7 @@ class Space:
         return dimensions
 
     def _places(self, path: str) -> list[tuple[str, ...]]:
-        for section in sorted(self._sections, reverse=True):  # so `A.B` comes before `A`
+        for section in sorted(self._sections, reverse=True):  # `A.B` must come before `A`.
             if path.startswith(prefix := ".".join(section) + "."):
                 return [(*section, *path.removeprefix(prefix).split("."))]
         return [(*section, *path.split(".")) for section in self._sections]
@@ -89,7 +86,7 @@ class Space:
         return kind(read[0], read[1], log=dimension.log)
 
     def _read(self, path: str, value: Any) -> Any:
-        """The value as its setting reads it. It may fit only beside some values of the others."""
+        """Return a value as its setting parses it, trying other paths' values until it fits."""
         draw, first_error = random.Random(0).choice, None
         others: dict[str, Any] = {}
         for _ in range(_ATTEMPTS):
@@ -109,14 +106,14 @@ def _extremes(dimension: Dimension) -> list[Any]:
 
 
 def _choice(read: Any, written: Any) -> tuple[Any, Any]:
-    """Optuna keeps only plain values, so a list or a section is known to it by its JSON."""
+    """Return a choice's key and value. Optuna keeps plain keys, so lists and sections use JSON."""
     if isinstance(read, dict):  # As it was read, it would also hold keys that others vary.
         return json.dumps(written), written
     return json.dumps(read) if isinstance(read, list) else read, read
 
 
 def _as_config(settings: RunSettings) -> dict[str, Any]:
-    """Only what was given, so that a default which follows a varied setting still does."""
+    """Return only the given settings, so that a default that follows a varied one still does."""
     config = settings.model_dump(mode="json", exclude_unset=True)
     if settings.environment_parameters:
         config["environment_parameters"] = settings.resolved()["environment_parameters"]

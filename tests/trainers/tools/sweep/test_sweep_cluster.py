@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.tools.sweep.bundle import Parcel
-from brainforge.trainers.tools.sweep.local_trial import Task
+from brainforge.trainers.tools.sweep.bundle import TrialBundle
+from brainforge.trainers.tools.sweep.local_trial import TrialSpec
 from support.cli import call, read_board, started
 from support.clusters import LocalCluster, wait_until
 from support.sweeps import begin_with_good_trials
@@ -63,7 +63,7 @@ def test_a_lost_node_s_trial_runs_again_and_all_results_come_back(cluster, tmp_p
 
 @pytest.mark.ray
 @pytest.mark.slow
-def test_ctrl_c_brings_a_trial_home_and_a_resumed_sweep_prunes_it(cluster, tmp_path):
+def test_ctrl_c_fetches_a_stopped_trial_and_a_resumed_sweep_prunes_it(cluster, tmp_path):
     flags = "--scene", "ball", "--trials", 4, "--resume"
     command, results = sweep(tmp_path, 40_000, "local", *flags), tmp_path / "results/sweep"
     begin_with_good_trials(tmp_path, step=8)
@@ -117,15 +117,15 @@ def test_a_trial_takes_along_the_files_that_it_reads(tmp_path):
     }
     flags = {"checkpoint_settings": {"results_dir": str(here / "results"), "run_id": "s/trial-0"}}
     with chdir(here):
-        parcel = Parcel(Task(config, flags, None, None, Path("run_logs/train.log")))
+        bundle = TrialBundle(TrialSpec(config, flags, None, None, Path("run_logs/train.log")))
     there.mkdir()
     with chdir(there):
-        parcel.unpack()
+        bundle.unpack()
 
-    a, b, c = parcel.task.config["behaviors"].values()
+    a, b, c = bundle.spec.config["behaviors"].values()
     assert (a, c) == (config["behaviors"]["A"], config["behaviors"]["C"])
     assert (there / b["init_path"]).with_suffix(".npz").read_text() == "far/B.npz"
-    assert parcel.task.log == Path("results/s/trial-0/run_logs/train.log")
+    assert bundle.spec.log == Path("results/s/trial-0/run_logs/train.log")
     assert all((there / name).is_file() for name in (files[0], files[1], files[3]))
     arrived = {path.read_text() for path in there.rglob("*.*")}
     assert set(files) - arrived == {"results/old/A/A-9.npz", "demos/notes.txt"}

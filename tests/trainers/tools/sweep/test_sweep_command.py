@@ -4,7 +4,7 @@ from optuna.trial import TrialState
 
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.trainers.tools.sweep.folder import SweepFolder
-from brainforge.trainers.tools.sweep.space import Space
+from brainforge.trainers.tools.sweep.space import SearchSpace
 from brainforge.trainers.tools.sweep.study import Study
 from support.cli import call, read_board, run
 from support.sweeps import begin_with_good_trials
@@ -85,9 +85,8 @@ def test_a_sweep_that_starts_from_a_run_can_be_resumed(tmp_path, monkeypatch):
     start = {"checkpoint_settings": {"initialize_from": "old"}}
     settings = load_settings(tmp_path / "c.yaml", start, preset=PRESETS["ball"])
     with SweepFolder(settings.checkpoint_settings).open() as storage:
-        ledger = Study(storage, Space(settings, "ball"), settings.sweep)
-        ledger.begin(1, "ball", None)
-        ledger.tell(ledger.ask(), TrialState.COMPLETE, 9, None)
+        study = Study(storage, SearchSpace(settings, "ball"), seed=1)
+        study.tell(study.ask(), TrialState.COMPLETE, 9)
 
     outcome = call(tmp_path, *command, "--trials", 1, "--initialize-from", "old", "--resume")
     assert outcome.code == 0, outcome.err

@@ -12,7 +12,7 @@ from brainforge.config.sections.hyperparameters import TRAINER_TYPES
 from brainforge.trainers.callbacks import EndedEpisodes, Summary
 from brainforge.trainers.tools.sweep.folder import SweepFolder
 from brainforge.trainers.tools.sweep.score import Scorer
-from brainforge.trainers.tools.sweep.space import Space
+from brainforge.trainers.tools.sweep.space import SearchSpace
 from brainforge.trainers.tools.sweep.study import Study
 from support.cli import call
 
@@ -27,9 +27,9 @@ def opened(tmp_path, text, seed=1, **flags):
         text, overrides={"checkpoint_settings": {"results_dir": str(tmp_path), **flags}}
     )
     with SweepFolder(chosen.checkpoint_settings).open() as storage:
-        ledger = Study(storage, Space(chosen, None), chosen.sweep)
-        assert ledger.begin(seed, None, None) == 1
-        yield ledger
+        study = Study(storage, SearchSpace(chosen, None), seed)
+        assert study.seed == 1
+        yield study
 
 
 @pytest.mark.parametrize("case", [*TRAINER_TYPES, *PRESETS])
@@ -39,13 +39,13 @@ def test_the_default_space_holds_the_configuration_itself(case):
         None if scene else {"behaviors": {"A": {"trainer_type": case}, "A.B": {}}},
         preset=PRESETS.get(case),
     )
-    space = Space(given, scene)
+    space = SearchSpace(given, scene)
     assert len(space.distributions) >= 6
     assert space.check(space.present).resolved() == given.resolved()
 
 
 def test_a_path_reaches_every_behaviour_or_one_and_takes_its_setting_s_type():
-    space = Space(
+    space = SearchSpace(
         settings("""
         behaviors: {A: {}, B: {}}
         sweep:
@@ -117,30 +117,30 @@ def test_values_that_do_not_fit_each_other_are_no_trial(tmp_path):
             hyperparameters.batch_size: [8, 20000]
             hyperparameters.buffer_size: [8, 20000]
         """
-    with opened(tmp_path, text) as ledger:
+    with opened(tmp_path, text) as study:
         for score in range(8):
-            last = ledger.tell(ledger.ask(), TrialState.COMPLETE, score - 3, None)
-        ranking = ledger.ranking()
+            last = study.tell(study.ask(), TrialState.COMPLETE, score - 3)
+        ranking = study.ranking()
     assert last.number > 7
     assert [result.score for result in ranking] == [4, 3, 2, 1, 0, -1, -2, -3]
     assert (20000, 8) not in {tuple(result.parameters.values()) for result in ranking}
 
 
 def test_a_study_resumes_only_as_it_began_and_is_never_lost(tmp_path):
-    with opened(tmp_path, "{}") as ledger:
-        ledger.tell(ledger.ask(), TrialState.COMPLETE, 1, None)
-        unfinished = ledger.ask().params
+    with opened(tmp_path, "{}") as study:
+        study.tell(study.ask(), TrialState.COMPLETE, 1)
+        unfinished = study.ask().params
         with pytest.raises(UserError, match="Another sweep"), opened(tmp_path, "{}", force=True):
             pass
-    with opened(tmp_path, "{}", seed=2, resume=True) as ledger:
-        assert (len(ledger.ranking()), ledger.ask().params) == (1, unfinished)
-        assert ledger.ask().params != unfinished
+    with opened(tmp_path, "{}", seed=2, resume=True) as study:
+        assert (len(study.ranking()), study.ask().params) == (1, unfinished)
+        assert study.ask().params != unfinished
     for message, text, flags in [
         ("already holds a sweep", "{}", {}),
         ("other default_settings", "default_settings: {max_steps: 5}", {"resume": True}),
     ]:
         with pytest.raises(UserError, match=message), opened(tmp_path, text, **flags):
             pass
-    with opened(tmp_path, "{}", force=True) as ledger:
-        assert ledger.ranking() == []
+    with opened(tmp_path, "{}", force=True) as study:
+        assert study.ranking() == []
     assert (tmp_path / "sweep/replaced-1/study.log").is_file()
