@@ -29,7 +29,7 @@ def export(
     deterministic: bool = False,
     trust_code: bool = False,
 ) -> Path:
-    """Takes the arguments of `brainforge export`, and returns the file that it wrote."""
+    """Do what `brainforge export` does, and return the file that was written."""
     output = (output or Path()).expanduser()
     format = _choose_format(format, output)
     checkpoint, source = find_checkpoint(target, behavior, step)
@@ -80,7 +80,7 @@ def _choose_format(asked: str | None, output: Path) -> str:
 
 
 def _choose_file(output: Path, checkpoint: Checkpoint, format: str) -> Path:
-    """Only a file that the user has named is ever replaced."""
+    """Return the file to write. An existing file is replaced only if the user has named it."""
     if not output.is_dir():
         return output
     named = BehaviorFolder(output, checkpoint.brain.name).numbered(checkpoint.step, f".{format}")

@@ -80,7 +80,7 @@ def _recordings(folder: Path) -> Description:
 
 
 def _model(path: Path) -> Description:
-    from brainforge.models.onnx.description import describe_model  # onnx takes 0.4 s to load
+    from brainforge.models.onnx.description import describe_model  # onnx takes 0.4 s to load.
 
     return describe_model(path)
 
@@ -120,7 +120,7 @@ def _progress(checkpoint: Checkpoint) -> Description:
 
 
 def _networks(checkpoint: Checkpoint) -> Description:
-    """The shapes of each layer's weights, without those of optimisers and of copies."""
+    """Describe each layer's weights, leaving out optimisers, target networks and snapshots."""
     optimizers = {path.split("/")[0] for path in checkpoint.arrays if path.endswith("/iteration")}
     networks: Description = {}
     for path, array in checkpoint.arrays.items():

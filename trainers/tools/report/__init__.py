@@ -1,1 +1,1 @@
-"""One HTML page that shows and compares runs. No TensorFlow."""
+"""Writes one HTML page that shows and compares runs, without loading TensorFlow."""

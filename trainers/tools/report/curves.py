@@ -13,19 +13,22 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 logger = logging.getLogger(__name__)
 
-_HEADER, _CHECKSUM_SIZE = struct.Struct("<Q4x"), 4  # A record: length, checksum, data, checksum.
+# A TFRecord is its length and a checksum, then its data and a checksum.
+_HEADER, _CHECKSUM_SIZE = struct.Struct("<Q4x"), 4
 
 
 class Curve(NamedTuple):
+    """Holds the points of one TensorBoard tag."""
+
     steps: np.ndarray
-    seconds: np.ndarray  # of training, without the pauses between sessions
+    seconds: np.ndarray  # of training, without the pause before each resume
     values: np.ndarray
 
     def take(self, points: np.ndarray) -> "Curve":
         return Curve(*(column[points] for column in self))
 
     def thinned(self, most: int, average: bool = True) -> "Curve":
-        """The last point of each of `most` stretches, with the stretch's mean if `average`."""
+        """Return the last point of each of `most` bins, with the bin's mean if `average`."""
         if len(self.steps) <= most:
             return self
         edges = np.linspace(0, len(self.steps), most + 1).astype(int)
@@ -34,26 +37,26 @@ class Curve(NamedTuple):
         return ends._replace(values=means) if average else ends
 
 
-class _Session(NamedTuple):
+class _EventFile(NamedTuple):
     began: float
     first_step: float
     curves: dict[str, Curve]
 
 
 def read_curves(files: Iterable[Path]) -> dict[str, Curve]:
-    """By tag. A resumed session replaces what earlier ones logged after its checkpoint."""
+    """Return the curves by tag. A resumed run replaces what was logged after its checkpoint."""
     joined: dict[str, Curve] = {}
-    for session in sorted(map(_read_session, files), key=lambda session: session.began):
-        kept = {tag: c.take(c.steps < session.first_step) for tag, c in joined.items()}
+    for file in sorted(map(_read_file, files), key=lambda file: file.began):
+        kept = {tag: c.take(c.steps < file.first_step) for tag, c in joined.items()}
         joined = {tag: curve for tag, curve in kept.items() if len(curve.steps)}
         before = max((curve.seconds[-1] for curve in joined.values()), default=0.0)
-        for tag, curve in session.curves.items():
+        for tag, curve in file.curves.items():
             curve = curve._replace(seconds=curve.seconds + before)
             joined[tag] = Curve(*np.hstack([joined[tag], curve])) if tag in joined else curve
     return joined
 
 
-def _read_session(path: Path) -> _Session:
+def _read_file(path: Path) -> _EventFile:
     began, first_step = 0.0, np.inf
     points: dict[str, list[float]] = defaultdict(list)
     for event in _events(path):
@@ -65,11 +68,11 @@ def _read_session(path: Path) -> _Session:
             if (number := value.simple_value) or value.HasField("simple_value"):
                 points[value.tag] += step, seconds, number
     curves = {tag: Curve(*np.array(flat).reshape(-1, 3).T) for tag, flat in points.items()}
-    return _Session(began, min([first_step, *(c.steps[0] for c in curves.values())]), curves)
+    return _EventFile(began, min([first_step, *(c.steps[0] for c in curves.values())]), curves)
 
 
 def _events(path: Path) -> Iterator[Event]:
-    """TensorBoard's own reader loads TensorFlow, or else sums every byte in Python."""
+    """Yield a file's events. TensorBoard's reader loads TensorFlow or checks bytes in Python."""
     data, start = path.read_bytes(), _HEADER.size
     while start <= len(data):
         end = start + _HEADER.unpack_from(data, start - _HEADER.size)[0]

@@ -5,35 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from brainforge.trainers.metrics.tags import (
-    ELO,
-    ENTROPY,
-    EXPLAINED_VARIANCE,
-    GROUP_RETURN,
-    GROUP_REWARD,
-    KL,
-    LESSON,
-    REWARD,
-)
+from brainforge.trainers.metrics import tags
 from brainforge.trainers.tools.doctor.symptoms import Finding
 from brainforge.trainers.tools.report.curves import Curve
 
 _FEWEST_POINTS = 4
-_STRETCHES = 10
+_BINS = 10
 _NOISE_WIDTHS = 4
 
 
 def score(curves: Mapping[str, Curve]) -> Curve | None:
-    """The agents' reward plus their groups'. `mlagents-learn` logs the latter only by member."""
-    own = _finite(curves.get(REWARD))
-    shared = _finite(curves.get(GROUP_RETURN, curves.get(GROUP_REWARD)))
+    """Return the agents' reward plus their groups', which `mlagents-learn` logs only by member."""
+    own = _finite(curves.get(tags.REWARD))
+    shared = _finite(curves.get(tags.GROUP_RETURN, curves.get(tags.GROUP_REWARD)))
     if not (own and shared):
         return own or shared
     return own._replace(values=own.values + np.interp(own.steps, shared.steps, shared.values))
 
 
 def outcome(curves: Mapping[str, Curve]) -> dict[str, Any]:
-    reward, elo = score(curves), _finite(curves.get(ELO))
+    """Return the figures of a behaviour's row in the report's table."""
+    reward, elo = score(curves), _finite(curves.get(tags.ELO))
     return {
         "steps": int(max((curve.steps[-1] for curve in curves.values()), default=0)),
         "seconds": float(max((curve.seconds[-1] for curve in curves.values()), default=0)),
@@ -70,16 +62,18 @@ def about_learning(curves: Mapping[str, Curve]) -> Iterator[Finding]:
             )
     if not curves:
         yield Finding("no_summary", "No summary was written. Train on, or lower summary_freq.")
-    elif REWARD not in curves:
+    elif tags.REWARD not in curves:
         yield Finding("no_episodes", "No episode ended. Set Max Step, or call EndEpisode.")
-    elif ELO not in curves and (reward := _judged(score(curves))):  # Rivals' rewards cancel out.
-        has_lessons = any(tag.startswith(LESSON) and c.values.any() for tag, c in curves.items())
-        yield from [] if has_lessons else _about_reward(reward)
-    if entropy := _judged(curves.get(ENTROPY)):
+    elif reward := _finite(score(curves), _FEWEST_POINTS):
+        lessons = (c.values.any() for tag, c in curves.items() if tag.startswith(tags.LESSON))
+        if not (any(lessons) or tags.ELO in curves):  # Lessons and rivals change what rewards mean.
+            yield from _about_reward(reward)
+    if entropy := _finite(curves.get(tags.ENTROPY), _FEWEST_POINTS):
         yield from _about_entropy(entropy)
-    if explained := _judged(curves.get(EXPLAINED_VARIANCE)):
+    if explained := _finite(curves.get(tags.EXPLAINED_VARIANCE), _FEWEST_POINTS):
         yield from _about_critic(explained, score(curves))
-    if (kl := _judged(curves.get(KL))) and (typical := np.median(kl.values)) > 0.1:
+    kl = _finite(curves.get(tags.KL), _FEWEST_POINTS)
+    if kl and (typical := np.median(kl.values)) > 0.1:
         yield Finding(
             "large_updates",
             f"Updates move the policy far: the typical KL is {typical:.2f}. Lower learning_rate "
@@ -88,17 +82,17 @@ def about_learning(curves: Mapping[str, Curve]) -> Iterator[Finding]:
 
 
 def _about_reward(reward: Curve) -> Iterator[Finding]:
-    stretches = reward.thinned(_STRETCHES)
-    means, per_stretch = stretches.values, len(reward.values) / len(stretches.values)
+    bins = reward.thinned(_BINS)
+    means, per_bin = bins.values, len(reward.values) / len(bins.values)
     first, best, last = means[0], means.max(), means[-1]
     # The median change between neighbours is about one deviation, whatever the trend.
     changes = np.diff(reward.values)
-    noise = _NOISE_WIDTHS * np.median(np.abs(changes - np.median(changes))) / per_stretch**0.5
+    noise = _NOISE_WIDTHS * np.median(np.abs(changes - np.median(changes))) / per_bin**0.5
     margin = max(noise, 0.1 * np.ptp(means))
     if best - last > 2 * margin and best - first > margin:
         yield Finding(
             "reward_fell",
-            f"The reward fell from {best:.4g} near step {stretches.steps[means.argmax()]:,.0f} to "
+            f"The reward fell from {best:.4g} near step {bins.steps[means.argmax()]:,.0f} to "
             f"{last:.4g}. Use the best checkpoint, and lower learning_rate.",
         )
     elif best - first <= noise:
@@ -117,7 +111,7 @@ def _about_entropy(entropy: Curve) -> Iterator[Finding]:
     first = entropy.values[0]
     low = entropy.steps[entropy.values < 0.1 * first]
     is_early = len(low) and low[0] <= (entropy.steps[0] + entropy.steps[-1]) / 2
-    if first > 0 and is_early and _lately(entropy) < 0.1 * first:
+    if first > 0 and is_early and _late_median(entropy) < 0.1 * first:
         yield Finding(
             "entropy_collapsed",
             f"Entropy collapsed from {first:.2f} to under a tenth of that by step {low[0]:,.0f}, "
@@ -126,28 +120,23 @@ def _about_entropy(entropy: Curve) -> Iterator[Finding]:
 
 
 def _about_critic(explained: Curve, reward: Curve | None) -> Iterator[Finding]:
-    # Once a task is mastered, all returns are alike, and a sound critic has nothing to explain.
-    was_sound = explained.thinned(_STRETCHES).values.max() > 0.3
-    is_at_best = reward and reward.values.max() - _lately(reward) < 0.2 * np.ptp(reward.values)
-    if _lately(explained) < 0.1 and not (was_sound and is_at_best):
+    # Once a task is mastered, all returns are alike, and a good critic has nothing to explain.
+    was_good = explained.thinned(_BINS).values.max() > 0.3
+    is_at_best = reward and reward.values.max() - _late_median(reward) < 0.2 * np.ptp(reward.values)
+    if (last := _late_median(explained)) < 0.1 and not (was_good and is_at_best):
         yield Finding(
             "critic_explains_nothing",
-            f"The critic explains nothing: its explained variance ends at {_lately(explained):.2f}."
-            " The observations may not show what the reward depends on. Add to them, set "
+            f"The critic explains nothing: its explained variance ends at {last:.2f}. The "
+            "observations may not show what the reward depends on. Add to them, set "
             "normalize: true, or try memory.",
         )
 
 
-def _lately(curve: Curve) -> float:
+def _late_median(curve: Curve) -> float:
     return float(np.median(curve.values[-max(1, len(curve.values) // 4) :]))
 
 
-def _finite(curve: Curve | None) -> Curve | None:
+def _finite(curve: Curve | None, fewest: int = 1) -> Curve | None:
+    """Return the curve's finite points, or None if it has fewer than `fewest` of them."""
     finite = curve and curve.take(np.isfinite(curve.values))
-    return finite if finite and len(finite.values) else None
-
-
-def _judged(curve: Curve | None) -> Curve | None:
-    """The curve, if it is long enough to say anything about."""
-    finite = _finite(curve)
-    return finite if finite and len(finite.values) >= _FEWEST_POINTS else None
+    return finite if finite and len(finite.values) >= fewest else None

@@ -1,7 +1,6 @@
-"""Writes the report: a template, the curves as JSON, and Plotly to draw them."""
+"""Fills the report's template with the curves as JSON, and with Plotly to draw them."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,16 @@ from brainforge.trainers.metrics import tags
 from brainforge.trainers.metrics.time_split import describe_seconds
 from brainforge.trainers.tools.report.curves import Curve
 from brainforge.trainers.tools.report.findings import about_learning, about_time, outcome
-from brainforge.trainers.tools.report.runs import Run, differences, read_runs
+from brainforge.trainers.tools.report.runs import RunLogs, differences, read_runs
 
 _MOST_POINTS = 300
-_LEADING = (
-    *(tags.REWARD, tags.GROUP_REWARD, tags.ELO, tags.LESSON, tags.EPISODE_LENGTH),
-    *(tags.ENTROPY, tags.EXPLAINED_VARIANCE, "Losses/"),
-)
-"""How the tags begin whose charts show at once, in their order. The others are folded away."""
+# The charts of tags that begin like this show at once, in this order. The others are folded away.
+_ENVIRONMENT = (tags.REWARD, tags.GROUP_REWARD, tags.ELO, tags.LESSON, tags.EPISODE_LENGTH)
+_LEADING = (*_ENVIRONMENT, tags.ENTROPY, tags.EXPLAINED_VARIANCE, "Losses/")
 
 
 def write_report(targets: Sequence[Path], output: Path) -> dict[str, Any]:
-    """Returns the page's figures and findings, without its curves."""
+    """Write the page, and return its figures and findings, without its curves."""
     if output.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{output} is not an HTML file. Give --output a name that ends in .html.")
     plotly, jinja = require("plotly.offline", "report"), require("jinja2", "report")
@@ -36,22 +33,21 @@ def write_report(targets: Sequence[Path], output: Path) -> dict[str, Any]:
         "differences": differences(runs),
     }
 
-    environment = jinja.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    loader = jinja.FileSystemLoader(Path(__file__).parent)
+    environment = jinja.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["duration"] = describe_seconds
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.from_string(_asset("page.html")).render(
+    page = environment.get_template("page.html").render(
         **result,
         findings=_findings_by_kind(result["runs"]),
         charts=_charts(runs),
-        style=_asset("page.css"),
-        script=_asset("page.js"),
         plotly=plotly.get_plotlyjs(),
     )
     write_atomically(output, page.encode(errors="backslashreplace"))
     return result
 
 
-def _summary(run: Run) -> dict[str, Any]:
+def _summary(run: RunLogs) -> dict[str, Any]:
     findings = [{"behavior": None, **found._asdict()} for found in about_time(run.time)]
     for name, curves in run.behaviors.items():
         findings += [{"behavior": name, **found._asdict()} for found in about_learning(curves)]
@@ -60,7 +56,7 @@ def _summary(run: Run) -> dict[str, Any]:
 
 
 def _findings_by_kind(summaries: Any) -> list[list[dict[str, Any]]]:
-    """Twenty runs often share a fault, which then takes one line until it is unfolded."""
+    """Group the findings by kind, so that the page can fold a fault that many runs share."""
     kinds: dict[str, list[dict[str, Any]]] = {}
     for name, summary in summaries.items():
         for finding in summary["findings"]:
@@ -68,8 +64,8 @@ def _findings_by_kind(summaries: Any) -> list[list[dict[str, Any]]]:
     return list(kinds.values())
 
 
-def _charts(runs: Sequence[Run]) -> dict[str, list[dict[str, Any]]]:
-    """For each behaviour, a chart of each tag, with a line for each run that has it."""
+def _charts(runs: Sequence[RunLogs]) -> dict[str, list[dict[str, Any]]]:
+    """Return each behaviour's charts: one for each tag, with a line for each run that has it."""
     lines: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for index, run in enumerate(runs):
         for behavior, curves in run.behaviors.items():
@@ -104,7 +100,3 @@ def _line(curve: Curve, is_stepped: bool) -> dict[str, Any]:
         "values": [float(f"{value:.5g}") for value in shown.values.tolist()],
         "stepped": is_stepped,
     }
-
-
-def _asset(name: str) -> str:
-    return (files(__package__) / name).read_text(encoding="utf-8")

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -24,15 +24,17 @@ _NAMING_KEYS = ("checkpoint_settings.run_id", "checkpoint_settings.results_dir")
 _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, yaml.YAMLError)
 
 
-class Run(NamedTuple):
+class RunLogs(NamedTuple):
+    """Holds what a run has logged: each behaviour's curves, its settings and its timers."""
+
     name: str
     behaviors: dict[str, dict[str, Curve]]
     settings: dict[str, str]  # by dotted key
     time: dict[str, float]  # empty until the run has ended
 
 
-def read_runs(targets: Sequence[Path]) -> list[Run]:
-    """Each target is a run's folder, a run id in ./results, or a folder with runs in it."""
+def read_runs(targets: Sequence[Path]) -> list[RunLogs]:
+    """Read the runs in `targets`: runs' folders, run ids in ./results, or folders of runs."""
     folders = list(dict.fromkeys(run for target in targets for run in _run_folders(target)))
     names = [folder.name for folder in folders]
     if len(set(names)) < len(names):
@@ -41,8 +43,8 @@ def read_runs(targets: Sequence[Path]) -> list[Run]:
     return [_read_run(name, folder) for name, folder in zip(names, folders, strict=True)]
 
 
-def differences(runs: Sequence[Run]) -> dict[str, dict[str, str | None]]:
-    """For each setting that differs, each run's value. A key that a run lacks is None."""
+def differences(runs: Sequence[RunLogs]) -> dict[str, dict[str, str | None]]:
+    """Return each run's value, or None, for each setting in which the runs differ."""
     known = [run for run in runs if run.settings]
     keys = dict.fromkeys(key for run in known for key in run.settings if key not in _NAMING_KEYS)
     table = {key: {run.name: run.settings.get(key) for run in known} for key in keys}
@@ -61,17 +63,17 @@ def _run_folders(target: Path) -> list[Path]:
     return sorted(found)
 
 
-def _read_run(name: str, folder: Path) -> Run:
+def _read_run(name: str, folder: Path) -> RunLogs:
     behaviors = {
         unquote(path.name): read_curves(path.glob(_EVENT_FILES))
         for path in sorted({file.parent for file in folder.glob(f"*/{_EVENT_FILES}")})
     }
     settings = _read_optional(folder / CONFIGURATION, _settings)
     time = _read_optional(folder / LOGS / TIMERS, _time)
-    return Run(name, behaviors, settings, time)
+    return RunLogs(name=name, behaviors=behaviors, settings=settings, time=time)
 
 
-def _read_optional(path: Path, parse: Any) -> dict[str, Any]:
+def _read_optional(path: Path, parse: Callable[[bytes], dict[str, Any]]) -> dict[str, Any]:
     try:
         return parse(path.read_bytes()) if path.is_file() else {}
     except _UNREADABLE:
