@@ -1,26 +1,32 @@
-"""The `brainforge` command."""
+"""Runs the `brainforge` command: it parses the arguments, prints the result and reports errors."""
 
 import argparse
 import logging
+import sys
 import textwrap
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from importlib.metadata import version
 
 from brainforge.commands import NAMES
 from brainforge.config.errors import UserError
-from brainforge.output import log_to_console, show_debug_lines
+from brainforge.flags import add_flags
+from brainforge.output import log_to_console, print_output
 
 logger = logging.getLogger("brainforge")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    log_to_console(keep_stdout_clean="json" in options)
-    if options.debug:
-        show_debug_lines()
+    log_to_console(options.debug)
     try:
-        options.command.run(options)
+        if "json" in options:
+            with redirect_stdout(sys.stderr):  # Logs and a game's prints stay out of the result.
+                output = options.run(options)
+            print_output(output, as_json=options.json)
+        else:
+            options.run(options)
     except UserError as error:
         return _fail(str(error))
     except OSError as error:
@@ -52,6 +58,8 @@ def _parser() -> argparse.ArgumentParser:
         command = import_module(f"brainforge.commands.{name}")
         summary, epilog = command.SUMMARY, f"Example: brainforge {name} {command.EXAMPLE}"
         subparser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
-        subparser.set_defaults(command=command)
+        subparser.set_defaults(run=command.run)
         command.add_arguments(subparser)
+        with suppress(argparse.ArgumentError):  # The training flags include it.
+            add_flags(subparser, "debug")
     return parser

@@ -1,10 +1,9 @@
-"""The flags of `mlagents-learn`, and ours, made from the settings that they override."""
+"""Makes the flags of `mlagents-learn`, and ours, from the settings that they override."""
 
 import argparse
 import logging
 import os
 from collections.abc import Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -23,7 +22,6 @@ from brainforge.config.settings import (
     RunSettings,
     TorchSettings,
 )
-from brainforge.output import show_debug_lines
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +48,7 @@ _GROUPS = {
     "players": _flags(EnvSettings, ("env_settings",)),
     "engine": _flags(EngineSettings, ("engine_settings",)),
 }
+_FLAGS = {flag.key: flag for group in _GROUPS.values() for flag in group}
 _SPELLINGS = {
     "env_path": ["--env"],
     "device": ["--device", "--torch-device"],
@@ -61,12 +60,9 @@ _HIDDEN = ("load_model", "train_model")
 _REMOVED = ("torch", "tensorflow")
 
 
-def add_config_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", nargs="?", type=Path, help="The YAML file.")
-
-
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
-    """Adds the flags. One that is not given is None in the namespace, and overrides nothing."""
+    """Add the YAML file and the flags of `train`. A flag that is left out overrides nothing."""
+    parser.add_argument("config", nargs="?", type=Path, help="The YAML file.")
     _add_groups(parser, "training", "results")
     add_player_flags(parser)
     for name in _REMOVED:
@@ -74,28 +70,28 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_player_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags that name a game and say how to run it."""
+    """Add the flags that name a game and say how to run it."""
     parser.add_argument(
         "--scene", choices=sorted(PRESETS), help="A built-in scene, with its preset."
     )
     _add_groups(parser, "players", "engine")
 
 
-def add_flags(parser: argparse.ArgumentParser, *keys: str) -> None:
-    """Single flags of `train`, by the keys of their settings, such as "debug"."""
-    by_key = {flag.key: flag for flag in chain.from_iterable(_GROUPS.values())}
+def add_flags(parser: argparse._ActionsContainer, *keys: str) -> None:
+    """Add single flags of `train`, named by the keys of their settings, such as "seed"."""
     for key in keys:
-        _add_flag(parser, by_key[key])
+        options = _value_options(_FLAGS[key]) | {"help": _help(_FLAGS[key])}
+        parser.add_argument(*_spellings(key), dest=key, default=None, **options)
 
 
 def settings_from(options: argparse.Namespace) -> RunSettings:
-    """The YAML file and the scene's preset, if the command has them, under the given flags."""
+    """Load a command's settings. The flags override its YAML file and its scene's preset."""
     given = vars(options)
     preset = PRESETS.get(given.get("scene", ""))
     with trusting():  # The user has named this file, and so the code in it.
         settings = load_settings(given.get("config"), overrides_from(options), preset=preset)
     if settings.debug:
-        show_debug_lines()
+        logging.getLogger("brainforge").setLevel(logging.DEBUG)
     else:
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # We report a busy port ourselves.
     return settings
@@ -104,8 +100,8 @@ def settings_from(options: argparse.Namespace) -> RunSettings:
 def settings_for(
     config: Path | Mapping[str, Any] | None, scene: str | None, flags: Mapping[str, object]
 ) -> RunSettings:
-    """As `settings_from`, for flags that are keywords: `--run-id first` is `run_id="first"`."""
-    keys = {_keyword(flag): flag.key for flag in chain.from_iterable(_GROUPS.values())}
+    """Load settings for the Python API, where `--run-id first` is written `run_id="first"`."""
+    keys = {_spellings(key)[0].removeprefix("--").replace("-", "_"): key for key in _FLAGS}
     try:
         scene = scene and choose(scene, sorted(PRESETS))
         given = {
@@ -118,16 +114,16 @@ def settings_for(
 
 
 def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
-    """The given flags, for `load_settings`, which checks their values as it does a file's."""
+    """Return the given flags as nested settings, which `load_settings` checks like a file's."""
     given = {key: value for key, value in vars(namespace).items() if value is not None}
     for name in _REMOVED:
         if given.get(name):
             logger.warning("--%s has no effect: brainforge always trains with TensorFlow.", name)
     if given.get("load_model"):
-        given["resume"] = True  # as a flag, which beats the file's initialize_from
+        given["resume"] = True  # As a flag, it overrides the file's initialize_from.
 
     overrides: dict[str, Any] = {}
-    for flag in chain.from_iterable(_GROUPS.values()):
+    for flag in _FLAGS.values():
         if flag.key in given:
             section = overrides
             for name in flag.section:
@@ -138,23 +134,11 @@ def overrides_from(namespace: argparse.Namespace) -> dict[str, Any]:
 
 def _add_groups(parser: argparse.ArgumentParser, *titles: str) -> None:
     for title in titles:
-        group = parser.add_argument_group(title)
-        for flag in _GROUPS[title]:
-            _add_flag(group, flag)
+        add_flags(parser.add_argument_group(title), *(flag.key for flag in _GROUPS[title]))
 
 
-def _add_flag(group: Any, flag: _Flag) -> None:
-    group.add_argument(
-        *_spellings(flag), dest=flag.key, default=None, help=_help(flag), **_value_options(flag)
-    )
-
-
-def _spellings(flag: _Flag) -> list[str]:
-    return _SPELLINGS.get(flag.key, [f"--{flag.key.replace('_', '-')}"])
-
-
-def _keyword(flag: _Flag) -> str:
-    return _spellings(flag)[0].removeprefix("--").replace("-", "_")
+def _spellings(key: str) -> list[str]:
+    return _SPELLINGS.get(key, [f"--{key.replace('_', '-')}"])
 
 
 def _help(flag: _Flag) -> str:
@@ -173,7 +157,7 @@ def _value_options(flag: _Flag) -> dict[str, Any]:
         return {"nargs": argparse.REMAINDER}
     if flag.key in _METAVARS:
         return {"metavar": _METAVARS[flag.key]}
-    for choice in (annotation, *get_args(annotation)):  # which may be optional
+    for choice in (annotation, *get_args(annotation)):  # The Literal may be optional.
         if get_origin(choice) is Literal:
             return {"metavar": "|".join(get_args(choice))}
     return {"metavar": "N"} if annotation in (int, float) else {}

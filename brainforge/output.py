@@ -1,35 +1,32 @@
-"""What commands print: log lines, and results as text or JSON."""
+"""Prints the commands' log lines, and their results as text or JSON."""
 
 import json
 import logging
 import os
 import sys
-from argparse import ArgumentParser, Namespace
-from contextlib import AbstractContextManager, redirect_stdout, suppress
-from typing import Any, TextIO
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any, NamedTuple, TextIO
 
 import yaml
 
 from brainforge.config.text import printable
 
-logger = logging.getLogger("brainforge")
+
+class CommandOutput(NamedTuple):
+    """Holds a command's result, as plain data for `--json` and as text."""
+
+    data: Any
+    text: str
 
 
 def add_json_flag(parser: ArgumentParser) -> None:
-    """A command with this flag keeps stdout for its result, and logs to stderr."""
+    """Add `--json`. The command must then return a `CommandOutput`, and it logs to stderr."""
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
 
 
-def prints_to_stderr() -> AbstractContextManager[Any]:
-    """Around a game in this process, whose own prints would spoil the result."""
-    return redirect_stdout(sys.stderr)
-
-
-def print_result(options: Namespace, result: Any, text: str | None = None) -> None:
-    """Prints JSON if `--json` is given, or else `text`, by default the result as YAML."""
-    if options.json:
-        text = json.dumps(result, indent=2)
-    _print((as_yaml(result) if text is None else text).rstrip(), sys.stdout)
+def print_output(output: CommandOutput, as_json: bool) -> None:
+    _print(json.dumps(output.data, indent=2) if as_json else output.text.rstrip(), sys.stdout)
 
 
 def as_yaml(result: Any, compact: bool = True) -> str:
@@ -37,33 +34,25 @@ def as_yaml(result: Any, compact: bool = True) -> str:
     return yaml.dump(result, sort_keys=False, default_flow_style=flow, allow_unicode=compact)
 
 
-def show_debug_lines() -> None:
-    logger.setLevel(logging.DEBUG)
-
-
-def log_to_console(keep_stdout_clean: bool) -> None:
+def log_to_console(debug: bool) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    logger.handlers = [_ConsoleHandler(keep_stdout_clean)]
-    logger.setLevel(logging.INFO)
+    logger = logging.getLogger("brainforge")
+    logger.handlers = [_ConsoleHandler()]
+    logger.setLevel(logging.DEBUG if debug else logging.INFO)
     logger.propagate = False
 
 
 class _ConsoleHandler(logging.Handler):
-    """Looks the stream up for every line, because progress bars swap it while they show."""
-
-    def __init__(self, keep_stdout_clean: bool) -> None:
-        super().__init__()
-        self._stderr_level = logging.NOTSET if keep_stdout_clean else logging.WARNING
-        self.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
+    """Looks the stream up for every line, because progress bars and `cli.py` redirect it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        stream = sys.stderr if record.levelno >= self._stderr_level else sys.stdout
-        with suppress(OSError):  # A closed terminal or a full disk must not cost the run.
-            _print(printable(self.format(record)), stream)
+        stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
+        with suppress(OSError):  # A closed terminal or a full disk must not end the run.
+            _print(f"[{record.levelname}] {self.format(record)}", stream)
 
 
 def _print(text: str, stream: TextIO) -> None:
     try:
-        print(text, file=stream, flush=True)
-    except BrokenPipeError:  # As when Ctrl-C ends `tee`. Python would try again at exit.
+        print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:  # Ctrl-C has ended `tee`, for example. Python would try again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

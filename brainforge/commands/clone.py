@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("config", type=Path, help="The YAML file.")
     add("--package", metavar="VERSION", default="", help="The game's ML-Agents package.")
     add_flags(parser, "run_id", "results_dir", "force", "initialize_from")
-    add_flags(parser, "seed", "raw_image_order", "device", "debug")
+    add_flags(parser, "seed", "raw_image_order", "device")
 
 
 def run(options: Namespace) -> None:

@@ -1,8 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from brainforge.flags import add_flags, add_player_flags, settings_from
-from brainforge.output import add_json_flag, print_result, prints_to_stderr
+from brainforge.flags import add_player_flags, settings_from
+from brainforge.output import CommandOutput, add_json_flag
 
 SUMMARY = "Play a game at random, say what looks wrong, and write a YAML to start from."
 EXAMPLE = "--env Builds/Ball --output ball.yaml"
@@ -14,16 +14,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="FILE", help="Default: tuned.yaml, or a free name.")
     add("--force", action="store_true", dest="replace", help="Replace the output if it exists.")
     add_json_flag(parser)
-    add_flags(parser, "debug")
     add_player_flags(parser)
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> CommandOutput:
     settings = settings_from(options)
     from brainforge.trainers.tools.doctor.diagnosis import diagnose
     from brainforge.trainers.tools.doctor.text import describe_diagnosis
 
     output = options.output and options.output.expanduser()
-    with prints_to_stderr():
-        result = diagnose(settings, options.scene, options.steps, output, options.replace)
-    print_result(options, result, describe_diagnosis(result))
+    result = diagnose(settings, options.scene, options.steps, output, options.replace)
+    return CommandOutput(result, describe_diagnosis(result))

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from brainforge.flags import add_flags, add_player_flags, settings_from
-from brainforge.output import add_json_flag, print_result, prints_to_stderr
+from brainforge.output import CommandOutput, add_json_flag
 
 SUMMARY = "Play models without learning, and rank them."
 EXAMPLE = "results/ppo --env Builds/Ball --episodes 200"
@@ -24,17 +24,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="Score an episode that goes on after N decisions as if it ended. Default: 10000.",
     )
-    add_flags(parser, "deterministic", "debug")
+    add_flags(parser, "deterministic")
     add_json_flag(parser)
     add_player_flags(parser)
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> CommandOutput:
     settings = settings_from(options)
     from brainforge.api import evaluate
     from brainforge.trainers.tools.evaluation.table import as_text
 
     given = {key: value for key in _OPTIONS if (value := getattr(options, key)) is not None}
-    with prints_to_stderr():
-        evaluation = evaluate(*options.targets, config=settings, scene=options.scene, **given)
-    print_result(options, evaluation.as_dict(), as_text(evaluation))
+    evaluation = evaluate(*options.targets, config=settings, scene=options.scene, **given)
+    return CommandOutput(evaluation.as_dict(), as_text(evaluation))

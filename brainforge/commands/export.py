@@ -1,8 +1,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from brainforge.flags import add_flags
-
 SUMMARY = "Write a run's policy as ONNX or JSON."
 EXAMPLE = "results/ppo -o ball.json"
 
@@ -17,12 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--package", metavar="VERSION", help="The ML-Agents package. Default: the game's.")
     add("--deterministic", action="store_true", help="Always give the most likely actions.")
     add("--trust-code", action="store_true", help="Import the plug-ins that the run names.")
-    add_flags(parser, "debug")
 
 
 def run(options: Namespace) -> None:
     from brainforge.trainers.tools.export import export
 
-    export(
-        **{key: value for key, value in vars(options).items() if key not in ("command", "debug")}
-    )
+    export(**{key: value for key, value in vars(options).items() if key not in ("run", "debug")})

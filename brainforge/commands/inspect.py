@@ -1,8 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from brainforge.flags import add_flags
-from brainforge.output import add_json_flag, print_result
+from brainforge.output import CommandOutput, add_json_flag, as_yaml
 
 SUMMARY = "Describe a recording, a model or a run."
 EXAMPLE = "Demos/Ball.demo"
@@ -11,10 +10,10 @@ EXAMPLE = "Demos/Ball.demo"
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("path", type=Path, help="A .demo, .onnx, checkpoint, run folder or run id.")
     add_json_flag(parser)
-    add_flags(parser, "debug")
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> CommandOutput:
     from brainforge.trainers.tools.inspection import describe
 
-    print_result(options, describe(options.path))
+    description = describe(options.path)
+    return CommandOutput(description, as_yaml(description))

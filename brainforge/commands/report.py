@@ -1,9 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from brainforge.config.text import printable
-from brainforge.flags import add_flags
-from brainforge.output import add_json_flag, print_result
+from brainforge.output import CommandOutput, add_json_flag
 
 SUMMARY = "Write one HTML page that shows and compares runs."
 EXAMPLE = "results/first results/second --output report.html"
@@ -14,10 +12,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("runs", nargs="+", type=Path, metavar="RUN", help="A run's folder or id, or their parent.")
     add("-o", "--output", type=Path, default="report.html", help="Default: report.html.")
     add_json_flag(parser)
-    add_flags(parser, "debug")
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> CommandOutput:
     from brainforge.trainers.tools.report.page import write_report
 
     result = write_report(options.runs, options.output.expanduser())
@@ -26,4 +23,4 @@ def run(options: Namespace) -> None:
         for name, summary in result["runs"].items()
         for finding in summary["findings"]
     ]
-    print_result(options, result, printable("\n".join([*lines, f"Wrote {result['output']}"])))
+    return CommandOutput(result, "\n".join([*lines, f"Wrote {result['output']}"]))

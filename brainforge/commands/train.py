@@ -1,13 +1,12 @@
 from argparse import ArgumentParser, Namespace
 
-from brainforge.flags import add_config_argument, add_training_flags, settings_from
+from brainforge.flags import add_training_flags, settings_from
 
 SUMMARY = "Train, as mlagents-learn does."
 EXAMPLE = "ball.yaml --env Builds/Ball"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_config_argument(parser)
     add_training_flags(parser)
 
 
