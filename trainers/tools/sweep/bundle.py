@@ -10,7 +10,7 @@ from brainforge.trainers.checkpoints.behavior_folder import LATEST
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX
 from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.checkpoints.run_folder import is_model_path
-from brainforge.trainers.tools.sweep.local_trial import TrialSpec
+from brainforge.trainers.tools.sweep.trial import TrialSpec
 
 
 class TrialBundle:

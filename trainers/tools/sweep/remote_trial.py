@@ -18,12 +18,7 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from brainforge.config.errors import UserError
 from brainforge.trainers.cluster.nodes import check_release, living_nodes
 from brainforge.trainers.tools.sweep.bundle import TrialBundle
-from brainforge.trainers.tools.sweep.local_trial import (
-    LocalTrial,
-    TrialEnd,
-    TrialProgress,
-    TrialSpec,
-)
+from brainforge.trainers.tools.sweep.trial import LocalTrial, TrialEnd, TrialProgress, TrialSpec
 from brainforge.unity_envs.players.launch import find_build
 
 logger = logging.getLogger(__name__)

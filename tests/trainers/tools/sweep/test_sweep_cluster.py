@@ -11,7 +11,7 @@ import pytest
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.tools.sweep.bundle import TrialBundle
-from brainforge.trainers.tools.sweep.local_trial import TrialSpec
+from brainforge.trainers.tools.sweep.trial import TrialSpec
 from support.cli import call, read_board, started
 from support.clusters import LocalCluster, wait_until
 from support.sweeps import begin_with_good_trials
