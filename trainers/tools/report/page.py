@@ -33,8 +33,8 @@ def write_report(targets: Sequence[Path], output: Path) -> dict[str, Any]:
         "differences": differences(runs),
     }
 
-    loader = jinja.FileSystemLoader(Path(__file__).parent)
-    environment = jinja.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.loader = jinja.FileSystemLoader(Path(__file__).parent)
     environment.filters["duration"] = describe_seconds
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("page.html").render(
