@@ -80,8 +80,8 @@ def add_player_flags(parser: argparse.ArgumentParser) -> None:
 def add_flags(parser: argparse._ActionsContainer, *keys: str) -> None:
     """Add single flags of `train`, named by the keys of their settings, such as "seed"."""
     for key in keys:
-        options = _value_options(_FLAGS[key]) | {"help": _help(_FLAGS[key])}
-        parser.add_argument(*_spellings(key), dest=key, default=None, **options)
+        text, options = _help(_FLAGS[key]), _value_options(_FLAGS[key])
+        parser.add_argument(*_spellings(key), dest=key, default=None, help=text, **options)
 
 
 def settings_from(options: argparse.Namespace) -> RunSettings:

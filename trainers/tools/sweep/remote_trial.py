@@ -1,4 +1,7 @@
-"""Runs a trial on a node of a Ray cluster, and brings its messages and its files back."""
+"""Runs a trial on a node of a Ray cluster, and brings its messages and its files back.
+
+Ray Tune would do this, but it needs storage that all nodes share, and pandas and PyArrow.
+"""
 
 import itertools
 import logging
@@ -105,6 +108,7 @@ class RemoteTrial:
         self._numbers = itertools.count()
         self._node: str | None = None
         self._is_stopping = self._is_over = False
+        self._silent_since = time.monotonic()
         self._request_next()
 
     def receive(self, seconds: float) -> TrialProgress | TrialEnd | None:
