@@ -16,7 +16,7 @@ from brainforge.trainers.cluster.rollout_actor import RolloutActor
 from brainforge.trainers.cluster.worker_group import Node, spread
 from support.cli import call, scene
 from support.clusters import LocalCluster, wait_until
-from support.ledger import AGENTS, LENGTH, read_pages
+from support.logging_player import AGENTS, LENGTH, read_pages
 from support.scripted import SMALL, latest
 from support.stand_in import write_launcher
 
@@ -118,7 +118,7 @@ def is_alive(pid):
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_run_outlives_its_nodes_and_collectors_and_uses_new_ones(tmp_path, log):
-    build = write_launcher(tmp_path / "Ledger", "ledger")
+    build = write_launcher(tmp_path / "Ledger", "logging_player")
     with LocalCluster() as cluster:
         witness, run = training(cluster, build, players=4)
         head, doomed, kept = cluster.head, cluster.add_node(), {}
@@ -171,7 +171,7 @@ def test_a_run_outlives_its_nodes_and_collectors_and_uses_new_ones(tmp_path, log
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_build_that_is_missing_on_a_node_is_named_with_the_node(tmp_path, log):
-    build = write_launcher(tmp_path / "Ledger", "ledger")
+    build = write_launcher(tmp_path / "Ledger", "logging_player")
     with LocalCluster() as cluster:
         flags = ["--env", tmp_path / "Absent", "--ray-address", cluster.address]
         outcome = call(tmp_path, "train", *flags)
