@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+
+from brainforge.trainers.metrics.tensorboard import Event, SessionLog
 
 logger = logging.getLogger(__name__)
 
