@@ -1,4 +1,4 @@
-"""Nodes and collectors come and go under a run, and a ledger of episodes tells what was lost."""
+"""Nodes and collectors come and go under a run, and the players' logs tell what was lost."""
 
 import re
 import subprocess
@@ -16,7 +16,7 @@ from brainforge.trainers.cluster.rollout_actor import RolloutActor
 from brainforge.trainers.cluster.worker_group import Node, spread
 from support.cli import call, scene
 from support.clusters import LocalCluster, wait_until
-from support.logging_player import AGENTS, LENGTH, read_pages
+from support.logging_player import AGENTS, LENGTH, read_logs
 from support.scripted import SMALL, latest
 from support.stand_in import write_launcher
 
@@ -52,7 +52,7 @@ def test_players_follow_the_cores_and_no_collector_has_over_16(players, cores, s
     assert [size for _, size in sorted(spread(players, nodes).items())] == sizes
 
 
-class Witness(brainforge.Callback):
+class EpisodeRecorder(brainforge.Callback):
     def __init__(self):
         self.rewards, self.is_over, self.may_go_on = [], False, Event()
         self.may_go_on.set()
@@ -66,15 +66,15 @@ class Witness(brainforge.Callback):
 
 def training(cluster, build, players):
     """Ray must be joined from the main thread, so the test's own steps go in another."""
-    witness = Witness()
+    recorder = EpisodeRecorder()
 
     def run(script):
         def direct():
             try:
                 script()
             finally:
-                witness.is_over = True
-                witness.may_go_on.set()
+                recorder.is_over = True
+                recorder.may_go_on.set()
 
         with ThreadPoolExecutor() as thread:
             directing = thread.submit(direct)
@@ -85,19 +85,19 @@ def training(cluster, build, players):
                 ray_address=cluster.address,
                 results_dir=build.parent / "results",
                 seed=1,
-                callbacks=[witness],
+                callbacks=[recorder],
             )
         directing.result()
         return result
 
-    return witness, run
+    return recorder, run
 
 
-def playing(build, witness, node):
-    """The living players of a node whose episodes the learner has heard of."""
-    heard = set(witness.rewards)
-    pages = [page for page in read_pages(build) if page.home == node.folder]
-    return [page for page in pages if page.rewards[0] in heard and is_alive(page.pid)]
+def playing(build, recorder, node):
+    """Return the living players of a node whose episodes have reached the learner."""
+    received = set(recorder.rewards)
+    players = [player for player in read_logs(build) if player.home == node.folder]
+    return [player for player in players if player.rewards[0] in received and is_alive(player.pid)]
 
 
 def collectors(node):
@@ -118,60 +118,60 @@ def is_alive(pid):
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_run_outlives_its_nodes_and_collectors_and_uses_new_ones(tmp_path, log):
-    build = write_launcher(tmp_path / "Ledger", "logging_player")
+    build = write_launcher(tmp_path / "Logged", "logging_player")
     with LocalCluster() as cluster:
-        witness, run = training(cluster, build, players=4)
+        recorder, run = training(cluster, build, players=4)
         head, doomed, kept = cluster.head, cluster.add_node(), {}
 
         def has_players(count, node):
-            return wait_until(lambda: len(playing(build, witness, node)) == count)
+            return wait_until(lambda: len(playing(build, recorder, node)) == count)
 
         def script():
             has_players(2, head), has_players(2, doomed)
-            survivors = {page.pid for page in playing(build, witness, head)}
-            written = [r for page in read_pages(build) for r in page.rewards]
-            wait_until(lambda: set(written) <= set(witness.rewards))
+            survivors = {player.pid for player in playing(build, recorder, head)}
+            written = [r for player in read_logs(build) for r in player.rewards]
+            wait_until(lambda: set(written) <= set(recorder.rewards))
             cluster.kill_node(doomed)
             has_players(4, head)
-            kept["after the loss"] = survivors <= {p.pid for p in playing(build, witness, head)}
+            kept["after the loss"] = survivors <= {p.pid for p in playing(build, recorder, head)}
 
             newcomer = cluster.add_node()
             has_players(2, newcomer), has_players(2, head)
-            first, _ = playing(build, witness, newcomer)
+            first, _ = playing(build, recorder, newcomer)
             psutil.Process(first.pid).parent().kill()  # its collector
             wait_until(lambda: not is_alive(first.pid) and "has restarted" in log.text)
             has_players(2, newcomer)
 
             # A slow learner: the collectors play a bounded stretch, and then stand still.
-            witness.may_go_on.clear()
+            recorder.may_go_on.clear()
             counts = [0, 1]
             while counts[-1] != counts[-2]:
                 time.sleep(1)
-                counts.append(sum(len(page.rewards) for page in read_pages(build)))
+                counts.append(sum(len(player.rewards) for player in read_logs(build)))
                 assert len(counts) < 60
-            kept["ahead"] = LENGTH * (counts[-1] - len(witness.rewards))
-            witness.may_go_on.set()
-            wait_until(lambda: sum(len(page.rewards) for page in read_pages(build)) > counts[-1])
+            kept["ahead"] = LENGTH * (counts[-1] - len(recorder.rewards))
+            recorder.may_go_on.set()
+            wait_until(lambda: sum(len(player.rewards) for player in read_logs(build)) > counts[-1])
 
         assert run(script).ending == "stopped"
 
-    heard, pages = set(witness.rewards), read_pages(build)
-    assert len(heard) == len(witness.rewards), "An episode was counted twice."
-    assert heard <= {reward for page in pages for reward in page.rewards}
-    for page in pages:
-        count = len(heard.intersection(page.rewards))
-        assert heard >= set(page.rewards[:count]), "An episode is missing between others."
-        if page.home == doomed.folder:  # only what it had played ahead of the learner
-            assert LENGTH * (len(page.rewards) - count) <= BUFFER / 4 + 2 * AGENTS * LENGTH
+    received, players = set(recorder.rewards), read_logs(build)
+    assert len(received) == len(recorder.rewards), "An episode was counted twice."
+    assert received <= {reward for player in players for reward in player.rewards}
+    for player in players:
+        count = len(received.intersection(player.rewards))
+        assert received >= set(player.rewards[:count]), "An episode is missing between others."
+        if player.home == doomed.folder:  # only what it had played ahead of the learner
+            assert LENGTH * (len(player.rewards) - count) <= BUFFER / 4 + 2 * AGENTS * LENGTH
     assert kept["after the loss"] and 0 < kept["ahead"] < 2 * BUFFER
     assert f"Node {doomed.id[:8]}" in log.text and "Going on without that node" in log.text
-    wait_until(lambda: not any(is_alive(page.pid) for page in pages))
+    wait_until(lambda: not any(is_alive(player.pid) for player in players))
 
 
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_build_that_is_missing_on_a_node_is_named_with_the_node(tmp_path, log):
-    build = write_launcher(tmp_path / "Ledger", "logging_player")
+    build = write_launcher(tmp_path / "Logged", "logging_player")
     with LocalCluster() as cluster:
         flags = ["--env", tmp_path / "Absent", "--ray-address", cluster.address]
         outcome = call(tmp_path, "train", *flags)
@@ -184,18 +184,18 @@ def test_a_build_that_is_missing_on_a_node_is_named_with_the_node(tmp_path, log)
         assert "ZeroDivisionError" in outcome.err and "Traceback" not in outcome.err
 
         # A node that joins later does not end the run.
-        witness, run = training(cluster, build, players=2)
+        recorder, run = training(cluster, build, players=2)
 
         def script():
-            wait_until(lambda: len(playing(build, witness, cluster.head)) == 2)
+            wait_until(lambda: len(playing(build, recorder, cluster.head)) == 2)
             build.rename(tmp_path / "Moved")
             late = cluster.add_node()
             wait_until(lambda: re.search(f"{late.id[:8]}.*no build", log.text))
             (tmp_path / "Moved").rename(build)
             wait_until(lambda: not collectors(late))
             assert len(collectors(cluster.head)) == 1
-            heard = len(witness.rewards)
-            wait_until(lambda: len(witness.rewards) > heard + 100)
+            received = len(recorder.rewards)
+            wait_until(lambda: len(recorder.rewards) > received + 100)
 
         assert run(script).ending == "stopped"
 
