@@ -1,7 +1,8 @@
 """Writes TensorBoard's event files. No other module imports TensorBoard.
 
 Its public writer can hang on a full disk, so this uses the parts below it, and `setup.py` pins
-TensorBoard's minor version.
+TensorBoard's minor version. What only the writer needs is imported late, so that `report` starts
+sooner.
 """
 
 import logging
@@ -14,8 +15,6 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 __all__ = ["EVENTS", "Event", "EventWriter", "SessionLog", "Summary"]
 
@@ -30,6 +29,8 @@ class EventWriter:
     """Appends to one event file. A write that fails leaves a gap, and the run goes on."""
 
     def __init__(self, folder: Path, first_step: int, settings_text: str) -> None:
+        from tensorboard.plugins.text.summary_v2 import text_pb
+
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"{EVENTS}{time.time():.6f}"
         self._whole_bytes, self._has_warned = 0, False
@@ -48,6 +49,8 @@ class EventWriter:
         self._add(step, summary=Summary(value=values))
 
     def _add(self, step: int, **content: Any) -> None:
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
         event = Event(wall_time=time.time(), step=step, **content)
         try:
             with self._path.open("ab") as file:
