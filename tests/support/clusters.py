@@ -1,10 +1,8 @@
 """Ray clusters for tests, which carry `@pytest.mark.ray`."""
 
 import time
-from pathlib import Path
-from runpy import run_path
 
-LocalCluster = run_path(Path(__file__).parents[2] / "benchmarks/local_cluster.py")["LocalCluster"]
+from benchmarks.harness.local_cluster import LocalCluster as LocalCluster
 
 
 def wait_until(condition, seconds=90):

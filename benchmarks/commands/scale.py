@@ -20,10 +20,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
-from contenders import Contender, brainforge, official
-from measure import free_port, write_launcher
-from speed import CONFIGS, Table
-from workloads import BALL
+
+from benchmarks.commands.speed import CONFIGS, Table
+from benchmarks.harness.trainers import Contender, brainforge, official
+from benchmarks.timing.measure import free_port, write_launcher
+from benchmarks.workloads import BALL
 
 PLAYER = Path(__file__).resolve().with_name("sleeper.py")
 COMPILING_SECONDS = 8  # at most, for the first update

@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from contenders import Contender, brainforge, official
-from learning_scenes import SCENES, ReferencePlayer
+from benchmarks.harness.reference_player import SCENES, ReferencePlayer
+from benchmarks.harness.trainers import Contender, brainforge, official
 
 CONFIGS = Path(__file__).resolve().parents[2] / "shared" / "reference-player" / "configs"
 SELF_PLAY = "teams-self-play"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from contenders import Contender
-from measure import free_port
+from benchmarks.harness.trainers import Contender
+from benchmarks.timing.measure import free_port
 
 SCENES = {
     "ball": [],

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
-from contenders import Contender
-from learning_scenes import ReferencePlayer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from benchmarks.harness.reference_player import ReferencePlayer
+from benchmarks.harness.trainers import Contender
 from brainforge.trainers.metrics.tags import GROUP_REWARD, REWARD
 
 SUMMARIES = 40

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from learning_runs import Curves
+
+from benchmarks.learning.curves import Curves
 
 GREY = "#7d8590"  # Like the lines' colours, it reads on a white page and on a dark one.
 LINES = {

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import yaml
-from contenders import Contender
-from expert import record_expert
-from plan import DEMO, Plan
+
+from benchmarks.harness.trainers import Contender
+from benchmarks.players.expert import record_expert
+from benchmarks.timing.plan import DEMO, Plan
 
 PLAYER = Path(__file__).resolve().with_name("mimic.py")
 TRACE = "trace.npz"

@@ -13,7 +13,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
-from command_inputs import SUMMARY_STEPS, write_behaviors, write_recording, write_runs
+from benchmarks.timing.cli_inputs import SUMMARY_STEPS, write_behaviors, write_recording, write_runs
 
 GAME = "--scene ball --base-port 0 --seed 1"
 

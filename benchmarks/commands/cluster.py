@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 import psutil
-from contenders import brainforge
-from local_cluster import LocalCluster
-from scale import PLAYER, Case, play, summarize, threaded_settings
-from speed import CONFIGS
+
+from benchmarks.commands.scale import PLAYER, Case, play, summarize, threaded_settings
+from benchmarks.commands.speed import CONFIGS
+from benchmarks.harness.local_cluster import LocalCluster
+from benchmarks.harness.trainers import brainforge
 
 SECONDS_BETWEEN_SAMPLES = 1.0
 PARTS = ("Learner", "Collectors", "Ray's own processes")

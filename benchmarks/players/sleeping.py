@@ -7,10 +7,10 @@ from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
-from client import Client
-from mimic import Mimic
-from workloads import BALL
 
+from benchmarks.players.client import Client
+from benchmarks.players.instant import Mimic
+from benchmarks.workloads import BALL
 from brainforge.unity_envs.scenes.player import Exchange, Player, unity_arguments
 from brainforge.unity_envs.wire.protocol import METHOD
 

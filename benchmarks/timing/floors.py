@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from contenders import brainforge
-from measure import PLAYER, measure, player_arguments
-from plan import Plan
-
+from benchmarks.harness.trainers import brainforge
+from benchmarks.timing.measure import PLAYER, measure, player_arguments
+from benchmarks.timing.plan import Plan
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import idle_actions
 from brainforge.unity_envs.wire.connection import FAREWELL, Connection

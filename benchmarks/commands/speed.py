@@ -14,11 +14,11 @@ import shutil
 import statistics
 from pathlib import Path
 
-from contenders import Contender, brainforge, official
-from floors import operations_per_step, peak_operations, wire_seconds
-from measure import Measurement, measure
-from plan import make_plan
-from workloads import HEADLINE, WORKLOADS
+from benchmarks.harness.trainers import Contender, brainforge, official
+from benchmarks.timing.floors import operations_per_step, peak_operations, wire_seconds
+from benchmarks.timing.measure import Measurement, measure
+from benchmarks.timing.plan import make_plan
+from benchmarks.workloads import HEADLINE, WORKLOADS
 
 CONFIGS = Path(__file__).resolve().parents[2] / "shared" / "samples" / "configs" / "official"
 HEADINGS = [

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 from google.protobuf.proto import serialize_length_prefixed
-from quiz import Quiz
 
+from benchmarks.players.task import Quiz
 from brainforge.unity_envs.scenes.codec import RequestEncoder
 from brainforge.unity_envs.scenes.scene import Behavior, Entries
 from brainforge.unity_envs.wire.proto import demo_pb2 as demo

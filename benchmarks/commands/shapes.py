@@ -12,11 +12,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from contenders import brainforge, official
-from measure import Measurement, measure
-from plan import plan_for
-from speed import CONFIGS, Table
-from workloads import BALL, Workload, vectors
+from benchmarks.commands.speed import CONFIGS, Table
+from benchmarks.harness.trainers import brainforge, official
+from benchmarks.timing.measure import Measurement, measure
+from benchmarks.timing.plan import plan_for
+from benchmarks.workloads import BALL, Workload, vectors
 
 GROWTH = 10
 STEPS = 8192  # or as many more as two updates take

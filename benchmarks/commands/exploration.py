@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from contenders import brainforge
-from measure import write_launcher
 
+from benchmarks.harness.trainers import brainforge
+from benchmarks.timing.measure import write_launcher
 from brainforge.config.loading import PRESETS
 from brainforge.unity_envs.players.launch import scene_command
 

@@ -7,10 +7,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
-from client import Client
-from quiz import Quiz
-from workloads import Workload
 
+from benchmarks.players.client import Client
+from benchmarks.players.task import Quiz
+from benchmarks.workloads import Workload
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import Player, unity_arguments

@@ -1,8 +1,8 @@
 """The benchmark's task: random observations, each with a right action."""
 
 import numpy as np
-from pictures import render_pngs
 
+from benchmarks.players.images import render_pngs
 from brainforge.unity_envs.scenes.scene import Actions, Behavior
 
 CUES = 4  # As in a game, many sensor values tell of a few facts.

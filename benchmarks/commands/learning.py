@@ -12,10 +12,11 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import numpy as np
-from contenders import brainforge, official
-from learning_chart import draw
-from learning_runs import Curve, Curves, Entrant, read_run, steps_to_reach, train
-from learning_scenes import SCENES, ReferencePlayer
+
+from benchmarks.harness.reference_player import SCENES, ReferencePlayer
+from benchmarks.harness.trainers import brainforge, official
+from benchmarks.learning.chart import draw
+from benchmarks.learning.curves import Curve, Curves, Entrant, read_run, steps_to_reach, train
 
 KEPT_OUT = ("errand", "visual")  # of the preset's tuning
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from contenders import Contender, brainforge
-from learning_runs import Entrant, read_run, train
-from learning_scenes import ReferencePlayer
-from local_cluster import LocalCluster
+
+from benchmarks.harness.local_cluster import LocalCluster
+from benchmarks.harness.reference_player import ReferencePlayer
+from benchmarks.harness.trainers import Contender, brainforge
+from benchmarks.learning.curves import Entrant, read_run, train
 
 GOAL = 9.5
 STRETCH = 1.5  # of the scene's max_steps, so that a slower run still gets there

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from workloads import WORKLOADS, Workload
+
+from benchmarks.workloads import WORKLOADS, Workload
 
 DEMO = "expert.demo"  # In the folder that the trainer runs in.
 

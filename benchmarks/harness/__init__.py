@@ -1,0 +1,1 @@
+"""What all commands share: starting trainers and clusters, flags, and printing tables."""

@@ -1,0 +1,1 @@
+"""Measurements of how well, and how soon, a trainer learns."""

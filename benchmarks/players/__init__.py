@@ -1,0 +1,1 @@
+"""Synthetic players, which cost so little that a benchmark measures the trainer alone."""
