@@ -1,4 +1,4 @@
-"""What the benchmark trains on: shapes for the player, and official settings for the trainers."""
+"""The rows of the speed table: shapes for the player, and official settings for the trainers."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from brainforge.unity_envs.scenes.scene import Behavior, Sensor
 
 
-class Borrowed(NamedTuple):
-    """Keys of another official config, with dots between the levels."""
+class BorrowedKeys(NamedTuple):
+    """Keys to copy from another official config, with dots between their levels."""
 
     config: str
     keys: tuple[str, ...]
@@ -15,13 +15,19 @@ class Borrowed(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
+    """One row of the speed table."""
+
     config: str  # A file among the official configs.
     behavior: Behavior  # Named as in that file.
     agents: int
     steps: int  # About how long a run is. Chosen to take the official trainer half a minute.
     overrides: dict[str, Any] = field(default_factory=dict)  # By dotted key. None removes it.
-    borrowed: Borrowed | None = None
-    stand_in: str | None = None  # The row to compare with, if the official trainer lacks this one.
+    borrowed: BorrowedKeys | None = None
+    official_row: str | None = None  # What to compare with, if the official trainer lacks this.
+
+    @property
+    def learning_agents(self) -> int:
+        return self.agents // len(self.behavior.teams)
 
 
 def vectors(*sizes: int) -> tuple[Sensor, ...]:
@@ -29,13 +35,13 @@ def vectors(*sizes: int) -> tuple[Sensor, ...]:
 
 
 def buffer_of(steps: int) -> dict[str, Any]:
-    """A shorter buffer leaves the work per step as it is, and fits more updates into a run."""
+    """Shorten the buffer, which fits more updates into a run at the same work per step."""
     return {"hyperparameters.buffer_size": steps}
 
 
 def like_sac(trainer_type: str) -> Workload:
     overrides = {"trainer_type": trainer_type, "hyperparameters.init_entcoef": None}
-    return replace(SAC, overrides=overrides, stand_in="sac")
+    return replace(SAC, overrides=overrides, official_row="sac")
 
 
 def ball_with(steps: int, **shapes: Any) -> Workload:
@@ -46,9 +52,9 @@ BALL = Workload(
     "ppo/3DBall.yaml", Behavior("3DBall", vectors(8), continuous_size=2), agents=12, steps=144_000
 )
 SAC = replace(BALL, config="sac/3DBall.yaml", steps=72_000)
-SELF_PLAY = Borrowed("poca/SoccerTwos.yaml", ("self_play",))
-IMITATION = Borrowed("imitation/PushBlock.yaml", ("reward_signals.gail", "behavioral_cloning"))
-CURIOSITY = Borrowed("ppo/Pyramids.yaml", ("reward_signals.curiosity",))
+SELF_PLAY = BorrowedKeys("poca/SoccerTwos.yaml", ("self_play",))
+IMITATION = BorrowedKeys("imitation/PushBlock.yaml", ("reward_signals.gail", "behavioral_cloning"))
+CURIOSITY = BorrowedKeys("ppo/Pyramids.yaml", ("reward_signals.curiosity",))
 FEW_ENTITIES = Sensor("Buffer", (6, 3))  # as in the reference player
 TILES = Sensor("Buffer", (20, 23))  # as in Sorter
 

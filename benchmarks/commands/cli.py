@@ -1,25 +1,24 @@
-"""Times each command on a small and a large input, and prints a Markdown table of wall seconds.
+"""Time each brainforge command on a small and a large input, in wall seconds."""
 
-python benchmarks/commands.py
-"""
-
-import argparse
 import subprocess
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.harness.table import MarkdownTable
+from benchmarks.harness.trainers import brainforge
 from benchmarks.timing.cli_inputs import SUMMARY_STEPS, write_behaviors, write_recording, write_runs
 
 GAME = "--scene ball --base-port 0 --seed 1"
 
 
-class Size(NamedTuple):
-    """The defaults are the small inputs."""
+class InputSize(NamedTuple):
+    """The size of every command's input. The defaults are the small inputs."""
 
     behaviors: int = 1
     agents: int = 12
@@ -33,7 +32,7 @@ class Size(NamedTuple):
     trial_steps: int = 10_000
 
 
-LARGE = Size(
+LARGE = InputSize(
     behaviors=1000,
     agents=1024,
     units=2048,
@@ -47,24 +46,27 @@ LARGE = Size(
 )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--small", action="store_true", help="Leave out the large inputs.")
-    sizes = [Size()] if parser.parse_args().small else [Size(), LARGE]
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--small", action="store_true", help="leave out the large inputs")
+
+
+def run(options: Namespace) -> None:
+    sizes = [InputSize()] if options.small else [InputSize(), LARGE]
     rows = [list(time_commands(size)) for size in sizes]
-    print("| Command | Input | Seconds |\n|---|---|---|")
+    table = MarkdownTable("Command", "Input", "Seconds", first_width=10)
     for same_command in zip(*rows, strict=True):
-        print(*same_command, sep="\n")
+        for row in same_command:
+            table.add(*row)
 
 
-def time_commands(size: Size) -> Iterator[str]:
+def time_commands(size: InputSize) -> Iterator[tuple[str, str, str]]:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for command, what in cases(size):
-            yield f"| `{command.split()[0]}` | {what} | {wall_seconds(command):.2f} |"
+            yield f"`{command.split()[0]}`", what, f"{wall_seconds(command):.2f}"
 
 
-def cases(size: Size) -> Iterator[tuple[str, str]]:
-    """Each command with a description of its input, which is made just before it is needed."""
+def cases(size: InputSize) -> Iterator[tuple[str, str]]:
+    """Yield each command with a description of its input, which is made just before."""
     settings = {
         "hyperparameters": {"batch_size": 256, "buffer_size": 2048, "learning_rate": 0.001},
         "network_settings": {"normalize": True, "hidden_units": size.units, "num_layers": 3},
@@ -105,13 +107,9 @@ def wall_seconds(command: str) -> float:
     print("brainforge", command, file=sys.stderr)
     began = time.perf_counter()
     arguments = [sys.executable, "-m", "brainforge", *command.split()]
-    subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(arguments, env=brainforge().environment, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - began
 
 
 def _megabytes(path: str) -> str:
     return f"{Path(path).stat().st_size / 1e6:,.2f} MB"
-
-
-if __name__ == "__main__":
-    main()

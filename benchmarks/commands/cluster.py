@@ -1,53 +1,50 @@
-"""Runs scale.py's players on two Ray nodes on this machine, and tells what a step costs whom.
+"""Run the players of `scale` on two Ray nodes on this machine, and print what a step costs.
 
 Costs are CPU time over the timed steps. The network's share is the loopback traffic beyond that of
-the same run without Ray, so nothing else may use loopback meanwhile. For Linux.
+the same run without Ray, so nothing else may use loopback meanwhile. It runs on Linux.
 """
 
-import argparse
 import threading
 import time
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
-from benchmarks.commands.scale import PLAYER, Case, play, summarize, threaded_settings
-from benchmarks.commands.speed import CONFIGS
+from benchmarks.harness import flags
 from benchmarks.harness.local_cluster import LocalCluster
 from benchmarks.harness.trainers import brainforge
+from benchmarks.players import sleeping
+from benchmarks.timing.scaling import ScaleCase, measure_scale, threaded_settings
 
 SECONDS_BETWEEN_SAMPLES = 1.0
 PARTS = ("Learner", "Collectors", "Ray's own processes")
 Sample = tuple[float, Counter[str]]  # the time, and the running totals
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--players", type=int, default=16)
-    parser.add_argument("--milliseconds", type=float, default=40, help="the time of a step")
-    parser.add_argument("--configs", type=Path, default=CONFIGS, help="the official config folder")
-    arguments = parser.parse_args()
-    settings = threaded_settings(arguments.configs)
-    case = Case(
-        arguments.players, arguments.milliseconds, settings["hyperparameters"]["buffer_size"]
-    )
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--players", type=flags.positive(int), default=16)
+    parser.add_argument("--milliseconds", type=flags.positive(float), default=40, help="step time")
+    flags.add_official_configs(parser)
 
-    alone = report("One machine", case, settings, [])
+
+def run(options: Namespace) -> None:
+    case = ScaleCase(options.players, options.milliseconds, threaded_settings(options.configs))
+    alone = report("One machine", case, ray_address=None)
     with LocalCluster() as cluster:
         cluster.add_node()
-        spread = report("Two nodes", case, settings, ["--ray-address", cluster.address])
+        spread = report("Two nodes", case, cluster.address)
     print(f"Network: {spread['bytes'] - alone['bytes']:.0f} bytes a step")
 
 
-def report(title: str, case: Case, settings: dict[str, Any], flags: list[str]) -> dict[str, float]:
-    """Returns each total's growth for a step."""
+def report(title: str, case: ScaleCase, ray_address: str | None) -> dict[str, float]:
+    """Train once, and print and return how much each running total grew for a step."""
     with sampling() as samples:
-        speed = summarize(play(brainforge(), case, settings, ["--base-port", "0", *flags]), case)
+        speed = measure_scale(brainforge(), case, ray_address)
     times, totals = zip(*samples, strict=True)
     steps = speed.steps_per_second * np.diff(speed.period).item()
     costs = {
@@ -88,12 +85,8 @@ def sampling() -> Iterator[list[Sample]]:
 
 def _part_of(process: psutil.Process) -> str:
     command = process.cmdline()
-    if str(PLAYER) in command:
+    if sleeping.__name__ in command:
         return "Players"
     if "train" in command:
         return "Learner"
     return "Collectors" if process.name().startswith("ray::") else "Ray's own processes"
-
-
-if __name__ == "__main__":
-    main()

@@ -1,20 +1,17 @@
-"""Trains the labyrinth with plain PPO, curiosity and RND, one run at a time. For Linux and macOS.
+"""Train the labyrinth with plain PPO, curiosity and RND, one run at a time, on Linux or macOS.
 
 All three use the scene's preset, and differ only in their reward signals. The reward is the share
 of episodes that reach the goal.
 """
 
-import argparse
-import re
-import subprocess
-import tempfile
-from pathlib import Path
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import yaml
 
-from benchmarks.harness.trainers import brainforge
-from benchmarks.timing.measure import write_launcher
+from benchmarks.harness import flags
+from benchmarks.harness.table import MarkdownTable
+from benchmarks.harness.trainers import SUMMARY_LINE, brainforge, player_flags, temporary_run
 from brainforge.config.loading import PRESETS
 from brainforge.unity_envs.players.launch import scene_command
 
@@ -29,18 +26,18 @@ RND = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=VARIANTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    arguments = parser.parse_args()
+    flags.add_seeds(parser, 3)
 
-    print(f"| Signal | Seed | Steps to {SOLVED} | Final reward |\n| --- | --- | --- | --- |")
-    for variant in arguments.variants:
-        for seed in arguments.seeds:
+
+def run(options: Namespace) -> None:
+    table = MarkdownTable("Signal", "Seed", f"Steps to {SOLVED}", "Final reward", first_width=9)
+    for variant in options.variants:
+        for seed in options.seeds:
             rewards = train(settings_of(variant), seed)
             solved = next((f"{step:,}" for step in rewards if rewards[step] >= SOLVED), "never")
-            print(f"| {variant} | {seed} | {solved} | {rewards[max(rewards)]:.2f} |", flush=True)
+            table.add(variant, seed, solved, f"{rewards[max(rewards)]:.2f}")
 
 
 def settings_of(variant: str) -> dict[str, Any]:
@@ -54,18 +51,10 @@ def settings_of(variant: str) -> dict[str, Any]:
 
 
 def train(document: dict[str, Any], seed: int) -> dict[int, float]:
-    """The mean reward of each summary, by step."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "config.yaml").write_text(yaml.safe_dump(document), encoding="utf-8")
-        # As a build, since --scene would put the preset's curiosity back.
-        player = write_launcher(folder, scene_command(SCENE))
-        command = [*brainforge().command, "config.yaml", "--env", str(player)]
-        command += ["--base-port", "0", "--seed", str(seed)]
-        output = subprocess.check_output(command, cwd=folder, text=True)
-    summaries = re.findall(r"Step: (\d+)\..*Mean Reward: (\S+)\. ", output)
+    """Train once, and return the mean reward of each summary, by step."""
+    with temporary_run(SCENE) as folder:
+        # The scene starts as a build, since --scene would put the preset's curiosity back.
+        player = player_flags(folder.parent, scene_command(SCENE))
+        brainforge().train(folder, document, seed, player)
+        summaries = SUMMARY_LINE.findall(folder.with_suffix(".log").read_text(encoding="utf-8"))
     return {int(step): float(reward) for step, reward in summaries}
-
-
-if __name__ == "__main__":
-    main()

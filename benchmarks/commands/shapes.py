@@ -1,19 +1,19 @@
-"""Times both trainers on shapes drawn at random, at a usual size and at ten times that size.
+"""Time both trainers on shapes drawn at random, at a usual size and at ten times that size.
 
 The large size has ten times the agents, the observation's width and the buffer. For it, the last
 columns say how much brainforge's time for a step grew beside the weights that each step passes
 through, and how much its peak memory grew beside the observations that a buffer holds.
 """
 
-import argparse
 import random
+from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
-from benchmarks.commands.speed import CONFIGS, Table
-from benchmarks.harness.trainers import brainforge, official
+from benchmarks.harness import flags
+from benchmarks.harness.table import MarkdownTable
+from benchmarks.harness.trainers import brainforge
 from benchmarks.timing.measure import Measurement, measure
 from benchmarks.timing.plan import plan_for
 from benchmarks.workloads import BALL, Workload, vectors
@@ -25,7 +25,9 @@ GROWTH_HEADINGS = ["Time, weights", "MiB more, buffer"]
 
 
 @dataclass(frozen=True)
-class Shape:
+class RandomShape:
+    """The sizes of a PPO behaviour and of its network."""
+
     agents: int
     widths: tuple[int, ...]
     buffer: int
@@ -37,14 +39,14 @@ class Shape:
     memory: dict[str, int] | None
 
     @staticmethod
-    def draw(seed: int) -> "Shape":
+    def draw(seed: int) -> "RandomShape":
         chance = random.Random(seed)
         branches = tuple(chance.randint(2, 9) for _ in range(chance.randint(0, 3)))
         memory = {
             "sequence_length": chance.randint(8, 40),
             "memory_size": 2 * chance.randint(16, 96),
         }
-        return Shape(
+        return RandomShape(
             agents=chance.randint(8, 24),
             widths=tuple(chance.randint(4, 50) for _ in range(chance.randint(1, 3))),
             buffer=chance.randint(1000, 1600),
@@ -56,7 +58,7 @@ class Shape:
             memory=memory if chance.random() < 1 / 3 else None,
         )
 
-    def grown(self) -> "Shape":
+    def grown(self) -> "RandomShape":
         widths = tuple(GROWTH * width for width in self.widths)
         return replace(
             self, agents=GROWTH * self.agents, widths=widths, buffer=GROWTH * self.buffer
@@ -93,40 +95,37 @@ class Shape:
         return Workload(BALL.config, behavior, self.agents, STEPS, overrides)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("draws", nargs="*", type=int, default=[1, 2, 3, 4, 5], help="their seeds")
-    parser.add_argument(
-        "--official", type=Path, help="path of mlagents-learn; without it, only ours runs"
-    )
-    parser.add_argument("--configs", type=Path, default=CONFIGS, help="the official config folder")
-    arguments = parser.parse_args()
+    flags.add_official(parser)
+    flags.add_official_configs(parser)
 
-    def run(seed: int, shape: Shape, usual: tuple[Shape, Measurement] | None) -> Measurement:
-        plan = plan_for(f"draw-{seed}", shape.workload(), arguments.configs)
-        ours = measure(brainforge(), plan, seed, grpcio=False)
-        speeds = [f"{ours.steps_per_second:,.0f}", "", ""]
-        if arguments.official:
-            theirs = measure(official(arguments.official), plan, seed, grpcio=False)
-            ratio = ours.steps_per_second / theirs.steps_per_second
-            speeds[1:] = f"{theirs.steps_per_second:,.0f}", f"{ratio:.1f}x"
-        sizes = (seed, shape.agents, sum(shape.widths), shape.buffer)
-        grew = growth(*usual, shape, ours) if usual else ["", ""]
-        table.add([*map(str, sizes), *speeds, f"{ours.peak_bytes / 2**20:,.0f}", *grew])
-        return ours
 
-    shapes = {seed: Shape.draw(seed) for seed in arguments.draws}
+def run(options: Namespace) -> None:
+    shapes = {seed: RandomShape.draw(seed) for seed in options.draws}
     print(*(f"{seed}: {shape}" for seed, shape in shapes.items()), "", sep="\n")
-    table = Table(HEADINGS + GROWTH_HEADINGS, first_width=4)
-    for seed, shape in shapes.items():
-        run(seed, shape.grown(), (shape, run(seed, shape, None)))
+    table = MarkdownTable(*HEADINGS, *GROWTH_HEADINGS)
+    for seed, usual in shapes.items():
+        before, cells = _measure_shape(usual, seed, options)
+        table.add(*cells, "", "")
+        after, cells = _measure_shape(usual.grown(), seed, options)
+        table.add(*cells, *_growth(usual, before, after))
 
 
-def growth(usual: Shape, before: Measurement, large: Shape, after: Measurement) -> list[str]:
+def _measure_shape(shape: RandomShape, seed: int, options: Namespace) -> tuple[Measurement, list]:
+    """Return brainforge's measurement, and the cells under `HEADINGS`."""
+    plan = plan_for(f"draw-{seed}", shape.workload(), options.configs)
+    ours = measure(brainforge(), plan, seed)
+    speeds = [f"{ours.steps_per_second:,.0f}", "", ""]
+    if options.official:
+        theirs = measure(options.official, plan, seed).steps_per_second
+        speeds[1:] = f"{theirs:,.0f}", f"{ours.steps_per_second / theirs:.1f}x"
+    sizes = [seed, shape.agents, sum(shape.widths), shape.buffer]
+    return ours, [*sizes, *speeds, f"{ours.peak_bytes / 2**20:,.0f}"]
+
+
+def _growth(usual: RandomShape, before: Measurement, after: Measurement) -> list[str]:
+    large = usual.grown()
     time, work = before.steps_per_second / after.steps_per_second, large.weights / usual.weights
     held, buffered = after.peak_bytes - before.peak_bytes, large.buffer_bytes - usual.buffer_bytes
     return [f"{time:.2f}x, {work:.2f}x", f"{held / 2**20:.0f}, {buffered / 2**20:.0f}"]
-
-
-if __name__ == "__main__":
-    main()

@@ -1,30 +1,27 @@
-"""Trains for millions of steps while its players are killed at random, and watches for drift.
+"""Train for millions of steps while players are killed at random, and watch for drift."""
 
-python benchmarks/soak.py
-"""
-
-import argparse
-import os
 import random
-import re
 import subprocess
 import sys
-import tempfile
 import time
+from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import yaml
+
+from benchmarks.harness.trainers import SUMMARY_LINE, brainforge, temporary_run
 
 PLAYERS, AGENTS = 3, 128
 SUMMARIES = 100
-WARM_UP = 15  # summaries: past the first updates, checkpoint and export
+WARM_UP = 15  # These summaries cover the first updates, checkpoint and export.
 KILL_CHANCE = 0.25  # at each summary
 
 
-class Sample(NamedTuple):
+class SoakSample(NamedTuple):
+    """The state of the trainer when it printed a summary."""
+
     step: int
     seconds: float
     reward: float
@@ -32,13 +29,14 @@ class Sample(NamedTuple):
     compilations: int
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--steps", type=int, default=5_000_000)
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        samples, kills, restarts = soak(Path(folder), options.steps, options.seed)
+
+
+def run(options: Namespace) -> None:
+    with temporary_run("soak") as folder:
+        samples, kills, restarts = soak(folder, options.steps, options.seed)
 
     warm, last = samples[WARM_UP - 1], samples[-1]
     speed = (last.step - warm.step) / (last.seconds - warm.seconds)
@@ -51,18 +49,24 @@ def main() -> None:
     print(f"Final reward: {last.reward}")
 
 
-def soak(folder: Path, steps: int, seed: int) -> tuple[list[Sample], int, int]:
-    """A sample for each summary, the number of kills and the number of restarts."""
+def soak(folder: Path, steps: int, seed: int) -> tuple[list[SoakSample], int, int]:
+    """Return a sample for each summary, the number of kills and the number of restarts."""
     chance, samples, kills, restarts = random.Random(seed), [], 0, 0
     with _start_trainer(folder, steps, seed) as process:
         assert process.stdout
         trainer = psutil.Process(process.pid)
         for line in process.stdout:
             restarts += line.startswith("Starting another")
-            if found := re.search(r"Step: (\d+)\..*Mean Reward: (\S+)\. ", line):
-                compilations = len(list(folder.glob("xla/*before_optimizations.txt")))
-                memory, now = trainer.memory_info().rss, time.monotonic()
-                samples.append(Sample(int(found[1]), now, float(found[2]), memory, compilations))
+            if found := SUMMARY_LINE.search(line):
+                compilations = len(list(folder.parent.glob("xla/*before_optimizations.txt")))
+                sample = SoakSample(
+                    step=int(found[1]),
+                    seconds=time.monotonic(),
+                    reward=float(found[2]),
+                    resident_bytes=trainer.memory_info().rss,
+                    compilations=compilations,
+                )
+                samples.append(sample)
                 if 5 < len(samples) < SUMMARIES - 1 and chance.random() < KILL_CHANCE:
                     kills += _kill_a_player(trainer, chance)
             elif line.startswith("[ERROR]"):
@@ -79,18 +83,16 @@ def _start_trainer(folder: Path, steps: int, seed: int) -> subprocess.Popen[str]
         "summary_freq": steps // SUMMARIES,
         "checkpoint_interval": steps // 10,
     }
-    (folder / "soak.yaml").write_text(yaml.safe_dump({"behaviors": {"Ball": settings}}))
-    command = [
-        *(sys.executable, "-m", "brainforge", "train", "soak.yaml", "--scene", "ball"),
-        *("--base-port", "0", "--seed", str(seed), "--num-envs", str(PLAYERS)),
-        *("--max-lifetime-restarts", "-1", "--restarts-rate-limit-n", "-1"),
-        *("--env-args", "--agents", str(AGENTS)),
-    ]
+    trainer = brainforge()
+    command = trainer.prepare(folder, {"behaviors": {"Ball": settings}}, seed)
+    command += ["--max-lifetime-restarts", "-1", "--restarts-rate-limit-n", "-1"]
+    command += ["--scene", "ball", "--num-envs", str(PLAYERS)]
+    command += ["--env-args", "--agents", str(AGENTS)]
     # XLA writes down each program that it compiles, so they can be counted from outside.
-    environment = os.environ | {"XLA_FLAGS": "--xla_dump_to=xla --xla_dump_hlo_as_text"}
+    environment = trainer.environment | {"XLA_FLAGS": "--xla_dump_to=xla --xla_dump_hlo_as_text"}
     return subprocess.Popen(
         command,
-        cwd=folder,
+        cwd=folder.parent,
         env=environment,
         text=True,
         stdout=subprocess.PIPE,
@@ -99,13 +101,9 @@ def _start_trainer(folder: Path, steps: int, seed: int) -> subprocess.Popen[str]
 
 
 def _kill_a_player(trainer: psutil.Process, chance: random.Random) -> bool:
-    """One of this trainer's own, whether it is playing or still starting."""
+    """Kill one of this trainer's own players, whether it is playing or still starting."""
     with suppress(psutil.NoSuchProcess):
         players = [child for child in trainer.children() if "--scene" in child.cmdline()]
         chance.choice(players).kill()
         return True
     return False
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""Times brainforge and the official trainer on the same YAML and player. For Linux and macOS.
+"""Time brainforge against the official trainer or another checkout, on the same YAML and player.
 
 Speed is agent steps per second, as the player sees them, over the second half of a run. Reward is
 per step: 0 untrained, 1 at best. Memory leaves the player out. Under self-play, only the learning
@@ -6,115 +6,112 @@ team counts. Algorithms that the official trainer lacks are compared with its SA
 
 Two floors stand beside brainforge's time for an agent step: the wire alone, and the matrix products
 of its gradient steps at the peak of this machine's cores.
+
+With --against, the table has medians over the repeats, and a ratio above 1 means that this checkout
+is the faster, or needs less CPU time. It all runs on Linux and macOS.
 """
 
-import argparse
-import math
-import shutil
 import statistics
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchmarks.harness.trainers import Contender, brainforge, official
+import numpy as np
+
+from benchmarks import ROOT
+from benchmarks.harness import flags
+from benchmarks.harness.table import MarkdownTable
+from benchmarks.harness.trainers import brainforge
+from benchmarks.timing.comparison import checked_trainer, compare
 from benchmarks.timing.floors import operations_per_step, peak_operations, wire_seconds
 from benchmarks.timing.measure import Measurement, measure
-from benchmarks.timing.plan import make_plan
+from benchmarks.timing.plan import RunPlan, make_plan
 from benchmarks.workloads import HEADLINE, WORKLOADS
 
-CONFIGS = Path(__file__).resolve().parents[2] / "shared" / "samples" / "configs" / "official"
-HEADINGS = [
-    "Workload",
-    "Trainer",
-    "Steps/s",
-    "Ratio",
-    "Updates",
-    "First reward",
-    "Final reward",
-    "First step",
-    "Peak memory",
-    "Step",
-    "Wire",
-    "Arithmetic",
-]
+HEADINGS = ["Workload", "Trainer", "Steps/s", "Ratio", "Updates", "First reward", "Final reward"]
+HEADINGS += ["First step", "Peak memory", "Step", "Wire", "Arithmetic"]
+COMPARISON_HEADINGS = ["Workload", "Steps/s", "Other's", "Ratio", "Its range"]
+COMPARISON_HEADINGS += ["CPU a step", "Other's", "CPU ratio"]
+NAME_WIDTH = max(map(len, WORKLOADS))
 COUNTING_SCALE = 0.1  # The work for a step does not depend on the length of the run.
 
 
-class Table:
-    """In Markdown, with each line shown as soon as it is known."""
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("workloads", nargs="*", default=list(WORKLOADS), help=f"of: {', '.join(WORKLOADS)}")
+    flags.add_official(parser)
+    flags.add_official_configs(parser)
+    add("--against", type=Path, metavar="CHECKOUT", help="compare with this brainforge instead")
+    add("--repeats", type=flags.positive(int), default=3, help="of each row, with --against")
+    add("--scale", type=flags.positive(float), default=1, help="run this many times as long")
+    add("--seed", type=int, default=1)
+    add("--grpcio", action="store_true", help="give the player grpcio's client, which costs more")
+    add("--no-floors", action="store_true", help="saves 10 seconds a row")
 
-    def __init__(self, headings: list[str], first_width: int) -> None:
-        self._widths = [first_width, *(max(len(heading), 10) for heading in headings[1:])]
-        self.add(headings)
-        self.add(["---"] * len(headings))
 
-    def add(self, cells: list[str]) -> None:
-        padded = (cell.ljust(width) for cell, width in zip(cells, self._widths, strict=True))
-        print("|", " | ".join(padded), "|", flush=True)
+def run(options: Namespace) -> None:
+    if options.against and options.official:
+        raise SystemExit("Give either --against or --official.")
+    plans = [make_plan(name, options.configs, options.scale) for name in options.workloads]
+    (_compare_checkouts if options.against else _compare_trainers)(plans, options)
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def _compare_trainers(plans: list[RunPlan], options: Namespace) -> None:
     baselines: dict[str, Measurement] = {}
     ratios: dict[str, float] = {}
-
-    def run(trainer: Contender, workload: str) -> Measurement:
-        plan = make_plan(workload, arguments.configs, arguments.scale)
-        return measure(trainer, plan, arguments.seed, arguments.grpcio)
-
-    def floors(workload: str) -> list[str]:
-        plan = make_plan(workload, arguments.configs, COUNTING_SCALE)
-        arithmetic = operations_per_step(plan) / peak_operations()
-        return [microseconds(wire_seconds(plan, arguments.grpcio)), microseconds(arithmetic)]
-
-    if not arguments.no_floors:
+    if not options.no_floors:
         print(f"The peak is {peak_operations() / 1e9:,.0f} GFLOP/s in float32.\n")
-    table, no_floors = Table(HEADINGS, max(map(len, WORKLOADS))), ["", ""]
-    for workload in arguments.workloads:
-        compared = WORKLOADS[workload].stand_in or workload
-        if arguments.official and compared not in baselines:
-            baselines[compared] = theirs = run(official(arguments.official), compared)
-            table.add([compared, "official", *figures(theirs, None), *no_floors])
-        ours = run(brainforge(), workload)
-        if arguments.official:
-            ratios[workload] = ours.steps_per_second / baselines[compared].steps_per_second
-        cells = [workload, "brainforge", *figures(ours, ratios.get(workload))]
-        table.add(cells + (no_floors if arguments.no_floors else floors(workload)))
+    table = MarkdownTable(*HEADINGS, first_width=NAME_WIDTH)
+    for plan in plans:
+        compared = plan.workload.official_row or plan.name
+        if options.official and compared not in baselines:
+            their_plan = make_plan(compared, options.configs, options.scale)
+            theirs = measure(options.official, their_plan, options.seed, options.grpcio)
+            baselines[compared] = theirs
+            table.add(compared, "official", *_figures(theirs, None), "", "")
+        ours = measure(brainforge(), plan, options.seed, options.grpcio)
+        if options.official:
+            ratios[plan.name] = ours.steps_per_second / baselines[compared].steps_per_second
+        floors = ["", ""] if options.no_floors else _floors(plan.name, options)
+        table.add(plan.name, "brainforge", *_figures(ours, ratios.get(plan.name)), *floors)
     if ratios.keys() >= set(HEADLINE):
         mean = statistics.geometric_mean(ratios[workload] for workload in HEADLINE)
         print(f"\nThe geometric mean of {', '.join(HEADLINE)} is {mean:.1f}x.")
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "workloads", nargs="*", default=list(WORKLOADS), help=f"of: {', '.join(WORKLOADS)}"
-    )
-    parser.add_argument(
-        "--official", type=Path, help="path of mlagents-learn; without it, only ours runs"
-    )
-    parser.add_argument("--configs", type=Path, default=CONFIGS, help="the official config folder")
-    parser.add_argument("--scale", type=float, default=1, help="run this many times as long")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--grpcio", action="store_true", help="give the player grpcio's client, which costs more"
-    )
-    parser.add_argument("--no-floors", action="store_true", help="saves 10 seconds a row")
-    arguments = parser.parse_args()
-
-    if arguments.official and not shutil.which(arguments.official.absolute()):
-        parser.error(f"{arguments.official} is not a program. Give the path of mlagents-learn.")
-    if not 0 < arguments.scale < math.inf:
-        parser.error(f"--scale is {arguments.scale}, but must be above 0.")
-    for name in arguments.workloads:
-        if name not in WORKLOADS:
-            parser.error(f"There is no workload {name}. Choose from {', '.join(WORKLOADS)}.")
-        workload = WORKLOADS[name]
-        for file in (workload.config, (workload.borrowed or workload).config):
-            if not (config := arguments.configs / file).is_file():
-                parser.error(f"{config} is missing. Point --configs at ML-Agents' config folder.")
-    return arguments
+def _compare_checkouts(plans: list[RunPlan], options: Namespace) -> None:
+    trainers = [checked_trainer(ROOT), checked_trainer(options.against)]
+    print(f"This checkout is {ROOT}, and the other is {options.against.resolve()}.\n")
+    table = MarkdownTable(*COMPARISON_HEADINGS, first_width=NAME_WIDTH)
+    for plan in plans:
+        repeats = []
+        for repeat in range(options.repeats):
+            order = -1 if repeat % 2 else 1  # Each checkout goes first in turn.
+            repeats.append(compare(trainers[::order], plan, options.seed, options.grpcio)[::order])
+        wall = np.array([[cost.wall for cost in pair] for pair in repeats])
+        cpu = np.array([[cost.cpu for cost in pair] for pair in repeats])
+        table.add(plan.name, *comparison_figures(wall, cpu))
 
 
-def figures(result: Measurement, ratio: float | None) -> list[str]:
+def comparison_figures(wall: np.ndarray, cpu: np.ndarray) -> list[str]:
+    """Format the seconds for a step, each [repeats, 2] with this checkout's column first."""
+    # Ratios are taken within each repeat, since only those two runs met the same noise.
+    ratios, cpu_ratios = (seconds[:, 1] / seconds[:, 0] for seconds in (wall, cpu))
+    return [
+        *(f"{speed:,.0f}" for speed in np.median(1 / wall, axis=0)),
+        f"{np.median(ratios):.3f}",
+        f"{ratios.min():.2f}-{ratios.max():.2f}",
+        *map(_microseconds, np.median(cpu, axis=0)),
+        f"{np.median(cpu_ratios):.3f}",
+    ]
+
+
+def _floors(workload: str, options: Namespace) -> list[str]:
+    plan = make_plan(workload, options.configs, COUNTING_SCALE)
+    arithmetic = operations_per_step(plan) / peak_operations()
+    return [_microseconds(wire_seconds(plan, options.grpcio)), _microseconds(arithmetic)]
+
+
+def _figures(result: Measurement, ratio: float | None) -> list[str]:
     return [
         f"{result.steps_per_second:,.0f}",
         f"{ratio:.1f}x" if ratio else "",
@@ -123,13 +120,9 @@ def figures(result: Measurement, ratio: float | None) -> list[str]:
         f"{result.final_reward:.3f}",
         f"{result.seconds_to_first_step:.1f} s",
         f"{result.peak_bytes / 2**20:,.0f} MiB",
-        microseconds(1 / result.steps_per_second),
+        _microseconds(1 / result.steps_per_second),
     ]
 
 
-def microseconds(seconds: float) -> str:
+def _microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.1f} µs"
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""A real Ray cluster of several nodes on this machine, on loopback. The tests use it too."""
+"""Starts a real Ray cluster of several nodes on this machine's loopback. The tests use it too."""
 
 import itertools
 import tempfile
@@ -19,15 +19,17 @@ _QUICK_HEALTH_CHECKS = {
 }
 
 
-class Node(NamedTuple):
+class LocalNode(NamedTuple):
+    """One node of a `LocalCluster`."""
+
     name: str
     id: str
-    process: psutil.Process  # which all of its others descend from
+    process: psutil.Process  # All of the node's other processes descend from this one.
     folder: Path  # its working directory, which holds its temporary files too
 
 
 class LocalCluster:
-    """Processes that start within it inherit its token, so they can join.
+    """A cluster whose token is inherited by processes that start within it, so they can join.
 
     with LocalCluster(head_cpus=1) as cluster:
         second = cluster.add_node(cpus=1)
@@ -48,11 +50,11 @@ class LocalCluster:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def add_node(self, cpus: int = 1) -> Node:
+    def add_node(self, cpus: int = 1) -> LocalNode:
         return self._start(f"node-{next(self._numbers)}", cpus, gcs_address=self.address)
 
-    def kill_node(self, node: Node) -> None:
-        """As a power cut would: all its processes halt before any dies, so none says goodbye."""
+    def kill_node(self, node: LocalNode) -> None:
+        """Kill a node as a power cut would: all its processes halt before any can say goodbye."""
         halted: set[psutil.Process] = set()
         while running := with_descendants([node.process]) - halted:
             for process in running:
@@ -61,10 +63,10 @@ class LocalCluster:
             halted |= running
         kill_with_descendants(halted)
 
-    def _start(self, name: str, cpus: int, **options: Any) -> Node:
+    def _start(self, name: str, cpus: int, **options: Any) -> LocalNode:
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         starting = loopback_node({"TMPDIR": folder}, node_name=name, num_cpus=cpus, **options)
         with chdir(folder):
             node = self._stack.enter_context(starting)
         self.address = node.address
-        return Node(name, node.id, psutil.Process(node.pid), Path(folder))
+        return LocalNode(name, node.id, psutil.Process(node.pid), Path(folder))

@@ -1,37 +1,28 @@
-"""The reference player's scenes, and the command that trains one with either trainer."""
+"""The reference player's scenes, with the settings and the flags that train each."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from benchmarks.harness.trainers import Contender
-from benchmarks.timing.measure import free_port
+import yaml
 
-SCENES = {
-    "ball": [],
-    "errand": [],
-    "hybrid": [],
-    "memory": [],
-    "teams": ["--opponent", "random"],
-    "visual": [],
-}
-"""Those that learn, each with the player's flags that its YAML was written for."""
+SCENES = ("ball", "errand", "hybrid", "memory", "teams", "visual")  # These are the ones that learn.
+SELF_PLAY = "teams-self-play"
+# Under self-play the trainer plays both teams, so the player provides no opponent.
+_PLAYER_FLAGS = {"teams": ["teams", "--opponent", "random"], SELF_PLAY: ["teams"]}
 
 
 @dataclass(frozen=True)
 class ReferencePlayer:
+    """The program that runs Unity's own runtime, and the folder with a YAML for each scene."""
+
     program: Path
-    configs: Path  # the folder with a YAML for each scene
+    configs: Path
 
-    def config(self, scene: str) -> Path:
-        return self.configs / f"{scene}.yaml"
+    def document(self, name: str) -> dict[str, Any]:
+        return yaml.safe_load((self.configs / f"{name}.yaml").read_text(encoding="utf-8"))
 
-    def command(
-        self, trainer: Contender, scene: str, seed: int, run: Path, config: Path | None = None
-    ) -> list[str]:
-        """It trains into the folder `run`, by the scene's own YAML unless `config` is given."""
-        return [
-            *(*trainer.command, str(config or self.config(scene))),
-            *("--results-dir", str(run.parent), "--run-id", run.name, "--force"),
-            *("--seed", str(seed), "--base-port", str(free_port())),
-            *("--env", str(self.program), "--env-args", "--scene", scene, *SCENES[scene]),
-        ]
+    def flags(self, name: str) -> list[str]:
+        """Return the trainer's last flags, which start the scene that the YAML was written for."""
+        scene = _PLAYER_FLAGS.get(name, [name])
+        return ["--env", str(self.program.absolute()), "--env-args", "--scene", *scene]

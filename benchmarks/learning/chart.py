@@ -1,4 +1,4 @@
-"""Draws the scenes' learning curves against wall time. Needs: pip install matplotlib"""
+"""Draws the scenes' learning curves against wall time. It needs `pip install matplotlib`."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ STYLE = {
 
 
 def draw(curves: Curves, timed: Curves, path: Path) -> None:
-    """Each line has the mean score of all seeds, by the clock of the timed one."""
+    """Plot the mean score of all seeds against the clock of the timed seed."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

@@ -1,4 +1,4 @@
-"""Just enough gRPC for one blocking call at a time: HTTP/2 (RFC 9113) on a loopback socket.
+"""Speaks just enough gRPC for the synthetic players: HTTP/2 (RFC 9113) on a loopback socket.
 
 grpcio's client would be the larger part of the benchmark's player. This one never decodes the
 server's headers, so a call has failed if it ends without a message, and the reason is not known.
@@ -20,7 +20,9 @@ SETTING = struct.Struct(">HI")
 MESSAGE_HEADER = struct.Struct(">?I")  # Whether compressed; length.
 
 
-class Client:
+class GrpcClient:
+    """Makes one blocking call of `method` at a time."""
+
     def __init__(self, port: int, method: str) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
@@ -35,18 +37,18 @@ class Client:
         self._connection_window = self._stream_window = self._initial_window = DEFAULT_WINDOW
         self._frame_size = DEFAULT_FRAME
 
-        wishes = {
+        preferences = {
             ENABLE_PUSH: 0,
             INITIAL_WINDOW_SIZE: LARGEST_WINDOW,
             MAX_FRAME_SIZE: LARGEST_FRAME,
         }
-        settings = b"".join(SETTING.pack(*wish) for wish in wishes.items())
+        settings = b"".join(SETTING.pack(*setting) for setting in preferences.items())
         self._socket.sendall(
             PREFACE + _frame(SETTINGS, 0, 0, settings) + _credit(LARGEST_WINDOW - DEFAULT_WINDOW)
         )
 
     def call(self, request: bytes) -> bytes:
-        """Raises ConnectionError if the server refuses the call or hangs up."""
+        """Return the reply, or raise ConnectionError if the server refuses or hangs up."""
         self._stream += 2
         self._stream_window, self._reply, self._is_answered = self._initial_window, [], False
         self._send(MESSAGE_HEADER.pack(False, len(request)) + request)
@@ -96,7 +98,7 @@ class Client:
             raise ConnectionError("The server cancelled the call.")
 
     def _on_connection_frame(self, kind: int, flags: int, payload: bytes) -> None:
-        """GOAWAY needs no handling: the server finishes what it has begun, and hangs up."""
+        # GOAWAY needs no handling: the server finishes what it has begun, and hangs up.
         if kind == WINDOW_UPDATE:
             self._connection_window += int.from_bytes(payload)
         elif kind == PING and not flags & ACK:
@@ -130,7 +132,7 @@ def _credit(size: int) -> bytes:
 
 
 def _literal_headers(port: int, method: str) -> bytes:
-    """In HPACK's stateless form (RFC 7541, 6.2.2), for texts shorter than 127 bytes."""
+    """Encode the headers in HPACK's stateless form (RFC 7541, 6.2.2). Each is under 127 bytes."""
     headers = {
         ":method": "POST",
         ":scheme": "http",

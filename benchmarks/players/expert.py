@@ -1,49 +1,63 @@
-"""Writes a .demo file of right actions, for the rows that imitate."""
+"""Writes .demo files, among them the one of right actions for the workloads that imitate."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import Message
 from google.protobuf.proto import serialize_length_prefixed
 
-from benchmarks.players.task import Quiz
+from benchmarks.players.task import SyntheticTask
 from brainforge.unity_envs.scenes.codec import RequestEncoder
 from brainforge.unity_envs.scenes.scene import Behavior, Entries
 from brainforge.unity_envs.wire.proto import demo_pb2 as demo
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
-RECORDS = 2048
-METADATA_BYTES = 33
+_RECORDS = 2048
+_METADATA_BYTES = 33
 
 
 def record_expert(behavior: Behavior, path: Path) -> None:
-    quiz = Quiz(behavior, RECORDS, np.random.default_rng(0))
+    task = SyntheticTask(behavior, _RECORDS, np.random.default_rng(0))
     # The official trainer pairs an observation with the action before it. Sorted, neighbours have
     # nearly the same action, so that it has as much to learn from the file.
-    order = np.lexsort(np.hstack(quiz.right).round(1).T)
-    seen = [observations[order] for observations in quiz.observations]
+    order = np.lexsort(np.hstack(task.right).round(1).T)
+    seen = [observations[order] for observations in task.observations]
     encoder = RequestEncoder(behavior, agents=1)
-    encoded = encoder.request([Entries(np.zeros(RECORDS, int), seen, np.ones(RECORDS))])
+    encoded = encoder.request([Entries(np.zeros(_RECORDS, int), seen, np.ones(_RECORDS))])
     request = wire.Message.FromString(encoded + encoder.announcement()).request
 
     (header,) = request.hello.behaviors
-    agents = request.step.agents[header.name].entries
-    # A record holds the action that led to it.
     actions = [
         demo.Action(
-            continuous=quiz.right.continuous[row].tobytes(), discrete=quiz.right.discrete[row]
+            continuous=task.right.continuous[row].tobytes(), discrete=task.right.discrete[row]
         )
         for row in np.roll(order, 1)
     ]
+    write_demo(path, header, zip(request.step.agents[header.name].entries, actions, strict=True))
+
+
+def write_demo(
+    path: Path,
+    behavior: wire.Behavior,
+    steps: Iterable[tuple[wire.Agent, demo.Action]],
+    least_bytes: int = 0,
+) -> None:
+    """Write each step with the action that led to it, and repeat them all up to `least_bytes`."""
     records = [
-        demo.Record(agent=agent.SerializeToString(), action=action)
-        for agent, action in zip(agents, actions, strict=True)
+        _framed(demo.Record(agent=agent.SerializeToString(), action=action))
+        for agent, action in steps
     ]
-    with io.BytesIO() as file:
-        serialize_length_prefixed(
-            demo.Metadata(api_version=1, name="Expert", records=RECORDS), file
-        )
-        file.seek(METADATA_BYTES)
-        for block in (header, *records):
-            serialize_length_prefixed(block, file)
-        path.write_bytes(file.getvalue())
+    block = b"".join(records)
+    repeats = least_bytes // len(block) + 1
+    metadata = demo.Metadata(api_version=1, name="Expert", records=len(records) * repeats)
+    with path.open("wb") as file:
+        file.write(_framed(metadata).ljust(_METADATA_BYTES, b"\0") + _framed(behavior))
+        file.writelines([block] * repeats)
+        file.write(metadata.SerializeToString())
+
+
+def _framed(message: Message) -> bytes:
+    serialize_length_prefixed(message, output := io.BytesIO())
+    return output.getvalue()

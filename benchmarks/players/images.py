@@ -1,4 +1,4 @@
-"""What the benchmark's camera sees: a lit, tiled floor with a shaded ball for each cue."""
+"""Draws what the player's camera sees: a lit, tiled floor with a shaded ball for each cue."""
 
 import io
 
@@ -13,7 +13,7 @@ TILE = 12  # pixels
 def render_pngs(
     cues: np.ndarray, shape: tuple[int, ...], random: np.random.Generator
 ) -> np.ndarray:
-    """The `bytes` of a PNG for each row of cues, which set the sizes of the balls."""
+    """Return the `bytes` of a PNG for each row of cues, which set the sizes of the balls."""
     height, width, _ = shape
     y, x = np.indices((height, width, 1), np.float32)[:2]
     light = 1 - 0.4 * np.hypot(y / height - 0.3, x / width - 0.4)

@@ -1,15 +1,16 @@
-"""The benchmark's player: it costs almost nothing, yet pays only for the right actions."""
+"""A player that answers at once, yet pays only for the right actions."""
 
 import argparse
 import pickle
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.players.client import Client
-from benchmarks.players.task import Quiz
+from benchmarks.players.client import GrpcClient
+from benchmarks.players.task import SyntheticTask
 from benchmarks.workloads import Workload
 from brainforge.unity_envs.scenes.academy import Academy
 from brainforge.unity_envs.scenes.groups import GroupScene
@@ -17,23 +18,24 @@ from brainforge.unity_envs.scenes.player import Player, unity_arguments
 from brainforge.unity_envs.scenes.scene import Actions, Scene
 from brainforge.unity_envs.wire.protocol import METHOD
 
-QUESTIONS = 4096
-PICTURES = 512  # Fewer, since drawing them delays the start.
+WORKLOAD, TRACE = "workload.pickle", "trace.npz"  # These files are in the player's --folder.
+OBSERVATIONS = 4096
+IMAGES = 512  # There are fewer of these, since drawing them delays the start.
 
-Trace = list[tuple[float, np.ndarray]]  # For each exchange: when it was answered, and the grades.
 
-
-class Mimic(Scene):
-    """Pays each agent the grade of its action, whatever its team."""
+class SyntheticScene(Scene):
+    """Pays each agent for its action, whatever its team, and shows the rewards to `record`."""
 
     step_limit = 50
 
-    def __init__(self, academy: Academy, workload: Workload, trace: Trace) -> None:
+    def __init__(
+        self, academy: Academy, workload: Workload, record: Callable[[np.ndarray], None]
+    ) -> None:
         self.behavior = workload.behavior
         super().__init__(academy, workload.agents)
-        self._pool = PICTURES if any(sensor.png for sensor in self.behavior.sensors) else QUESTIONS
-        self._quiz = Quiz(self.behavior, self._pool + self.agents, self.random)
-        self._trace = trace
+        self._pool = IMAGES if any(sensor.png for sensor in self.behavior.sensors) else OBSERVATIONS
+        self._task = SyntheticTask(self.behavior, self._pool + self.agents, self.random)
+        self._record = record
         self._nobody = np.zeros(self.agents, bool)
         self._rows = slice(0, self.agents)
 
@@ -45,55 +47,66 @@ class Mimic(Scene):
             self.ages[:] = first_of_group % team_size * self.step_limit // team_size
 
     def observe(self) -> list[np.ndarray]:
-        return [observations[self._rows] for observations in self._quiz.observations]
+        return [observations[self._rows] for observations in self._task.observations]
 
     def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
-        grades = self._quiz.grade(actions, self._rows)
-        self._trace.append((time.time(), grades))
+        rewards = self._task.rewards(actions, self._rows)
+        self._record(rewards)
         start = (self._rows.stop + 1) % self._pool
         self._rows = slice(start, start + self.agents)
-        return grades, self._nobody
+        return rewards, self._nobody
 
 
-class GroupMimic(Mimic, GroupScene):
-    """Pays only the group: the mean grade of its members."""
+class SyntheticGroupScene(SyntheticScene, GroupScene):
+    """Pays only the group: the mean reward of its members."""
 
     def act(self, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
-        self._grades, ended = super().act(actions)
+        self._member_rewards, ended = super().act(actions)
         return np.zeros(self.agents), ended
 
     def group_rewards(self) -> np.ndarray:
-        return self.by_group(self._grades).sum(axis=1) / self.behavior.group_size
+        return self.by_group(self._member_rewards).sum(axis=1) / self.behavior.group_size
 
 
-def learners_grades(grades: np.ndarray, teams: int) -> np.ndarray:
-    """Those of the best team: a trainer does not say which one it trains, and counts only that.
+def learning_team_rewards(rewards: np.ndarray, teams: int) -> np.ndarray:
+    """Return the best team's rewards, since a trainer does not say which team it trains.
 
     Shapes: [exchanges, agents] -> [exchanges, agents / teams].
     """
-    return max(np.hsplit(grades, teams), key=np.sum)
+    return max(np.hsplit(rewards, teams), key=np.sum)
+
+
+def step_counter(folder: Path) -> np.ndarray:
+    """Return an array that all processes share, whose one number is the learning team's steps."""
+    file = folder / "steps"
+    return np.asarray(np.memmap(file, np.int64, "r+" if file.exists() else "w+", shape=1))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, parents=[unity_arguments()])
-    parser.add_argument("--workload", required=True, type=Path, help="a pickled Workload")
-    parser.add_argument("--trace", required=True, type=Path, help="where to save times and rewards")
+    parser.add_argument("--folder", required=True, type=Path, help=f"for {WORKLOAD} and {TRACE}")
     parser.add_argument("--grpcio", action="store_true", help="connect with grpcio's client")
     arguments = parser.parse_args()
 
-    workload = pickle.loads(arguments.workload.read_bytes())
-    scene = GroupMimic if workload.behavior.group_size else Mimic
-    trace: Trace = []
-    player = Player(lambda academy: scene(academy, workload, trace))
+    workload = pickle.loads((arguments.folder / WORKLOAD).read_bytes())
+    scene = SyntheticGroupScene if workload.behavior.group_size else SyntheticScene
+    steps, learning_agents = step_counter(arguments.folder), workload.learning_agents
+    trace: list[tuple[float, np.ndarray]] = []
+
+    def record(rewards: np.ndarray) -> None:
+        trace.append((time.time(), rewards))
+        steps[0] = len(trace) * learning_agents
+
+    player = Player(lambda academy: scene(academy, workload, record))
     if arguments.grpcio:
         player.play(arguments.port)
     else:
         # A trainer may hang up in place of saying goodbye.
-        with suppress(ConnectionError), closing(Client(arguments.port, METHOD)) as client:
+        with suppress(ConnectionError), closing(GrpcClient(arguments.port, METHOD)) as client:
             player.play_over(client.call)
-    times, grades = map(np.array, zip(*trace, strict=True))
-    rewards = learners_grades(grades, len(workload.behavior.teams))
-    np.savez(arguments.trace, times=times, rewards=rewards)
+    times, rewards = map(np.array, zip(*trace, strict=True))
+    rewards = learning_team_rewards(rewards, len(workload.behavior.teams))
+    np.savez(arguments.folder / TRACE, times=times, rewards=rewards)
 
 
 if __name__ == "__main__":

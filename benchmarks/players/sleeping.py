@@ -1,4 +1,4 @@
-"""The player of scale.py: the speed benchmark's `ball`, which sleeps in place of an engine."""
+"""A player of the workload `ball` that sleeps for as long as an engine would work."""
 
 import argparse
 import time
@@ -8,14 +8,14 @@ from uuid import uuid4
 
 import numpy as np
 
-from benchmarks.players.client import Client
-from benchmarks.players.instant import Mimic
+from benchmarks.players.client import GrpcClient
+from benchmarks.players.instant import SyntheticScene
 from benchmarks.workloads import BALL
 from brainforge.unity_envs.scenes.player import Exchange, Player, unity_arguments
 from brainforge.unity_envs.wire.protocol import METHOD
 
 
-class Paced:
+class PacedExchange:
     """Holds each request back until `seconds` have passed since the last reply."""
 
     def __init__(self, exchange: Exchange, seconds: float) -> None:
@@ -36,14 +36,15 @@ class Paced:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, parents=[unity_arguments()])
     parser.add_argument("--milliseconds", required=True, type=float, help="the time of a step")
-    parser.add_argument("--traces", required=True, type=Path, help="a folder to save times in")
+    parser.add_argument("--folder", required=True, type=Path, help="where to save the times")
     arguments = parser.parse_args()
 
-    with closing(Client(arguments.port, METHOD)) as client:
-        paced = Paced(client.call, arguments.milliseconds / 1000)
+    player = Player(lambda academy: SyntheticScene(academy, BALL, record=lambda _: None))
+    with closing(GrpcClient(arguments.port, METHOD)) as client:
+        paced = PacedExchange(client.call, arguments.milliseconds / 1000)
         with suppress(ConnectionError):  # A trainer may hang up in place of saying goodbye.
-            Player(lambda academy: Mimic(academy, BALL, [])).play_over(paced)
-    np.save(arguments.traces / f"{uuid4()}.npy", paced.trace[2:])  # without the handshake
+            player.play_over(paced)
+    np.save(arguments.folder / f"{uuid4()}.npy", paced.trace[2:])  # without the handshake
 
 
 if __name__ == "__main__":

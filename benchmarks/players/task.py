@@ -1,4 +1,4 @@
-"""The benchmark's task: random observations, each with a right action."""
+"""The task that the synthetic players set: random observations, each with a right action."""
 
 import numpy as np
 
@@ -10,8 +10,8 @@ UNTRAINED_DEVIATION = 1 / 3
 RULES_SEED = 0  # The player and the recorded expert must agree on what is right.
 
 
-class Quiz:
-    """Draws its questions once, so that a step only slices and compares.
+class SyntheticTask:
+    """Draws its observations once, so that a step only slices and compares.
 
     The first sensor shows the cues, from which the right action follows. The others show noise.
     """
@@ -34,8 +34,8 @@ class Quiz:
         untrained_errors += [1 - 1 / branch_size for branch_size in behavior.branch_sizes]
         self._error_costs = 1 / np.array(untrained_errors, np.float32) / len(untrained_errors)
 
-    def grade(self, actions: Actions, rows: slice) -> np.ndarray:
-        """0 on average for an untrained policy, and 1 for a perfect one."""
+    def rewards(self, actions: Actions, rows: slice) -> np.ndarray:
+        """Score the actions: 0 on average for an untrained policy, and 1 for a perfect one."""
         errors = np.concatenate(
             [
                 np.abs(actions.continuous - self.right.continuous[rows]),

@@ -1,32 +1,29 @@
-"""Runs one trainer against the benchmark's player, and measures it from outside."""
+"""Runs one trainer against the instant player, and measures it from outside."""
 
 import pickle
-import shlex
-import socket
-import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
-import yaml
 
-from benchmarks.harness.trainers import Contender
+from benchmarks.harness.trainers import TrainerCommand, player_flags, temporary_run
+from benchmarks.players import instant
 from benchmarks.players.expert import record_expert
-from benchmarks.timing.plan import DEMO, Plan
+from benchmarks.timing.plan import DEMO, RunPlan
 
-PLAYER = Path(__file__).resolve().with_name("mimic.py")
-TRACE = "trace.npz"
-SECONDS_BETWEEN_SAMPLES = 0.5
-REWARD_STEPS = 2000  # The first and the final reward are means over this many agent steps.
+_SECONDS_BETWEEN_SAMPLES = 0.5
+_REWARD_STEPS = 2000  # The first and the final reward are means over this many agent steps.
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """The figures of one run, which make a row of the speed table."""
+
     steps_per_second: float
     first_reward: float
     final_reward: float
@@ -35,93 +32,76 @@ class Measurement:
     updates: int
 
 
-def measure(trainer: Contender, plan: Plan, seed: int, grpcio: bool) -> Measurement:
-    behavior = plan.workload.behavior
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        config, trace, log = folder / "config.yaml", folder / TRACE, folder / "trainer.log"
-        config.write_text(yaml.safe_dump(plan.document), encoding="utf-8")
-        if plan.needs_demo:
-            record_expert(behavior, folder / DEMO)
-        command = [
-            *(
-                *trainer.command,
-                str(config),
-                "--env",
-                str(write_launcher(folder, [sys.executable, str(PLAYER)])),
-            ),
-            *("--run-id", plan.name, "--results-dir", str(folder / "results")),
-            *("--base-port", str(free_port()), "--seed", str(seed)),
-            *("--env-args", *player_arguments(plan, folder, grpcio)),
-        ]
+class Trace(NamedTuple):
+    """What the player recorded during a run."""
+
+    times: np.ndarray  # [exchanges], when each was answered
+    rewards: np.ndarray  # [exchanges, learning agents]
+
+    def span(self, steps: range) -> tuple[int, np.ndarray]:
+        """Round `steps` to whole exchanges, and return their number and their start and end."""
+        if self.rewards.size < steps.stop:
+            taken = self.rewards.size
+            raise SystemExit(f"The trainer stopped after {taken} of {steps.stop} steps.")
+        agents = self.rewards.shape[1]
+        first, last = max(steps.start // agents - 1, 0), steps.stop // agents - 1
+        return (last - first) * agents, self.times[[first, last]]
+
+
+def measure(trainer: TrainerCommand, plan: RunPlan, seed: int, grpcio: bool = False) -> Measurement:
+    with temporary_run(plan.name) as run:
+        flags = player_flags(run.parent, prepare_player(plan, run.parent, grpcio))
         launched = time.time()
-        with (
-            log.open("wb") as output,
-            subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process,
-        ):
+        with trainer.start(run, plan.document, seed, flags) as process:
             peak_bytes = _watch_memory(process)
-        if process.returncode or not trace.exists():
-            ending = log.read_text(encoding="utf-8", errors="replace")[-2000:]
-            raise SystemExit(f"{trainer.name} did not finish {plan.name}:\n{ending}")
-        updates = trainer.count_updates(folder / "results" / plan.name / behavior.name)
-        with np.load(trace) as saved:
-            return summarize(
-                saved["times"] - launched, saved["rewards"], plan.timed_steps, peak_bytes, updates
-            )
+        updates = trainer.count_updates(run / plan.workload.behavior.name)
+        return summarize(read_trace(run.parent), launched, plan.timed_steps, peak_bytes, updates)
 
 
-def player_arguments(plan: Plan, folder: Path, grpcio: bool) -> list[str]:
-    workload = folder / "workload.pickle"
-    workload.write_bytes(pickle.dumps(plan.workload))
-    return ["--workload", str(workload), "--trace", str(folder / TRACE), *["--grpcio"] * grpcio]
+def prepare_player(plan: RunPlan, folder: Path, grpcio: bool) -> list[str]:
+    """Write the files that a run needs into `folder`, and return the player's command line."""
+    (folder / instant.WORKLOAD).write_bytes(pickle.dumps(plan.workload))
+    if plan.needs_demo:
+        record_expert(plan.workload.behavior, folder / DEMO)
+    return [sys.executable, "-m", instant.__name__, "--folder", str(folder), *["--grpcio"] * grpcio]
+
+
+def read_trace(folder: Path) -> Trace:
+    if not (file := folder / instant.TRACE).exists():
+        raise SystemExit("The trainer has finished, but its player left no trace.")
+    with np.load(file) as saved:
+        return Trace(times=saved["times"], rewards=saved["rewards"])
 
 
 def summarize(
-    seconds: np.ndarray, rewards: np.ndarray, timed_steps: range, peak_bytes: int, updates: int
+    trace: Trace, launched: float, timed_steps: range, peak_bytes: int, updates: int
 ) -> Measurement:
-    """Shapes: seconds since launch [exchanges], rewards [exchanges, agents]."""
-    agents = rewards.shape[1]
-    if rewards.size < timed_steps.stop:
-        raise SystemExit(f"The trainer stopped after {rewards.size} of {timed_steps.stop} steps.")
-    first, last = max(timed_steps.start // agents - 1, 0), timed_steps.stop // agents - 1
-    step_rewards = rewards.ravel()[: timed_steps.stop]
+    steps, (start, end) = trace.span(timed_steps)
+    step_rewards = trace.rewards.ravel()[: timed_steps.stop]
     return Measurement(
-        steps_per_second=(last - first) * agents / (seconds[last] - seconds[first]),
-        first_reward=step_rewards[:REWARD_STEPS].mean(),
-        final_reward=step_rewards[-REWARD_STEPS:].mean(),
-        seconds_to_first_step=seconds[0],
+        steps_per_second=steps / (end - start),
+        first_reward=step_rewards[:_REWARD_STEPS].mean(),
+        final_reward=step_rewards[-_REWARD_STEPS:].mean(),
+        seconds_to_first_step=trace.times[0] - launched,
         peak_bytes=peak_bytes,
         updates=updates,
     )
 
 
-def write_launcher(folder: Path, command: list[str]) -> Path:
-    """Trainers start a player as one executable file."""
-    launcher = folder / "player"
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-    launcher.chmod(0o755)
-    return launcher
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def _watch_memory(process: subprocess.Popen) -> int:
-    """Waits for the trainer, and returns the most memory that it and its workers held at once."""
-    trainer, peak_bytes = psutil.Process(process.pid), 0
-    while process.poll() is None:
+def _watch_memory(trainer: psutil.Popen) -> int:
+    """Wait for the trainer, and return the most memory that it and its workers held at once."""
+    peak_bytes = 0
+    while trainer.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [trainer, *trainer.children(recursive=True)]
             peak_bytes = max(peak_bytes, sum(map(_held_bytes, family)))
-        time.sleep(SECONDS_BETWEEN_SAMPLES)
+        time.sleep(_SECONDS_BETWEEN_SAMPLES)
     return peak_bytes
 
 
 def _held_bytes(process: psutil.Process) -> int:
     with suppress(psutil.Error):
-        if str(PLAYER) not in process.cmdline():
+        if instant.__name__ not in process.cmdline():
             # A forked worker shares pages with its parent. Linux's PSS counts them only once.
             return process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss
     return 0

@@ -1,6 +1,6 @@
 """Trains, and counts the arithmetic of the matrix products in the programs that XLA compiled.
 
-python benchmarks/operations.py RESULT_FILE ARGUMENTS_OF_TRAIN...
+python -m benchmarks.timing.operations RESULT_FILE ARGUMENTS_OF_TRAIN...
 
 It writes the floating-point operations of all gradient steps, for each agent step.
 """
@@ -20,7 +20,7 @@ from brainforge.trainers.runtime.loading import load_tensorflow
 
 
 def operations_of(module: Any) -> float:
-    """Of one minibatch, given XLA's HloModuleProto. A branch counts as taken half the time."""
+    """Count one minibatch's operations in XLA's HloModuleProto, averaging over branches."""
     computations = {computation.id: computation for computation in module.computations}
 
     def whole_numbers_in(computation_id: int) -> Iterator[int]:

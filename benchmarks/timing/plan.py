@@ -1,4 +1,4 @@
-"""From a workload and the official configs to the one YAML file that both trainers get."""
+"""Builds the one YAML file that both trainers get, from a workload and the official configs."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -14,7 +14,9 @@ DEMO = "expert.demo"  # In the folder that the trainer runs in.
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
+    """The settings for one run of a workload, and the steps of it that are timed."""
+
     name: str
     workload: Workload
     document: dict[str, Any]
@@ -22,16 +24,18 @@ class Plan:
     needs_demo: bool
 
 
-def make_plan(name: str, configs: Path, scale: float = 1) -> Plan:
+def make_plan(name: str, configs: Path, scale: float = 1) -> RunPlan:
+    if name not in WORKLOADS:
+        raise SystemExit(f"There is no workload {name}. Choose from {', '.join(WORKLOADS)}.")
     return plan_for(name, WORKLOADS[name], configs, scale)
 
 
-def plan_for(name: str, workload: Workload, configs: Path, scale: float = 1) -> Plan:
-    """Changes only `max_steps`, the demonstration's path, and what the workload states."""
-    document, settings = _read(configs / workload.config)
+def plan_for(name: str, workload: Workload, configs: Path, scale: float = 1) -> RunPlan:
+    """Change only `max_steps`, the demonstration's path, and what the workload states."""
+    document, settings = read_config(configs / workload.config)
     changes = dict(workload.overrides)
     if workload.borrowed:
-        _, source = _read(configs / workload.borrowed.config)
+        _, source = read_config(configs / workload.borrowed.config)
         changes |= {key: _get(source, key.split(".")) for key in workload.borrowed.keys}
     for key, value in changes.items():
         _put(settings, key, value)
@@ -41,11 +45,11 @@ def plan_for(name: str, workload: Workload, configs: Path, scale: float = 1) -> 
 
     timed_steps = _timed_steps(settings, round(workload.steps * scale))
     settings["max_steps"] = timed_steps.stop
-    return Plan(name, workload, document, timed_steps, needs_demo)
+    return RunPlan(name, workload, document, timed_steps, needs_demo)
 
 
 def _timed_steps(settings: dict[str, Any], steps: int) -> range:
-    """The second half of the run."""
+    """Return the second half of a run of about `steps` steps."""
     if settings["trainer_type"] not in ("ppo", "poca"):
         return range(steps // 2, steps)
     # The official trainer counts a step only when its episode ends, so its updates come late.
@@ -57,8 +61,10 @@ def _timed_steps(settings: dict[str, Any], steps: int) -> range:
     return range(end - timed_updates * buffer_size, end)
 
 
-def _read(config: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The whole file, and the section of its only behaviour."""
+def read_config(config: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a whole official config, and the section of its only behaviour."""
+    if not config.is_file():
+        raise SystemExit(f"{config} is missing. Point --configs at ML-Agents' config folder.")
     document = yaml.safe_load(config.read_text(encoding="utf-8"))
     (settings,) = document["behaviors"].values()
     return document, settings

@@ -3,14 +3,12 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
-from runpy import run_path
 
 import grpc
 import numpy as np
 import pytest
 
-Client = run_path(Path(__file__).parents[2] / "benchmarks/client.py")["Client"]
+from benchmarks.players.client import GrpcClient
 
 
 @contextmanager
@@ -25,7 +23,7 @@ def mirror(method="/test/Reverse", **options):
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
-        with closing(Client(port, method)) as client:
+        with closing(GrpcClient(port, method)) as client:
             yield client, server
     finally:
         server.stop(None).wait()
@@ -72,7 +70,7 @@ def test_pings_and_settings_are_acknowledged_and_received_data_is_credited():
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
         sent = thread.submit(serve, listener)
-        with closing(Client(listener.getsockname()[1], "/test/Any")) as client:
+        with closing(GrpcClient(listener.getsockname()[1], "/test/Any")) as client:
             assert client.call(b"hello") == reply
     credit = frame(8, 0, 0, len(padded).to_bytes(4))
     assert sent.result().endswith(frame(4, 1, 0) + frame(6, 1, 0, b"12345678") + credit)
