@@ -1,4 +1,4 @@
-"""Sets up .venv where needed, then runs one task in it. Needs nothing but Python."""
+"""Sets up .venv where needed, then runs one task in it. It needs nothing but Python."""
 
 import argparse
 import os
@@ -17,7 +17,22 @@ if not (3, 11) <= sys.version_info[:2] <= (3, 13):
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
+LOWEST_VENV = ROOT / ".tools" / "lowest"
+PROGRAMS = "Scripts" if os.name == "nt" else "bin"
+# Between them, these use every library in setup.py.
+LOWEST_TESTS = [
+    "tests/config",  # pydantic, PyYAML
+    "tests/models/onnx",  # Keras, onnx, onnxruntime, tf2onnx
+    "tests/runs/test_run_results.py",  # TensorFlow, TensorBoard
+    "tests/runs/test_run_stopping.py",  # filelock, rich
+    "tests/trainers/cluster/test_connection.py::test_the_private_cluster_keeps_to_itself",  # Ray
+    "tests/trainers/data",  # NumPy, optree
+    "tests/trainers/tools/sweep/test_sweep_parts.py",  # Optuna
+    "tests/trainers/tools/test_report.py",  # Jinja, Plotly
+    "tests/unity_envs/players/test_launch.py",  # psutil
+    "tests/unity_envs/wire",  # grpcio, mlagents-envs, Pillow, protobuf
+    "tests/unity_envs/wrappers",  # Gymnasium, PettingZoo
+]
 
 
 def demo(arguments: list[str]) -> None:
@@ -31,6 +46,19 @@ def test(arguments: list[str]) -> None:
     """Run the tests on two workers. More arguments go to pytest."""
     install(".[dev]")
     run("pytest", "-n", "2", "--dist", "loadfile", *arguments)
+
+
+def lowest(arguments: list[str]) -> None:
+    """Run some tests on the lowest versions that setup.py allows. More arguments go to pytest."""
+    install(".[dev]")
+    run("uv", "venv", "--quiet", "--clear", "--python", sys.executable, str(LOWEST_VENV))
+    add = ["pip", "install", "--quiet", "--python", str(LOWEST_VENV), "--only-binary", ":all:"]
+    # The extra `dev` stays out, because its tools would lift some versions above our bounds.
+    run("uv", *add, "--resolution", "lowest-direct", "--editable", ".[all]")
+    run("uv", *add, "pytest", "pytest-xdist")
+    run("uv", *add, "--no-deps", "grpcio-tools")
+    quick = ["-n", "2", "--dist", "loadfile", "-m", "not slow and not reference"]
+    run("pytest", *quick, *LOWEST_TESTS, *arguments, environment=LOWEST_VENV)
 
 
 def lint(arguments: list[str]) -> None:
@@ -51,7 +79,7 @@ def proto(arguments: list[str]) -> None:
 
 
 def install(requirement: str) -> None:
-    """Does nothing if `requirement` is installed from today's setup.py."""
+    """Install `requirement` into .venv, unless that was done with the current setup.py."""
     origin, owner = VENV / "made-for", f"{ROOT}\n{sys.version}".encode()
     if not (origin.exists() and origin.read_bytes() == owner):
         try:
@@ -66,9 +94,9 @@ def install(requirement: str) -> None:
         receipt.write_bytes(recipe)
 
 
-def run(program: str, *arguments: str) -> None:
-    """Runs one of .venv's programs, and exits if it fails."""
-    process = subprocess.Popen([PROGRAMS / program, *arguments], cwd=ROOT)
+def run(program: str, *arguments: str, environment: Path = VENV) -> None:
+    """Run a program of a virtual environment, and exit if it fails."""
+    process = subprocess.Popen([environment / PROGRAMS / program, *arguments], cwd=ROOT)
     # Ctrl-C reaches the program too, and a trainer needs time to save.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: process.terminate())
@@ -79,7 +107,7 @@ def run(program: str, *arguments: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     tasks = parser.add_subparsers(required=True, metavar="TASK")
-    for task in (demo, test, lint, proto):
+    for task in (demo, test, lowest, lint, proto):
         tasks.add_parser(task.__name__, help=task.__doc__, add_help=False).set_defaults(task=task)
     options, arguments = parser.parse_known_args()
     options.task(arguments)

@@ -42,12 +42,12 @@ setup(
         "onnxruntime>=1.20",
         "optree>=0.14",
         "pillow>=11",
-        "protobuf>=7.35",
+        "protobuf>=7.35.1",  # The *_pb2 modules refuse a version older than their generator.
         "psutil>=6",
-        "pydantic>=2.12,<3",
+        "pydantic>=2.14,<3",  # 2.13 fails to serialise the settings.
         "pyyaml>=6",
         "rich>=14",
-        "tensorboard>=2.22",
+        "tensorboard>=2.22,<2.23",  # We write and read its files through non-public modules.
         "tensorflow>=2.22,<2.23",
         "tf2onnx>=1.17,<2",
     ],
@@ -66,6 +66,7 @@ setup(
             "types-protobuf",
             "types-psutil",
             "types-pyyaml",
+            "uv",
         ],
     },
 )
