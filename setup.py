@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 PARTS = ["config", "unity_envs", "models", "trainers"]
 EXTRAS = {
     "gym": ["gymnasium>=1.4", "pettingzoo>=1.28"],
-    "ray": ["ray>=2.61,<2.62"],  # trainers/cluster/ calls parts that have no stability promise
+    "ray": ["ray>=2.61,<2.62"],  # trainers/cluster/ray_private.py calls its private parts.
     "report": ["jinja2>=3.1", "plotly>=7.3"],
     "sweep": ["optuna>=5.1"],
 }
@@ -35,7 +35,7 @@ setup(
     install_requires=[
         "filelock>=3.13",
         "grpcio>=1.86,<1.87",  # unity_envs/wire/server.py calls its private core
-        "keras>=3.16,<4",
+        "keras>=3.16,<3.17",  # models/layers/keras_private.py uses its private state.
         "mlagents-envs==0.28.0",
         "numpy>=2,<2.6",  # TensorFlow 2.22 fails to import with 2.6
         "onnx>=1.17",
@@ -47,8 +47,8 @@ setup(
         "pydantic>=2.14,<3",  # 2.13 fails to serialise the settings.
         "pyyaml>=6",
         "rich>=14",
-        "tensorboard>=2.22,<2.23",  # We write and read its files through non-public modules.
-        "tensorflow>=2.22,<2.23",
+        "tensorboard>=2.22,<2.23",  # trainers/metrics/tensorboard.py uses its private modules.
+        "tensorflow>=2.22,<2.23",  # trainers/runtime/xla.py calls its private parts.
         "tf2onnx>=1.17,<2",
     ],
     extras_require={

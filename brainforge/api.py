@@ -19,10 +19,15 @@ from brainforge.trainers.callbacks import (
     TrainingResult,
 )
 from brainforge.trainers.tools import evaluation
-from brainforge.trainers.tools.evaluation import Evaluation, Score
+from brainforge.trainers.tools.evaluation.run import EvaluationOptions
+from brainforge.trainers.tools.evaluation.scores import Evaluation, Score
 from brainforge.trainers.tools.loaded_policy import Decision, LoadedPolicy, load_policy
-from brainforge.unity_envs.wire.custom_channels import CustomChannels
-from brainforge.unity_envs.wire.side_channels import IncomingMessage, OutgoingMessage, SideChannel
+from brainforge.unity_envs.wire.side_channels import (
+    CustomChannels,
+    IncomingMessage,
+    OutgoingMessage,
+    SideChannel,
+)
 
 __all__ = [
     "BehaviorResult",
@@ -56,7 +61,7 @@ def train(
     side_channels: CustomChannels = (),
     **flags: object,
 ) -> TrainingResult:
-    """Does what `brainforge train` does.
+    """Do what `brainforge train` does.
 
         train("ball.yaml", env="Builds/Ball", num_envs=4, run_id="first", no_graphics=True)
 
@@ -70,23 +75,19 @@ def evaluate(
     config: Config = None,
     scene: str | None = None,
     side_channels: CustomChannels = (),
-    episodes: int = evaluation.EPISODES,
+    episodes: int = 100,
     deterministic: bool = False,
     checkpoints: bool = False,
     against: str | PathLike[str] | None = None,
     behavior: str | None = None,
-    max_episode_steps: int = evaluation.MAX_EPISODE_STEPS,
+    max_episode_steps: int = 10_000,
     **flags: object,
 ) -> Evaluation:
-    """Does what `brainforge evaluate` does, with runs or .onnx files.
+    """Do what `brainforge evaluate` does, with runs or .onnx files.
 
     evaluate("results/first", env="Builds/Ball", episodes=200).behaviors["Ball"].mean_reward
     """
-    return evaluation.evaluate(
-        [Path(target) for target in targets],
-        _settings(config, scene, flags),
-        scene,
-        side_channels=side_channels,
+    options = EvaluationOptions(
         episodes=episodes,
         deterministic=deterministic,
         checkpoints=checkpoints,
@@ -94,6 +95,8 @@ def evaluate(
         behavior=behavior,
         max_episode_steps=max_episode_steps,
     )
+    settings = _settings(config, scene, flags)
+    return evaluation.evaluate([*map(Path, targets)], settings, scene, side_channels, options)
 
 
 def _settings(config: Config, scene: str | None, flags: Mapping[str, object]) -> RunSettings:

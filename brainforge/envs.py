@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from brainforge.config.extras import require
+from brainforge.config.errors import require
 from brainforge.unity_envs.wrappers.unity_env import UnityEnv
 
 __all__ = ["UnityEnv", "UnityGymEnv", "UnityParallelEnv", "UnityVectorEnv"]

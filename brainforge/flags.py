@@ -13,15 +13,15 @@ from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
 from brainforge.config.plugins import trusting
 from brainforge.config.section import choose
-from brainforge.config.settings import (
-    BehaviorSettings,
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.network import NetworkSettings
+from brainforge.config.sections.run import (
     CheckpointSettings,
     EngineSettings,
     EnvSettings,
-    NetworkSettings,
-    RunSettings,
     TorchSettings,
 )
+from brainforge.config.settings import RunSettings
 
 logger = logging.getLogger(__name__)
 

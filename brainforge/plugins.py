@@ -1,13 +1,13 @@
 """The building blocks for your own encoder, reward signal or algorithm. It loads TensorFlow."""
 
-from brainforge.config.settings import (
-    BehaviorSettings,
-    EncoderSettings,
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.hyperparameters import (
     Hyperparameters,
     OffPolicySettings,
     OnPolicySettings,
-    SignalSettings,
 )
+from brainforge.config.sections.network import EncoderSettings
+from brainforge.config.sections.reward_signals import SignalSettings
 from brainforge.models.layers.custom import SensorEncoder
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor

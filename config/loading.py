@@ -15,7 +15,8 @@ from brainforge.config.messages import explain, locate
 from brainforge.config.section import deep_merge, section_of
 from brainforge.config.sections.behavior import inherits
 from brainforge.config.sections.hyperparameters import keys_of
-from brainforge.config.settings import EnvSettings, RunSettings
+from brainforge.config.sections.run import EnvSettings
+from brainforge.config.settings import RunSettings
 from brainforge.config.yaml_file import as_if_written, read_yaml
 
 logger = logging.getLogger(__name__)
@@ -110,9 +111,8 @@ def _apply_overrides(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict
     sections = dict(overrides)
     if update := sections.pop(EVERY_BEHAVIOR, None):
         if listed := section_of(data, "behaviors"):
-            sections["behaviors"] = deep_merge(
-                dict.fromkeys(listed, update), sections.get("behaviors", {})
-            )
+            for_all = dict.fromkeys(listed, update)
+            sections["behaviors"] = deep_merge(for_all, sections.get("behaviors", {}))
         if data.get("default_settings") is not None or not data.get("behaviors"):
             sections["default_settings"] = update
     return deep_merge(data, sections)

@@ -27,12 +27,9 @@ _EXPECTED = {
 
 def explain(error: ValidationError, data: Mapping[str, Any], below: tuple[str, ...] = ()) -> str:
     """Return one line for each fault in `data`. `below` is the path of the validated part."""
-    lines = [
-        _explain_fault(fault, data, below)
-        for fault in error.errors()
-        if fault["type"] != "default_factory_not_called"  # This only follows from another fault.
-    ]
-    return "\n".join(dict.fromkeys(lines))
+    # A default that was not made only follows from another fault.
+    faults = [fault for fault in error.errors() if fault["type"] != "default_factory_not_called"]
+    return "\n".join(dict.fromkeys(_explain_fault(fault, data, below) for fault in faults))
 
 
 def locate(path: Sequence[str | int], data: Any) -> str:

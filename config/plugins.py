@@ -27,8 +27,6 @@ _is_trusted = ContextVar("is_trusted", default=False)
 class BadPlugin(ValueError):
     """Raised for a plug-in that cannot be imported, or is not the right kind of class."""
 
-    pass
-
 
 @contextmanager
 def trusting(is_trusted: bool = True) -> Iterator[None]:

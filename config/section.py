@@ -7,16 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+import pydantic
 
 from brainforge.config.yaml_file import WrittenKey
 
@@ -49,19 +40,19 @@ def _check_float32(value: float) -> float:
     return value
 
 
-Integer = Annotated[int, BeforeValidator(_read_integer)]
-Count = Annotated[Integer, Field(ge=1)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
+Integer = Annotated[int, pydantic.BeforeValidator(_read_integer)]
+Count = Annotated[Integer, pydantic.Field(ge=1)]
+Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]
 # These are limited to what a message to the player can hold.
-Int32 = Annotated[Integer, Field(ge=-(2**31), lt=2**31)]
-Float32 = Annotated[float, AfterValidator(_check_float32)]
-Seed = Annotated[Integer, Field(ge=-1, lt=2**31)]
+Int32 = Annotated[Integer, pydantic.Field(ge=-(2**31), lt=2**31)]
+Float32 = Annotated[float, pydantic.AfterValidator(_check_float32)]
+Seed = Annotated[Integer, pydantic.Field(ge=-1, lt=2**31)]
 
 
-class Section(BaseModel):
+class Section(pydantic.BaseModel):
     """The base of every section of settings. It never drops an unknown key silently."""
 
-    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+    model_config = pydantic.ConfigDict(allow_inf_nan=False, defer_build=True, frozen=True)
 
     place: ClassVar[str] = ""
     """Completes "It belongs ...", for a key of this class that is found elsewhere."""
@@ -70,7 +61,7 @@ class Section(BaseModel):
     retired_keys: ClassVar[Mapping[str, str]] = {}
     """Keys of older releases, and what to write in their place."""
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
@@ -79,9 +70,9 @@ class Section(BaseModel):
                     cls._report_unknown(key)
         return data
 
-    @field_validator("*", mode="before")
+    @pydantic.field_validator("*", mode="before")
     @classmethod
-    def _read_choice(cls, value: Any, info: ValidationInfo) -> Any:
+    def _read_choice(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
         return choose(value, get_args(annotation)) if get_origin(annotation) is Literal else value
 

@@ -1,6 +1,5 @@
-"""The whole configuration of a run. Every section's class can be imported from here."""
+"""The whole configuration of a run. Its sections are declared in sections/."""
 
-# ruff: noqa: F401
 import random
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -10,49 +9,9 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 from brainforge.config.errors import UserError
 from brainforge.config.fitted import Written
 from brainforge.config.section import Section, SettingError
-from brainforge.config.sections.behavior import (
-    BehaviorInFile,
-    BehaviorSettings,
-    CloningSettings,
-    SelfPlaySettings,
-)
-from brainforge.config.sections.hyperparameters import (
-    DDPGSettings,
-    ExploringSettings,
-    Hyperparameters,
-    OffPolicySettings,
-    OnPolicySettings,
-    POCASettings,
-    PPOSettings,
-    SACSettings,
-    Schedule,
-)
-from brainforge.config.sections.network import EncoderSettings, MemorySettings, NetworkSettings
-from brainforge.config.sections.parameters import (
-    CompletionCriteria,
-    ConstantSampler,
-    EnvironmentParameter,
-    EnvironmentParameters,
-    GaussianSampler,
-    Lesson,
-    MultiRangeSampler,
-    Sampler,
-    UniformSampler,
-)
-from brainforge.config.sections.reward_signals import (
-    CuriositySettings,
-    GAILSettings,
-    LearnedSignalSettings,
-    RewardSignalSettings,
-    RNDSettings,
-    SignalSettings,
-)
-from brainforge.config.sections.run import (
-    CheckpointSettings,
-    EngineSettings,
-    EnvSettings,
-    TorchSettings,
-)
+from brainforge.config.sections import run
+from brainforge.config.sections.behavior import BehaviorInFile, BehaviorSettings
+from brainforge.config.sections.parameters import EnvironmentParameters
 from brainforge.config.sections.sweep import SweepSettings
 
 DEFAULT_BRAIN = "default"
@@ -77,10 +36,10 @@ class RunSettings(Section):
     environment_parameters: EnvironmentParameters = Field(
         default={}, description="Numbers that the game reads: constant, sampled or by lesson."
     )
-    env_settings: EnvSettings = Field(default_factory=EnvSettings)
-    engine_settings: EngineSettings = Field(default_factory=EngineSettings)
-    checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
-    torch_settings: TorchSettings = Field(default_factory=TorchSettings)
+    env_settings: run.EnvSettings = Field(default_factory=run.EnvSettings)
+    engine_settings: run.EngineSettings = Field(default_factory=run.EngineSettings)
+    checkpoint_settings: run.CheckpointSettings = Field(default_factory=run.CheckpointSettings)
+    torch_settings: run.TorchSettings = Field(default_factory=run.TorchSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings, exclude=True)
     debug: bool = Field(default=False, description="Log in detail, and show tracebacks.")
     preset: Literal["tuned"] | None = Field(

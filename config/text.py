@@ -17,10 +17,8 @@ def printable(text: str) -> str:
 def describe_spec(spec: BehaviorSpec) -> str:
     sensors = ", ".join(f"{sensor.name} {list(sensor.shape)}" for sensor in spec.observation_specs)
     continuous, branches = spec.action_spec
-    return (
-        f"sensors {sensors or 'none'}, {continuous} continuous actions "
-        f"and discrete branches {list(branches)}"
-    )
+    actions = f"{continuous} continuous actions and discrete branches {list(branches)}"
+    return f"sensors {sensors or 'none'}, {actions}"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -76,10 +76,8 @@ class ActionDistribution(NamedTuple):
         sizes = [branch.log_probs.shape[1] for branch in self.branches]
         normal, *gumbels = tf.split(noise, [noise.shape[1] - sum(sizes), *sizes], axis=1)
         indices = [b.sample(gumbel) for b, gumbel in zip(self.branches, gumbels, strict=True)]
-        return Choices(
-            self.gaussian.sample(normal) if self.gaussian else normal,
-            tf.concat(indices, axis=1) if indices else tf.cast(noise[:, :0], tf.int32),
-        )
+        discrete = tf.concat(indices, axis=1) if indices else tf.cast(noise[:, :0], tf.int32)
+        return Choices(self.gaussian.sample(normal) if self.gaussian else normal, discrete)
 
     def log_prob(self, choices: Choices) -> tf.Tensor:
         """Return each part's log-probability, not their sum: [B, continuous size + branches]."""
@@ -95,7 +93,5 @@ class ActionDistribution(NamedTuple):
     def kl(self, other: "ActionDistribution") -> tf.Tensor:
         """Return KL(self ‖ other) of the whole action, which is the sum over its parts: [B]."""
         parts = [self.gaussian.kl(other.gaussian)] if self.gaussian and other.gaussian else []
-        parts += [
-            mine.kl(theirs) for mine, theirs in zip(self.branches, other.branches, strict=True)
-        ]
+        parts += map(Categorical.kl, self.branches, other.branches)
         return tf.reduce_sum(tf.concat(parts, axis=1), axis=1)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from mlagents_envs.base_env import BehaviorSpec, ObservationSpec, ObservationType
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import NetworkSettings
+from brainforge.config.sections.network import NetworkSettings
 
 CLIP = 5.0
 _CHUNK_SIZE = 1 << 16  # in numbers, not rows
@@ -75,16 +75,11 @@ class ObservationPreprocessor(keras.Layer):
         super().__init__(name=name)
         self.sensors = tuple(spec.observation_specs)
         _check_discrete_sensors(self.sensors, settings)
-        self.scalers = [
-            _scaler(sensor, settings, f"{name}.obs_{index}")
-            for index, sensor in enumerate(self.sensors)
-        ]
+        sensors = enumerate(self.sensors)
+        self.scalers = [_scaler(sensor, settings, f"{name}.obs_{i}") for i, sensor in sensors]
 
     def prepare(self, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        return [
-            scaler(in_floats(column))
-            for scaler, column in zip(self.scalers, observations, strict=True)
-        ]
+        return [scale(in_floats(x)) for scale, x in zip(self.scalers, observations, strict=True)]
 
     def update(self, observations: Sequence[np.ndarray], rows: np.ndarray) -> None:
         for scaler, column in zip(self.scalers, observations, strict=True):

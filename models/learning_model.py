@@ -9,6 +9,7 @@ distribution = actor.forward(inputs).distribution
 import random
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import keras
@@ -18,7 +19,7 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
-from brainforge.config.settings import NetworkSettings
+from brainforge.config.sections.network import NetworkSettings
 from brainforge.config.text import describe_spec
 from brainforge.models.columns import Inputs
 from brainforge.models.critics.discriminator import Discriminator, StateAction
@@ -65,11 +66,8 @@ class LearningModel:
         self._activation = (lambda x: activate(layer_norm(x))) if settings.layer_norm else activate
 
         is_hyper = settings.goal_conditioning_type == "hyper" and not self._is_classic
-        self._goals = [
-            index
-            for index, sensor in enumerate(spec.observation_specs)
-            if is_hyper and is_goal(sensor) and len(sensor.shape) != 2
-        ]
+        sensors = enumerate(spec.observation_specs)
+        self._goals = [i for i, s in sensors if is_hyper and is_goal(s) and len(s.shape) != 2]
 
     def beside(self, name: str, settings: NetworkSettings) -> "LearningModel":
         """Return a builder for the networks of a reward signal, which have no memory."""
@@ -89,15 +87,11 @@ class LearningModel:
         """Build the actor. `head` is a class from layers/heads.py, for the continuous actions."""
         layers, use_bias = self._layers("actor"), not self._is_classic
         continuous, sizes = self.spec.action_spec
-        actor = Actor(
-            self._body(layers),
-            head(layers, continuous, use_bias, **head_options) if continuous else None,
-            [
-                layers.dense(f"branch_{index}", size, gain=0.1, use_bias=use_bias)
-                for index, size in enumerate(sizes)
-            ],
-            sizes,
-        )
+        body = self._body(layers)
+        means = head(layers, continuous, use_bias, **head_options) if continuous else None
+        logits = partial(layers.dense, gain=0.1, use_bias=use_bias)
+        branches = [logits(f"branch_{index}", size) for index, size in enumerate(sizes)]
+        actor = Actor(body, means, branches, sizes)
         actor.forward(self._example_tensors())
         return actor
 

@@ -33,9 +33,8 @@ class Encoder(Network):
     def __call__(self, observations: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """Return all encodings concatenated, and a list of those of the goal sensors."""
         columns = dict(enumerate(self.senses.prepare(observations)))
-        encoded = {
-            i: encode(columns.pop(i)) for i, encode in zip(self.indices, self.encoders, strict=True)
-        }
+        encoders = zip(self.indices, self.encoders, strict=True)
+        encoded = {index: encode(columns.pop(index)) for index, encode in encoders}
         parts = list(encoded.values())
         if self.entities:
             parts.append(self.entities(list(columns.values()), parts))
@@ -84,8 +83,6 @@ class Body(Network):
 
 
 class ActorOutput(NamedTuple):
-    """The result of an actor's forward pass."""
-
     distribution: ActionDistribution
     features: tf.Tensor
     state: Any  # the LSTM's state after the last step, or None
@@ -119,13 +116,9 @@ class Actor(Network):
 
     def distribution(self, features: tf.Tensor, allowed: tf.Tensor) -> ActionDistribution:
         masks = split_branches(tf.cast(allowed, tf.float32), self.branch_sizes)
-        return ActionDistribution(
-            self.head(features) if self.head else None,
-            tuple(
-                Categorical.masked(logits(features), mask)
-                for logits, mask in zip(self.branches, masks, strict=True)
-            ),
-        )
+        gaussian = self.head(features) if self.head else None
+        logits = (branch(features) for branch in self.branches)
+        return ActionDistribution(gaussian, tuple(map(Categorical.masked, logits, masks)))
 
     def for_game(self, continuous: tf.Tensor) -> tf.Tensor:
         return self.head.for_game(continuous) if self.head else continuous

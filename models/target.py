@@ -20,13 +20,6 @@ class WeightCopies(keras.Layer):
         return keras.StatelessScope([(weight, copy.value) for weight, copy in self._pairs()])
 
 
-class Frozen(WeightCopies):
-    """A snapshot of variables, which may include those of normalisers."""
-
-    def __init__(self, variables: list[keras.Variable]) -> None:
-        super().__init__("frozen", variables)
-
-
 class Target(WeightCopies):
     """A target network: copies of trainable weights that follow them by Polyak averaging.
 

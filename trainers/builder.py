@@ -7,21 +7,18 @@ from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.callbacks import Callbacks
 from brainforge.trainers.checkpoints.manager import CheckpointManager
-from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.curriculum import Curriculum
 from brainforge.trainers.learning.early_stopping import EarlyStopping
-from brainforge.trainers.learning.initialization import initialize
 from brainforge.trainers.learning.learner import CLUSTER_LAG, THREAD_LAG, Learner
 from brainforge.trainers.learning.networks import BehaviorNetworks
 from brainforge.trainers.learning.progress import Progress
 from brainforge.trainers.learning.self_play import SelfPlay
 from brainforge.trainers.learning.teams import Teams
-from brainforge.trainers.metrics.console import Console
 from brainforge.trainers.metrics.stats import Stats
-from brainforge.trainers.metrics.summaries import SummaryWriter
+from brainforge.trainers.metrics.summaries import Console, SummaryWriter
 from brainforge.trainers.trainer import Trainer
 from brainforge.trainers.tuning.preset import TunedPreset
 from brainforge.unity_envs.steps import Brain
@@ -31,7 +28,6 @@ class RunContext(NamedTuple):
     """The parts that all behaviours of a run share."""
 
     preset: TunedPreset  # It has the run's settings, with what has been fitted so far.
-    starting_points: StartingPoints
     writer: RunWriter
     console: Console
     curriculum: Curriculum
@@ -40,11 +36,11 @@ class RunContext(NamedTuple):
 
 
 def build_trainer(brain: Brain, run: RunContext) -> Trainer:
-    networks = BehaviorNetworks(brain, run.preset.settings, run.starting_points)
+    networks = BehaviorNetworks(brain, run.preset.settings, run.writer.starting_points)
     settings, algorithm, seeds = networks.settings, networks.algorithm, networks.seeds
     buffer, stats, timers = RolloutBuffer(algorithm.block_steps), Stats(), run.writer.timers
     progress = Progress(settings, buffer)
-    if resumed := initialize(networks, run.starting_points):
+    if resumed := networks.resumed:
         progress.restore(resumed)
 
     is_on_cluster = bool(run.preset.settings.env_settings.ray_address)
@@ -70,10 +66,8 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
     if resumed and not networks.only_plays and checkpoints.folder.best.exists():
         best_model.restore(checkpoints.folder.best)
 
-    trainer = Trainer(
-        name=brain.name,
-        settings=settings,
-        is_inference=networks.only_plays,
+    return Trainer(
+        networks=networks,
         slot=PolicySlot(policy, buffer, stats),
         stats=stats,
         progress=progress,
@@ -84,10 +78,7 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
         best_model=best_model,
         early_stopping=EarlyStopping(settings),
         checkpoints=checkpoints,
-        summaries=SummaryWriter(brain.name, stats, run.console, timers),
+        summaries=SummaryWriter(brain.name, stats, timers),
         curriculum=run.curriculum,
         callbacks=run.callbacks,
     )
-    if trainer.is_learning:
-        checkpoints.check_export()
-    return trainer

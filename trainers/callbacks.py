@@ -1,7 +1,6 @@
 """The events and the result that a run gives to the program that started it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Event
 from typing import Literal, NamedTuple
@@ -52,6 +51,9 @@ class Callback:
         """Called every `checkpoint_interval` steps and at the end, once the files are written."""
 
 
+_METHODS = {Summary: "on_summary", EndedEpisodes: "on_episodes", Saved: "on_checkpoint"}
+
+
 class Callbacks:
     """Passes each event to all callbacks, even after one has asked to stop."""
 
@@ -59,28 +61,13 @@ class Callbacks:
         self._callbacks, self._stop = list(callbacks), stop
         self.are_listening, self.have_stopped_run = bool(callbacks), False
 
-    def on_summary(self, summary: Summary) -> None:
+    def send(self, event: Summary | EndedEpisodes | Saved) -> None:
         for callback in self._callbacks:
-            with self._catching_stop():
-                callback.on_summary(summary)
-
-    def on_episodes(self, episodes: EndedEpisodes) -> None:
-        for callback in self._callbacks:
-            with self._catching_stop():
-                callback.on_episodes(episodes)
-
-    def on_checkpoint(self, saved: Saved) -> None:
-        for callback in self._callbacks:
-            with self._catching_stop():
-                callback.on_checkpoint(saved)
-
-    @contextmanager
-    def _catching_stop(self) -> Iterator[None]:
-        try:
-            yield
-        except StopTraining:
-            self.have_stopped_run |= not self._stop.is_set()
-            self._stop.set()
+            try:
+                getattr(callback, _METHODS[type(event)])(event)
+            except StopTraining:
+                self.have_stopped_run |= not self._stop.is_set()
+                self._stop.set()
 
 
 class BehaviorResult(NamedTuple):

@@ -10,14 +10,13 @@ from brainforge.trainers.acting.collector import Collector, PolicySlot
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.builder import RunContext, build_trainer
 from brainforge.trainers.callbacks import Callbacks, Ending, TrainingResult
-from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.buffer_budget import BufferBudget
 from brainforge.trainers.data.episodes import BrainKey, Episodes
 from brainforge.trainers.learning.curriculum import Curriculum, Measures
 from brainforge.trainers.learning.teams import Teams
-from brainforge.trainers.metrics.console import Console
-from brainforge.trainers.metrics.time_split import describe_split, time_split
+from brainforge.trainers.metrics.summaries import Console
+from brainforge.trainers.metrics.timers import describe_split, time_split
 from brainforge.trainers.runtime.loading import fit_threads_to
 from brainforge.trainers.trainer import Trainer
 from brainforge.trainers.tuning.preset import TunedPreset
@@ -31,24 +30,18 @@ _REDRAW_SECONDS = 0.25
 
 class TrainingLoop:
     def __init__(
-        self,
-        settings: RunSettings,
-        collector: Collector,
-        starting_points: StartingPoints,
-        writer: RunWriter,
-        callbacks: Callbacks,
+        self, settings: RunSettings, collector: Collector, writer: RunWriter, callbacks: Callbacks
     ) -> None:
         self._collector, self._is_inference = collector, settings.checkpoint_settings.inference
         self._run = run = RunContext(
-            preset=TunedPreset(settings, starting_points, writer.folder.path, collector.players),
-            starting_points=starting_points,
+            preset=TunedPreset(settings, writer.starting_points, collector.game.players),
             writer=writer,
             console=Console(),
             curriculum=Curriculum(settings),
             teams=Teams(),
             callbacks=callbacks,
         )
-        for checkpoint, _ in starting_points.resumed.values():
+        for checkpoint, _ in writer.starting_points.resumed.values():
             for part in (run.preset, run.curriculum, run.teams):
                 part.restore(checkpoint)
         self._trainers: dict[str, Trainer] = {}
@@ -66,7 +59,7 @@ class TrainingLoop:
         drawn_at = 0.0
         with self._run.console, ExitStack() as at_exit:
             at_exit.callback(self._sum_up)
-            while not (self._collector.closed or stop.is_set() or self._is_finished()):
+            while not (self._collector.game.closed or stop.is_set() or self._is_finished()):
                 game_stats = self._collect()
                 self._begin_new_trainers(at_exit)
                 self._change_lessons()
@@ -154,9 +147,9 @@ class TrainingLoop:
         if self._is_inference or not curriculum.has_criteria:
             return
         measures = {name: Measures(t.progress.share, t.elo) for name, t in self._trainers.items()}
-        if change := curriculum.advance(measures):
+        if met := curriculum.advance(measures):
             self._collector.set_parameters(curriculum.samplers(), curriculum.lesson)
-            if change.needs_reset:
+            if any(criteria.require_reset for criteria in met):
                 self._collector.reset()
 
     def _change_teams(self, trainer: Trainer) -> None:
@@ -186,10 +179,10 @@ class TrainingLoop:
             return "finished"
         if self._run.callbacks.have_stopped_run:
             return "stopped"
-        return "closed" if self._collector.closed else "interrupted"
+        return "closed" if self._collector.game.closed else "interrupted"
 
     def _is_finished(self) -> bool:
         if not (self._trainers and all(t.is_finished for t in self._trainers.values())):
             return False
         # A resumed run waits a while for its late behaviours, even if the others are finished.
-        return not self._run.starting_points.resumed or time.monotonic() > self._wait_until
+        return not self._run.writer.starting_points.resumed or time.monotonic() > self._wait_until

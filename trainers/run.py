@@ -11,11 +11,11 @@ from brainforge.trainers.callbacks import Callback, Callbacks, TrainingResult
 from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
-from brainforge.trainers.cluster.launch import find_cluster
+from brainforge.trainers.cluster.connection import find_cluster
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.games import find_game
-from brainforge.unity_envs.wire.custom_channels import CustomChannels
+from brainforge.unity_envs.wire.side_channels import CustomChannels
 
 
 def train(
@@ -30,17 +30,12 @@ def train(
     open_collector = find(settings, scene, side_channels)
     with stop_on_signals() as stop:
         folder = RunFolder(settings.checkpoint_settings)
-        starting_points = StartingPoints(settings, folder)
-        with (
-            folder,
-            RunWriter(folder, starting_points) as writer,
-            open_collector(folder.logs) as collector,
-        ):
+        writer = RunWriter(folder, StartingPoints(settings, folder))
+        with folder.claim(), writer, open_collector(folder.logs) as collector:
             load_tensorflow(settings)  # The players boot meanwhile.
             from brainforge.trainers.loop import TrainingLoop
 
-            listeners = Callbacks(callbacks, stop)
-            return TrainingLoop(settings, collector, starting_points, writer, listeners).run(stop)
+            return TrainingLoop(settings, collector, writer, Callbacks(callbacks, stop)).run(stop)
 
 
 def _find_local_game(

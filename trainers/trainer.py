@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from brainforge.config.settings import BehaviorSettings
 from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
@@ -15,6 +14,7 @@ from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.curriculum import Curriculum
 from brainforge.trainers.learning.early_stopping import EarlyStopping
 from brainforge.trainers.learning.learner import Learner
+from brainforge.trainers.learning.networks import BehaviorNetworks
 from brainforge.trainers.learning.progress import Progress
 from brainforge.trainers.learning.self_play import SelfPlay
 from brainforge.trainers.metrics.stats import Stats
@@ -31,9 +31,7 @@ SAVE_SECONDS = 180.0
 class Trainer:
     """Calls each part when it is due. The parts own their state, and `build_trainer` makes them."""
 
-    name: str
-    settings: BehaviorSettings
-    is_inference: bool
+    networks: BehaviorNetworks
     slot: PolicySlot
     stats: Stats
     progress: Progress
@@ -47,8 +45,12 @@ class Trainer:
     callbacks: Callbacks
 
     def __post_init__(self) -> None:
+        self.name, self.settings = self.networks.brain.name, self.networks.settings
+        self.is_inference = self.networks.only_plays
         self.is_learning = not (self.is_inference or self.progress.spent_budget)
         self._previous_step = self.progress.step
+        if self.is_learning:
+            self.checkpoints.check_export()
 
     @property
     def is_finished(self) -> bool:
@@ -81,7 +83,9 @@ class Trainer:
             self.checkpoints.write_model()  # A kill may have prevented it.
             unit = self.progress.spent_budget
             budget = f"{getattr(self.settings, f'max_{unit}')} {unit}"
-            logger.info("%s has had its %s. To train on, raise max_%s.", self.name, budget, unit)
+            logger.info(
+                "%s has trained for %s. To train on, raise max_%s.", self.name, budget, unit
+            )
 
     def add_episodes(self, episodes: Episodes) -> None:
         """Pass on the episodes that the learning team has finished."""
@@ -92,16 +96,15 @@ class Trainer:
         self.stats.add_episodes(episodes)
         if self.is_learning:
             self.best_model.add_episodes(episodes)
-        self.callbacks.on_episodes(
-            EndedEpisodes(
-                behavior=self.name,
-                step=self.progress.step,
-                rewards=agents.rewards,
-                group_rewards=agents.group_rewards,
-                lengths=agents.lengths,
-                group_returns=groups.returns,
-            )
+        ended = EndedEpisodes(
+            behavior=self.name,
+            step=self.progress.step,
+            rewards=agents.rewards,
+            group_rewards=agents.group_rewards,
+            lengths=agents.lengths,
+            group_returns=groups.returns,
         )
+        self.callbacks.send(ended)
 
     def advance(self) -> None:
         """Do what the last turn has made due."""
@@ -159,7 +162,7 @@ class Trainer:
 
     def _summarize(self, step: int) -> None:
         figures = self.summaries.write(step, self.curriculum.lessons, self.elo)
-        self.callbacks.on_summary(Summary(self.name, step, figures.get(REWARD), figures))
+        self.callbacks.send(Summary(self.name, step, figures.get(REWARD), figures))
 
     def _save(self, is_last: bool = False) -> None:
         self.learner.finish()
@@ -171,5 +174,4 @@ class Trainer:
         if self.callbacks.are_listening:
             self.checkpoints.wait()
         file = self.checkpoints.folder.numbered(step)
-        model = file.with_suffix(".onnx")
-        self.callbacks.on_checkpoint(Saved(self.name, step, reward, file, model))
+        self.callbacks.send(Saved(self.name, step, reward, file, file.with_suffix(".onnx")))

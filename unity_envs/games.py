@@ -4,14 +4,13 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from brainforge.config.errors import UserError
-from brainforge.config.extras import require
+from brainforge.config.errors import UserError, require
 from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.players.auto_pool import AutoPool
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.players.launch import find_build, scene_command
 from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.wire.custom_channels import CustomChannels, link_factory
+from brainforge.unity_envs.wire.side_channels import CustomChannels, link_factory
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +28,22 @@ def find_game(
 
     If a run has several pools, give each another multiple of `ROUNDS_PER_POOL` as `first_round`.
     """
-    open_game = _find_plain_game(settings, scene, side_channels, first_round)
-    if settings.env_settings.num_envs == "auto":
-        return lambda logs: AutoPool(open_game(logs))
-    return open_game
+    build, gym = settings.env_settings.env_path, settings.env_settings.gym
+    games = {"the build": build, "the scene": scene, "the environment": gym}
+    if len(given := [f"{kind} {game}" for kind, game in games.items() if game]) > 1:
+        raise UserError(f"Both {given[0]} and {given[1]} are given. Keep one.")
+    wrap = AutoPool if settings.env_settings.num_envs == "auto" else lambda pool: pool
+    if gym:
+        if side_channels:
+            raise UserError("Only Unity games have side channels. Leave them out.")
+        require("gymnasium", "gym")
+        from brainforge.unity_envs.python_envs.python_pool import PythonPool, find_env_factory
+
+        make = find_env_factory(gym, settings.env_settings.env_args or [])
+        return lambda logs: wrap(PythonPool(settings, make, first_round))
+    command = scene_command(scene) if scene else [str(find_build(build))] if build else None
+    make_link = link_factory(side_channels)
+    return lambda logs: wrap(EnvPool(settings, command, logs, make_link, first_round))
 
 
 def with_steady_players(settings: RunSettings) -> RunSettings:
@@ -43,24 +54,3 @@ def with_steady_players(settings: RunSettings) -> RunSettings:
         logger.info("Only training measures --num-envs auto. Using 1 player.")
         settings = settings.with_env_settings(num_envs=1)
     return settings
-
-
-def _find_plain_game(
-    settings: RunSettings, scene: str | None, side_channels: CustomChannels, first_round: int
-) -> Callable[[Path], Pool]:
-    build, gym = settings.env_settings.env_path, settings.env_settings.gym
-    games = {"the build": build, "the scene": scene, "the environment": gym}
-    if len(given := [f"{kind} {game}" for kind, game in games.items() if game]) > 1:
-        raise UserError(f"Both {given[0]} and {given[1]} are given. Keep one.")
-    if gym:
-        if side_channels:
-            raise UserError("Only Unity games have side channels. Leave them out.")
-        require("gymnasium", "gym")
-        from brainforge.unity_envs.python_envs.python_pool import PythonPool
-        from brainforge.unity_envs.python_envs.registry import find_env_factory
-
-        make = find_env_factory(gym, settings.env_settings.env_args or [])
-        return lambda logs: PythonPool(settings, make, first_round)
-    command = scene_command(scene) if scene else [str(find_build(build))] if build else None
-    make_link = link_factory(side_channels)
-    return lambda logs: EnvPool(settings, command, logs, make_link, first_round)

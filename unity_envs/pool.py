@@ -6,14 +6,18 @@ with find_game(settings, scene)(logs) as pool:
         pool.reply({steps.brain: policy(steps) for steps in turn.steps if not steps.done})
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Self
+from itertools import count
 
-from brainforge.config.settings import Sampler
-from brainforge.unity_envs.steps import Actions, Brain, Steps
+from brainforge.config.sections.parameters import Sampler
+from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps
 from brainforge.unity_envs.wire.side_channels import GameStat
+
+ROUNDS_PER_POOL = 1 << 16
+"""Pools of one run share no id or seed if their first rounds are this far apart."""
 
 
 @dataclass
@@ -28,7 +32,7 @@ class Turn:
     """The ids of agents that left in mid-episode without a terminal step."""
 
 
-class Pool(ABC):
+class Pool(AbstractContextManager["Pool"]):
     """A pool is any source of steps. Each `wait` is followed by one `reply`."""
 
     closed = False
@@ -72,8 +76,32 @@ class Pool(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class Rounds:
+    """Numbers the rounds from `first` up, and reuses ended ones once it runs out of numbers.
+
+    A round is one player's time between two resets or restarts. Ids and seeds derive from it.
+    """
+
+    def __init__(self, first: int = 0) -> None:
+        assert 0 <= first <= (1 << 63 - PLAYER_SHIFT) - ROUNDS_PER_POOL  # Ids must fit in int64.
+        self.first = first
+        self._abandoned: list[int] = []
+        self._numbers = (first + n % ROUNDS_PER_POOL for n in count())
+        self._under_way: set[int] = set()
+
+    def begin(self) -> int:
+        round_ = next(n for n in self._numbers if n not in self._under_way)
+        self._under_way.add(round_)
+        return round_
+
+    def abandon(self, round_: int) -> None:
+        self._under_way.remove(round_)
+        self._abandoned.append(round_)
+
+    def take_abandoned(self) -> list[int]:
+        abandoned, self._abandoned = self._abandoned, []
+        return abandoned

@@ -27,9 +27,7 @@ class Brain:
         return self.name, self.team
 
     def is_shaped_like(self, other: Self) -> bool:
-        mine, theirs = (
-            [sensor.shape for sensor in b.spec.observation_specs] for b in (self, other)
-        )
+        mine, theirs = ([s.shape for s in brain.spec.observation_specs] for brain in (self, other))
         return mine == theirs and self.spec.action_spec == other.spec.action_spec
 
 
@@ -51,11 +49,8 @@ class Steps:
         return len(self.ids)
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(
-            self,
-            observations=[column[rows] for column in self.observations],
-            **{name: getattr(self, name)[rows] for name in _PLAIN_COLUMNS},
-        )
+        plain = {name: getattr(self, name)[rows] for name in _PLAIN_COLUMNS}
+        return replace(self, observations=[column[rows] for column in self.observations], **plain)
 
 
 _PLAIN_COLUMNS = ("ids", "allowed", "rewards", "interrupted", "group_ids", "group_rewards")

@@ -13,9 +13,8 @@ from benchmarks.players.client import GrpcClient
 from benchmarks.players.task import SyntheticTask
 from benchmarks.workloads import Workload
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
-from brainforge.unity_envs.scenes.scene import Scene
+from brainforge.unity_envs.scenes.scene import GroupScene, Scene
 from brainforge.unity_envs.steps import Actions
 from brainforge.unity_envs.wire.protocol import METHOD
 

@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> CommandOutput:
     settings = settings_from(options)
     from brainforge.api import evaluate
-    from brainforge.trainers.tools.evaluation.table import as_text
+    from brainforge.trainers.tools.evaluation.scores import as_text
 
     given = {key: value for key in _OPTIONS if (value := getattr(options, key)) is not None}
     evaluation = evaluate(*options.targets, config=settings, scene=options.scene, **given)

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from brainforge.config.extras import require
+from brainforge.config.errors import require
 from brainforge.flags import add_training_flags, settings_from
 from brainforge.output import CommandOutput, add_json_flag
 
@@ -20,9 +20,11 @@ def run(options: Namespace) -> CommandOutput:
     # It is the sweep that resumes, so --initialize-from must still hold for its trials.
     resumes, options.resume = bool(options.resume), None
     settings = settings_from(options)
-    settings.checkpoint_settings.resume |= resumes
+    if resumes:
+        resuming = settings.checkpoint_settings.model_copy(update={"resume": True})
+        settings = settings.model_copy(update={"checkpoint_settings": resuming})
     require("optuna", "sweep")
-    from brainforge.trainers.tools.sweep.ranking import as_table
+    from brainforge.trainers.tools.sweep.folder import as_table
     from brainforge.trainers.tools.sweep.search import sweep
 
     ranking = sweep(settings, options.scene, options.trials, options.jobs)

@@ -83,7 +83,5 @@ def output_rows(heads: Sequence[Head], actions: ActionSpec, whose: str) -> Outpu
             branches[branch] = list(rows)
     if len(means) < continuous or len(branches) < len(sizes):
         raise refuse(f"give only {len(means)} continuous actions and {len(branches)} branches")
-    return OutputRows(
-        [means[action] for action in range(continuous)],
-        [branches[branch] for branch in range(len(sizes))],
-    )
+    in_order = [branches[branch] for branch in range(len(sizes))]
+    return OutputRows([means[action] for action in range(continuous)], in_order)

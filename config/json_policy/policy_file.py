@@ -55,14 +55,10 @@ class DenseLayer(_Part):
 
 
 class RLMetadata(_Part):
-    """The file's optional `rl` object."""
-
     action_clip: _Positive | None = Field(default=None, alias="actionClip")
 
 
 class DensePolicy(_Part):
-    """The parsed content of a JSON policy."""
-
     input_dim: int = Field(alias="inputDim", strict=True, ge=1)
     input_mean: _Numbers = Field(alias="inputMean")
     input_std: list[_Positive] = Field(alias="inputStd", fail_fast=True)
@@ -153,11 +149,8 @@ class PolicyFile:
                 f"has {describe_spec(spec)}. It needs vector sensors alone, of that size together."
             )
 
-        layouts = [
-            output_rows(heads, actions, whose)
-            for heads, whose in ((policy.heads, f"of {source}"), (configured, "in the YAML"))
-            if heads
-        ]
+        given = {f"of {source}": policy.heads, "in the YAML": configured}
+        layouts = [output_rows(heads, actions, whose) for whose, heads in given.items() if heads]
         rows = layouts[0] if layouts else output_rows(plain_heads(actions), actions, "")
         if any(layout != rows for layout in layouts):
             raise UserError(

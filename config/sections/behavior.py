@@ -42,8 +42,6 @@ from brainforge.config.sections.reward_signals import (
 
 
 class CloningSettings(Section):
-    """The `behavioral_cloning` section of a behaviour."""
-
     place = "under behavioral_cloning"
     tolerates_unknown_keys = True
 
@@ -56,8 +54,6 @@ class CloningSettings(Section):
 
 
 class SelfPlaySettings(Section):
-    """The `self_play` section of a behaviour."""
-
     place = "under self_play"
     tolerates_unknown_keys = True
     retired_keys: ClassVar[Mapping[str, str]] = {
@@ -86,8 +82,6 @@ def inherits(behavior: Any) -> bool:
 
 
 class BehaviorSettings(Section):
-    """The settings under one behaviour's name, or under `default_settings`."""
-
     place = "directly under a behaviour's name"
     retired_keys: ClassVar[Mapping[str, str]] = {
         "trainer": "Its name is now trainer_type.",

@@ -61,7 +61,7 @@ class Hyperparameters(Section):
 
 class OnPolicySettings(Hyperparameters):
     place = "under the hyperparameters of trainer_type ppo or poca"
-    shaping_keys = ("normalize_rewards",)
+    shaping_keys: ClassVar[tuple[str, ...]] = ("normalize_rewards",)
 
     num_epoch: Count = Field(default=3, description="Passes over the buffer in each update.")
     beta: float = Field(default=5e-3, ge=0, description="Weight of the entropy bonus.")
@@ -89,7 +89,7 @@ class OnPolicySettings(Hyperparameters):
 class ActorLossSettings(OnPolicySettings):
     """The options of the actor and its loss, which PPO and POCA share."""
 
-    shaping_keys = ("deviation",)
+    shaping_keys: ClassVar[tuple[str, ...]] = ("deviation",)
 
     clip_ratio: bool = Field(default=True, description="Clip the probability ratio by epsilon.")
     joint_ratio: bool = Field(default=False, description="One ratio for all parts of an action.")

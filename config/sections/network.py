@@ -14,8 +14,6 @@ VisEncodeType = Literal["simple", "nature_cnn", "resnet", "match3", "fully_conne
 
 
 class MemorySettings(Section):
-    """The `memory` section, which adds an LSTM."""
-
     place = "under network_settings.memory"
     tolerates_unknown_keys = True
 
@@ -36,8 +34,6 @@ class EncoderSettings(Section):
 
 
 class NetworkSettings(Section):
-    """The settings from which `LearningModel` builds networks."""
-
     place = "under network_settings"
     tolerates_unknown_keys = True
     retired_keys: ClassVar[Mapping[str, str]] = {

@@ -81,10 +81,7 @@ def _check_order(low: float, high: float, *path: str | int) -> None:
         )
 
 
-SAMPLER_TYPES: dict[str, type[Sampler]] = {
-    kind.sampler_type: kind
-    for kind in (ConstantSampler, UniformSampler, GaussianSampler, MultiRangeSampler)
-}
+SAMPLER_TYPES = {kind.sampler_type: kind for kind in Sampler.__subclasses__()}
 
 
 class _WrittenSampler(Section):
@@ -116,8 +113,6 @@ def _write_sampler(sampler: Sampler) -> dict[str, Any]:
 
 
 class CompletionCriteria(Section):
-    """The condition that ends a lesson."""
-
     place = "under a lesson's completion_criteria"
     tolerates_unknown_keys = True
 
@@ -142,8 +137,6 @@ class CompletionCriteria(Section):
 
 
 class Lesson(Section):
-    """One stage of a curriculum."""
-
     place = "in a lesson of a curriculum"
 
     name: str = Field(description="Shown when the lesson starts.")
@@ -177,7 +170,7 @@ class EnvironmentParameter(Section):
         return self
 
 
-def _read_parameters(data: Any) -> Any:
+def _as_curricula(data: Any) -> Any:
     if not isinstance(data, Mapping):
         return {} if data is None else data
     for name in data:
@@ -199,6 +192,4 @@ def _as_curriculum(name: str, data: Any) -> Any:
     return {"curriculum": [{"name": name, "value": data}]}
 
 
-EnvironmentParameters = Annotated[
-    dict[str, EnvironmentParameter], BeforeValidator(_read_parameters)
-]
+EnvironmentParameters = Annotated[dict[str, EnvironmentParameter], BeforeValidator(_as_curricula)]

@@ -25,8 +25,6 @@ class RewardSignalSettings(Section):
 
 
 class LearnedSignalSettings(RewardSignalSettings):
-    """The settings of a signal that trains a network of its own."""
-
     place = "under a curiosity, gail or rnd signal"
 
     learning_rate: float = Field(default=3e-4, ge=0, description="Adam's step size.")

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from ipaddress import ip_address
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, Self
 
 from pydantic import (
@@ -33,8 +33,6 @@ LAST_PORT = 65535
 
 
 class EnvSettings(Section):
-    """The settings that say which game to run, and with how many players."""
-
     place = "under env_settings"
 
     env_path: str | None = Field(
@@ -142,8 +140,6 @@ class EnvSettings(Section):
 
 
 class EngineSettings(Section):
-    """The settings that are sent to Unity's engine."""
-
     place = "under engine_settings"
 
     width: Int32 = Field(default=84, description="Width of the build's window, in pixels.")
@@ -159,8 +155,6 @@ class EngineSettings(Section):
 
 
 class CheckpointSettings(Section):
-    """The settings that say where a run is saved, and what it starts from."""
-
     place = "under checkpoint_settings"
 
     run_id: str = Field(default="ppo", description="The run's folder in the results folder.")
@@ -173,6 +167,10 @@ class CheckpointSettings(Section):
     inference: bool = Field(default=False, description="Play without learning.")
     load_model: bool = Field(default=False, description="Deprecated: use resume.")
     train_model: bool = Field(default=False, description="Deprecated: training is the default.")
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.results_dir).expanduser() / self.run_id
 
     @field_validator("run_id")
     @classmethod

@@ -9,8 +9,6 @@ from brainforge.config.section import Section, describe
 
 
 class Range(Section):
-    """An interval in which to search for a setting's value."""
-
     min: float = Field(description="The lowest value to try.")
     max: float = Field(description="The highest value to try.")
     log: bool = Field(default=False, description="Give each power of ten the same chance.")
@@ -39,8 +37,6 @@ Dimension = Annotated[Range | list[Any], BeforeValidator(_read_dimension)]
 
 
 class SweepSettings(Section):
-    """The settings to search, and how trials are scored and pruned."""
-
     place = "under sweep"
 
     parameters: dict[str, Dimension] = Field(

@@ -13,8 +13,6 @@ CODE_UNITS = 128
 
 
 class StateAction(NamedTuple):
-    """The observations and actions that the discriminator classifies."""
-
     observations: tuple[Any, ...]
     action: Any  # [B, width]; the width is 0 without use_actions
 

@@ -14,11 +14,11 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import DenseLayer, DensePolicy, PolicyFile
-from brainforge.config.settings import NetworkSettings
+from brainforge.config.sections.network import NetworkSettings
 from brainforge.models.columns import Inputs
 from brainforge.models.inputs import Normalizer, ObservationPreprocessor, clipped
 from brainforge.models.layers.factory import Chain, Layers, Network
-from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead, Deviation
+from brainforge.models.layers.heads import SAMPLE_RANGE, ClippedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor, Body, Encoder
 
@@ -90,15 +90,9 @@ class GameScaleHead(ClippedHead):
 
     scale = 1.0
 
-    def __init__(
-        self,
-        layers: Layers,
-        size: int,
-        clip: float | None,
-        deviation: Deviation = "learned",
-        initial_deviation: float = 1.0,
-    ) -> None:
-        super().__init__(layers, size, True, deviation, initial_deviation / SAMPLE_RANGE)
+    def __init__(self, layers: Layers, size: int, clip: float | None, **options: Any) -> None:
+        options["initial_deviation"] = options.get("initial_deviation", 1.0) / SAMPLE_RANGE
+        super().__init__(layers, size, use_bias=True, **options)
         self.clip = clip
 
     def for_game(self, sample: tf.Tensor) -> tf.Tensor:
@@ -132,3 +126,12 @@ def _fill(dense: keras.Layer, layer: DenseLayer, rows: Sequence[int]) -> None:
     matrix = layer.matrix[rows]
     dense.build((None, matrix.shape[1]))
     dense.set_weights([matrix.T.astype(np.float32), np.array(layer.bias, np.float32)[rows]])
+
+
+def make_model(
+    spec: BehaviorSpec, settings: NetworkSettings, seed: int, policy: PolicyFile | None
+) -> LearningModel:
+    """Return the builder of a behaviour's networks, whose actor may be a JSON `policy`."""
+    if policy:
+        return ImportedModel(spec, settings, seed, policy)
+    return LearningModel(spec, settings, seed)

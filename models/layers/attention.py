@@ -29,10 +29,8 @@ class SelfAttention(Network):
         """Map entities [B * n, units] and present [B, n] to [B, units]. An empty set gives 0."""
         count, units, width = present.shape[1], entities.shape[1], HEADS * self.head_units
         entities = layer_norm(entities)
-        query, key, value = (
-            tf.reshape(part, [-1, count, HEADS, self.head_units])
-            for part in tf.split(self.projection(entities), [width] * 3, axis=1)
-        )
+        parts = tf.split(self.projection(entities), [width] * 3, axis=1)
+        query, key, value = (tf.reshape(x, [-1, count, HEADS, self.head_units]) for x in parts)
         scores = tf.transpose(query, [0, 2, 1, 3]) @ tf.transpose(key, [0, 2, 3, 1])
         scores = scores * units**-0.5 + tf.reshape((present - 1.0) * 1e6, [-1, 1, 1, count])
         # Reshape to two axes, because Unity's engines disagree about a softmax over more.

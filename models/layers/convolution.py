@@ -10,8 +10,6 @@ _WORTH_TILING = 4000  # numbers in an image; for fewer, the tiles only take long
 
 
 class Convolution(keras.layers.Conv2D):
-    """A Conv2D that computes a strided convolution of a large image by tiles."""
-
     def convolution_op(self, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         is_exported = images.shape[0] is None  # Unity's engines are best at their own operator.
         stride = self.strides[0]
@@ -37,12 +35,8 @@ def tiled_convolution(images: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.T
     products = tf.reshape(tf.reshape(tiles, [-1, depth]) @ weights, [count, down, across, -1])
     height, width = down - span + 1, across - span + 1
     parts = tf.split(products, [filters] * span**2, axis=3)
-    return tf.add_n(
-        [
-            part[:, y : y + height, x : x + width]
-            for (y, x), part in zip(product(range(span), repeat=2), parts, strict=True)
-        ]
-    )
+    placed = zip(product(range(span), repeat=2), parts, strict=True)
+    return tf.add_n([part[:, y : y + height, x : x + width] for (y, x), part in placed])
 
 
 def _tiles(images: tf.Tensor, side: int) -> tf.Tensor:

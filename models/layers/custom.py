@@ -10,7 +10,7 @@ from mlagents_envs.base_env import ObservationSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import Kind, plugin_class
-from brainforge.config.settings import EncoderSettings, NetworkSettings
+from brainforge.config.sections.network import EncoderSettings, NetworkSettings
 from brainforge.models.layers.factory import Layers
 from brainforge.models.layers.keras_private import repeatable
 

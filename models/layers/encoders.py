@@ -44,14 +44,8 @@ def _resnet(layers: Layers) -> list[keras.Layer]:
     swish = partial(keras.layers.Activation, "swish")
     links = []
     for stage, filters in enumerate((16, 32, 32)):
-        convolution = partial(
-            layers.within(f"stage_{stage}").convolution,
-            filters=filters,
-            size=3,
-            stride=1,
-            activation=None,
-            padding="same",
-        )
+        make = layers.within(f"stage_{stage}").convolution
+        convolution = partial(make, filters=filters, size=3, stride=1, padding="same")
         links += [convolution("conv"), keras.layers.MaxPool2D(3, 2)]
         links += [
             Residual([swish(), convolution(f"block_{n}a"), swish(), convolution(f"block_{n}b")])
@@ -101,5 +95,5 @@ def _image_trunk(
         )
     links = encoder.build(layers) if encoder.build else []
     for index, shape in enumerate(encoder.convolutions):
-        links.append(layers.convolution(f"conv_{index}", *shape, activation))
+        links.append(layers.convolution(f"conv_{index}", *shape, activation=activation))
     return Chain([*links, FlattenImage()])

@@ -31,31 +31,19 @@ class Layers:
     def dense(
         self, part: str, units: int, activation: Any = None, gain: float = 1.0, **options: Any
     ) -> keras.Layer:
-        return keras.layers.Dense(
-            units,
-            activation,
-            kernel_initializer=self.initializer(gain),
-            name=self.name(part),
-            **options,
-        )
+        options |= {"kernel_initializer": self.initializer(gain), "name": self.name(part)}
+        return keras.layers.Dense(units, activation, **options)
 
     def stack(self, sizes: Sequence[int], activation: Any, **options: Any) -> "Chain":
-        return Chain(
-            [self.dense(f"dense_{i}", size, activation, **options) for i, size in enumerate(sizes)]
-        )
+        dense = [self.dense(f"dense_{i}", n, activation, **options) for i, n in enumerate(sizes)]
+        return Chain(dense)
 
     def convolution(
-        self, part: str, filters: int, size: int, stride: int, activation: Any, **options: Any
+        self, part: str, filters: int, size: int, stride: int, **options: Any
     ) -> keras.Layer:
-        return Convolution(
-            filters,
-            size,
-            stride,
-            activation=activation,
-            kernel_initializer=self.initializer(gain=3**-0.5),  # the variance of ML-Agents' own
-            name=self.name(part),
-            **options,
-        )
+        # The gain gives the variance of ML-Agents' own convolutions.
+        options |= {"kernel_initializer": self.initializer(gain=3**-0.5), "name": self.name(part)}
+        return Convolution(filters, size, stride, **options)
 
 
 class Network(keras.Layer):

@@ -34,11 +34,9 @@ class ClippedHead(Network):
         if deviation == "state":
             self.spread = layers.dense("spread", size, gain=0.2, bias_initializer=start)
         else:
+            learns = deviation == "learned"
             self.log_deviation = self.add_weight(
-                name="log_deviation",
-                shape=(1, size),
-                initializer=start,
-                trainable=deviation == "learned",
+                (1, size), start, trainable=learns, name="log_deviation"
             )
 
     def __call__(self, features: tf.Tensor) -> Gaussian:

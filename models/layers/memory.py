@@ -38,10 +38,8 @@ class Memory(Network):
             return hidden, tf.concat([hidden, cell], axis=1)
         if isinstance(restarts, tuple):
             restarts = tf.range(state.shape[0]) < state.shape[0] // length
-        inputs, state, restarts = (
-            tf.reshape(rows, [length, state.shape[0] // length, -1])
-            for rows in (inputs, state, restarts)
-        )
+        shape = [length, state.shape[0] // length, -1]
+        inputs, state, restarts = (tf.reshape(rows, shape) for rows in (inputs, state, restarts))
         kernel = tf.convert_to_tensor(self.from_hidden.kernel)
         states = _unroll(inputs, kernel, state, restarts)
         return tf.reshape(_split(states, 2)[0], [-1, self.size // 2]), states[-1]

@@ -1,7 +1,9 @@
-"""Reads, feeds and runs ML-Agents' ONNX files, without TensorFlow."""
+"""Reads, describes, feeds and runs ML-Agents' ONNX files, without TensorFlow."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -9,6 +11,10 @@ import onnxruntime
 from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
+from brainforge.config.text import json_number
+
+_SHAPES = ("continuous_action_output_shape", "discrete_action_output_shape")
+_CONSTANTS = ("version_number", "memory_size", *_SHAPES)
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:
@@ -102,3 +108,36 @@ def remove_sampling(model: onnx.ModelProto) -> None:
             node.CopyFrom(onnx.helper.make_node("ArgMax", node.input, node.output, axis=1))
         elif node.op_type == "RandomNormalLike":
             node.CopyFrom(onnx.helper.make_node("Sub", [node.input[0]] * 2, node.output))
+
+
+def describe_model(path: Path) -> dict[str, Any]:
+    model = read_onnx(path)
+    try:
+        graph, constants = model.graph, _constants(model.graph)
+    except (TypeError, ValueError) as error:
+        raise invalid_model(path) from error
+    stored = {tensor.name for tensor in graph.initializer}
+    return {
+        "kind": "model",
+        "producer": f"{model.producer_name} {model.producer_version}".strip(),
+        "opset": max((each.version for each in model.opset_import if not each.domain), default=0),
+        "inputs": {port.name: _shape(port) for port in graph.input if port.name not in stored},
+        "outputs": {port.name: _shape(port) for port in graph.output if port.name not in constants},
+        "constants": constants,
+        "weights": sum(math.prod(tensor.dims) for tensor in graph.initializer),
+        "operators": sorted({node.op_type for node in graph.node}),
+    }
+
+
+def _constants(graph: onnx.GraphProto) -> dict[str, list]:
+    """Return the constants that Unity reads from a model."""
+    tensors = stored_tensors(graph)
+    return {
+        name: [*map(json_number, onnx.numpy_helper.to_array(tensors[name]).ravel().tolist())]
+        for name in _CONSTANTS
+        if name in tensors and not onnx.external_data_helper.uses_external_data(tensors[name])
+    }
+
+
+def _shape(port: onnx.ValueInfoProto) -> list[int | str]:
+    return [axis.dim_param or axis.dim_value for axis in port.type.tensor_type.shape.dim]

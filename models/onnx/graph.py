@@ -62,10 +62,8 @@ class Ports:
         self._deterministic = dialect.deterministic
         self._actions = model.spec.action_spec
         self._sensors = [sensor.shape for sensor in model.spec.observation_specs]
-        self.shapes = {
-            name: (None, *column.shape[1:])
-            for name, column in self.feed(model.example_inputs(1)).items()
-        }
+        example = self.feed(model.example_inputs(1))
+        self.shapes = {name: (None, *column.shape[1:]) for name, column in example.items()}
 
     def feed(self, inputs: Inputs) -> dict[str, np.ndarray]:
         memory = inputs.memories.get(self._actor.body.name)
@@ -128,10 +126,8 @@ class Ports:
 
     def constants(self) -> dict[str, list]:
         continuous, branches = self._actions
-        constants: dict[str, list] = {
-            "version_number": [self._version],
-            "memory_size": [self._actor.body.memory_size],
-        }
+        memory_size = self._actor.body.memory_size
+        constants: dict = {"version_number": [self._version], "memory_size": [memory_size]}
         if continuous:
             constants["continuous_action_output_shape"] = [continuous]
         if branches:
@@ -149,9 +145,8 @@ def _add_constant(graph: onnx.GraphProto, name: str, value: list, computed: bool
     graph.initializer.append(onnx.numpy_helper.from_array(array, stored))
     if computed:
         graph.node.append(onnx.helper.make_node("Identity", [stored], [name], name))
-    graph.output.append(
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape)
-    )
+    port = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape)
+    graph.output.append(port)
 
 
 def _tidy(exported: onnx.ModelProto) -> None:

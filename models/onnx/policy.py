@@ -13,24 +13,16 @@ import onnx
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx.file import (
-    feed_for,
-    open_session,
-    read_onnx,
-    remove_sampling,
-    seed_random_operators,
-)
+from brainforge.models.onnx import file
 
 _KINDS = ("continuous", "discrete")
 
 
 class OnnxPolicy:
-    """Chooses actions with an ONNX file of model version 2 or 3."""
-
     def __init__(self, path: Path, seed: int, deterministic: bool = False) -> None:
         self.path, self._deterministic = path, deterministic
         self._random = np.random.default_rng(seed)
-        found = self._open(read_onnx(path))
+        found = self._open(file.read_onnx(path))
         try:
             self.version = int(found["version_number"].item())
             self.memory_size = int(found["memory_size"].item())
@@ -59,10 +51,10 @@ class OnnxPolicy:
         if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
             raise self._unplayable("its weights are in another file")
         if self._deterministic:  # Old files have no deterministic outputs.
-            remove_sampling(model)
-        seed_random_operators(model, self._random)
+            file.remove_sampling(model)
+        file.seed_random_operators(model, self._random)
         try:
-            self._session = open_session(model.SerializeToString())
+            self._session = file.open_session(model.SerializeToString())
             self._shapes = {port.name: port.shape[1:] for port in self._session.get_inputs()}
             zeros = {name: np.zeros((1, *shape), "f4") for name, shape in self._shapes.items()}
             names = [port.name for port in self._session.get_outputs()]
@@ -84,27 +76,19 @@ class OnnxPolicy:
                 f"it gives {self._continuous} continuous actions and the branches "
                 f"{self._branches}, and the game takes {continuous} and {list(branches)}"
             )
-        feed = self._feed(
-            [np.zeros((1, *sensor.shape)) for sensor in spec.observation_specs],
-            np.zeros((1, sum(branches))),
-            np.zeros((1, self.memory_size)),
-        )
+        seen = [np.zeros((1, *sensor.shape)) for sensor in spec.observation_specs]
+        feed = self._feed(seen, np.zeros((1, sum(branches))), np.zeros((1, self.memory_size)))
         sent = {name: list(column.shape[1:]) for name, column in feed.items()}
         if sent != self._shapes:
             return f"it takes {_listed(self._shapes)}, and the game sends {_listed(sent)}"
         return None
 
     def act(
-        self,
-        spec: BehaviorSpec,
-        observations: Sequence[np.ndarray],
-        allowed: np.ndarray,
-        memory: np.ndarray,
+        self, spec: BehaviorSpec, observations: list, allowed: np.ndarray, memory: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the continuous actions, discrete actions and next memory, each [agents, n]."""
-        played = self._session.run(
-            list(self._outputs.values()), self._feed(observations, allowed, memory)
-        )
+        feed = self._feed(observations, allowed, memory)
+        played = self._session.run(list(self._outputs.values()), feed)
         columns = dict.fromkeys((*_KINDS, "memory"), np.zeros((len(allowed), 0), np.float32))
         for kind, column in zip(self._outputs, played, strict=True):
             columns[kind] = column.reshape(len(allowed), -1)
@@ -116,7 +100,9 @@ class OnnxPolicy:
     def _feed(
         self, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray
     ) -> dict[str, np.ndarray]:
-        feed = feed_for(self.version, observations, allowed, memory if self.memory_size else None)
+        feed = file.feed_for(
+            self.version, observations, allowed, memory if self.memory_size else None
+        )
         if "action_masks" not in self._shapes:
             feed.pop("action_masks", None)
         if "epsilon" in self._shapes:

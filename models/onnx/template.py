@@ -7,6 +7,8 @@ import onnx
 
 from brainforge.models.onnx.file import is_random, open_session
 
+_Ports = list[onnx.ValueInfoProto]
+
 
 class Template:
     """A model that takes its weights as inputs, so that nothing in it depends on their values.
@@ -48,10 +50,7 @@ class Template:
 
 
 def _with_graph(
-    model: onnx.ModelProto,
-    nodes: list[onnx.NodeProto],
-    inputs: list[onnx.ValueInfoProto],
-    outputs: list[onnx.ValueInfoProto],
+    model: onnx.ModelProto, nodes: list[onnx.NodeProto], inputs: _Ports, outputs: _Ports
 ) -> onnx.ModelProto:
     """Return a copy of `model` with only these nodes and the constants that they need."""
     needed = {name for node in nodes for name in node.input} | {port.name for port in outputs}

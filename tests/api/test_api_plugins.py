@@ -10,7 +10,7 @@ import pytest
 
 import brainforge
 from brainforge.config.plugins import trusting
-from brainforge.models.onnx.exporter import checked_onnx
+from brainforge.models.onnx.exporter import Exporter
 from support.cli import call, scene
 from support.learners import Harness
 from support.specs import CONTINUOUS, make_behavior, sensor
@@ -88,7 +88,7 @@ def saved_run(folder, settings):
     learner = Harness(settings, CONTINUOUS, [sensor(8)])
     learner.brain = replace(learner.brain, name="Ball")
     learner.save(folder / "results/theirs/Ball/checkpoint.npz")
-    model = checked_onnx(learner.model, learner.algorithm.actor, "4.0.0")
+    model = Exporter(learner.model, learner.algorithm.actor, "4.0.0").file()
     (folder / "results/theirs/Ball.onnx").write_bytes(model)
     del sys.modules["mine"]
     return "results/theirs/Ball/checkpoint.npz"
@@ -197,7 +197,7 @@ def test_bad_settings_are_refused_with_their_line(folder, written, message):
 def test_a_plugin_that_would_go_wrong_later_is_refused_at_the_start(named, message):
     with pytest.raises(brainforge.UserError, match=message):
         learner = Harness(behavior(**named))
-        checked_onnx(learner.model, learner.algorithm.actor, "4.0.0")
+        Exporter(learner.model, learner.algorithm.actor, "4.0.0").file()
 
 
 def test_an_encoder_gets_the_same_names_and_weights_whatever_was_built_before():

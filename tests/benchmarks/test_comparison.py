@@ -48,7 +48,8 @@ def test_a_folder_that_would_fall_back_on_the_installed_trainer_is_refused(tmp_p
 
 @pytest.mark.slow
 def test_a_checkout_that_was_slowed_down_is_found_slower(tmp_path):
-    shutil.copytree(ROOT / "brainforge", tmp_path / "brainforge")
+    for part in ("brainforge", "config", "models", "trainers", "unity_envs"):
+        shutil.copytree(ROOT / part, tmp_path / part, symlinks=True)
     with (tmp_path / "brainforge/__init__.py").open("a") as file:
         file.write(SLOW_DOWN)
     (tmp_path / "ppo").mkdir()

@@ -1,6 +1,6 @@
 import pytest
 
-from brainforge.config.settings import (
+from brainforge.config.sections.parameters import (
     ConstantSampler,
     GaussianSampler,
     MultiRangeSampler,

@@ -4,7 +4,7 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
-from brainforge.config.settings import PPOSettings, SACSettings
+from brainforge.config.sections.hyperparameters import PPOSettings, SACSettings
 
 PRESET = """
     behaviors:

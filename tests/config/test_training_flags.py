@@ -3,7 +3,8 @@ import shlex
 
 import pytest
 
-from brainforge.config.settings import BehaviorSettings, CheckpointSettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.run import CheckpointSettings
 from brainforge.flags import add_training_flags, overrides_from
 
 

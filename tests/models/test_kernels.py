@@ -38,7 +38,7 @@ def test_a_tiled_convolution_is_a_convolution(side, stride):
 
 @pytest.mark.parametrize(("side", "padding"), [(3, "valid"), (4, "same")])
 def test_a_convolution_that_tiles_cannot_express_is_still_right(side, padding):
-    layer = Layers("a", random.Random(0)).convolution("b", 5, side, 2, None, padding=padding)
+    layer = Layers("a", random.Random(0)).convolution("b", 5, side, 2, padding=padding)
     images = normal(2, 41, 41, 3)
     result = layer(images)
     expected = tf.nn.conv2d(images, layer.kernel, 2, padding.upper())

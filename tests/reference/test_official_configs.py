@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from brainforge.config.loading import load_settings
-from brainforge.config.settings import OffPolicySettings
+from brainforge.config.sections.hyperparameters import OffPolicySettings
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.unity_envs.scenes.scene import Behavior, Sensor
 from support.cli import call
@@ -69,13 +69,16 @@ def test_it_trains_and_exports(name, reference_player, tmp_path):
     )
 
     # Only the recordings' paths change, and the lengths of the run and of each team's turn.
-    for own in behaviors.values():
-        own.max_steps = steps_to_an_update(own)
-        for imitation in filter(None, [own.behavioral_cloning, own.reward_signals.get("gail")]):
-            imitation.demo_path = demo
-        if own.self_play:
-            own.self_play.team_change = own.max_steps
-    (tmp_path / "config.yaml").write_text(yaml.safe_dump(settings.resolved()))
+    config = settings.resolved()
+    for key, checked in behaviors.items():
+        own = config["behaviors"][key]
+        own["max_steps"] = steps_to_an_update(checked)
+        for imitation in [own["behavioral_cloning"], own["reward_signals"].get("gail")]:
+            if imitation:
+                imitation["demo_path"] = str(demo)
+        if own["self_play"]:
+            own["self_play"]["team_change"] = own["max_steps"]
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     build = write_build(tmp_path, behavior, agents=AGENTS * len(behavior.teams))
     outcome = call(tmp_path, "train", "config.yaml", "--env", build, "--base-port", 0, "--seed", 1)
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from brainforge.trainers.algorithms.ppo import PPO
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 from support.cli import read_board
 from support.puppet import action_spec, agent, frame, pngs, text, vector
 from support.scripted import SMALL, latest, train

@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 from support.cli import call, read_board, scene, started
 from support.scripted import latest
 from support.waiting import is_alive, wait_until

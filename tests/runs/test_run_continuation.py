@@ -46,7 +46,7 @@ def test_resuming_a_finished_run_says_so_and_only_restores_its_model(trained):
     (results / "Ball.onnx").unlink()
     outcome = call(trained, *ball("--resume"))
     assert outcome.code == 0
-    assert "Ball has had its 32000 steps. To train on, raise max_steps" in outcome.out
+    assert "Ball has trained for 32000 steps. To train on, raise max_steps" in outcome.out
     assert (results / "Ball.onnx").is_file()
     assert read_files(results / "Ball") == checkpoints
 
@@ -85,7 +85,7 @@ def test_a_forced_run_that_has_yet_to_save_shows_no_result_of_the_old_one(traine
     given = {"results_dir": str(trained / "results"), "force": True}
     settings = load_settings({"checkpoint_settings": given})
     folder = RunFolder(settings.checkpoint_settings)
-    with folder, RunWriter(folder, StartingPoints(settings, folder)) as writer:
+    with folder.claim(), RunWriter(folder, StartingPoints(settings, folder)) as writer:
         writer.begin(settings, lessons={})
         assert not [*folder.path.glob("*.onnx"), *folder.logs.glob("timers.json")]
 

@@ -7,7 +7,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 
 EVERY = 1000
 

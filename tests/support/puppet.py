@@ -27,7 +27,7 @@ from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Actions
-from brainforge.unity_envs.wire.custom_channels import link_factory
+from brainforge.unity_envs.wire.side_channels import link_factory
 from support import api4_player, fields
 from support.waiting import is_alive, wait_until
 
@@ -253,6 +253,10 @@ class Api4Puppet(Puppet):
         return api4_player.read_rl_input(self.answer()[1])
 
 
+def ports_of(pool):
+    return list(pool._manager.player_at)
+
+
 class Stage(ExitStack):
     """Opens a pool on free ports, and hands out the puppets that it starts."""
 
@@ -279,6 +283,10 @@ class Stage(ExitStack):
         )
         return self.enter_context(self.pool)
 
+    def set_timeout(self, seconds):
+        """Change the open pool's patience, which frozen settings would not allow."""
+        vars(self.settings.env_settings)["timeout_wait"] = seconds
+
     def dial(self, port, kind=Puppet, **options):
         """Return a puppet that has no process, like the Editor."""
         puppet = kind(self.pool, port, **options)
@@ -295,8 +303,8 @@ class Stage(ExitStack):
 
     def all_puppets(self):
         """Return every player's puppet, in the order of the players."""
-        puppets = [self.next_puppet() for _ in self.pool.ports]
-        return sorted(puppets, key=lambda puppet: self.pool.ports.index(puppet.port))
+        puppets = [self.next_puppet() for _ in ports_of(self.pool)]
+        return sorted(puppets, key=lambda puppet: ports_of(self.pool).index(puppet.port))
 
     def start(self, package="4.0.0", **settings):
         """Open a pool, and return its only puppet after the handshake."""

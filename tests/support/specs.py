@@ -5,7 +5,8 @@ import optree
 import tensorflow as tf
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 
-from brainforge.config.settings import BehaviorSettings, NetworkSettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.network import NetworkSettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.data.episodes import EpisodeTracker
 from brainforge.unity_envs.steps import Brain, Steps

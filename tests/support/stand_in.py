@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import ScenePlayer, unity_arguments
-from brainforge.unity_envs.scenes.scene import Scene
+from brainforge.unity_envs.scenes.scene import GroupScene, Scene
 
 
 def write_build(folder, behavior, agents):

@@ -1,6 +1,6 @@
 """Plays a game with the policies that it is given, and returns what happened.
 
-    while not collector.closed:
+    while not collector.game.closed:
         result = collector.collect(slots)
         for turn in result.new_brains:
             ...  # Give each of the turn's brains a slot before the next call.
@@ -12,19 +12,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import Protocol
 
 import numpy as np
 
-from brainforge.config.settings import Sampler
+from brainforge.config.sections.parameters import Sampler
 from brainforge.trainers.acting.nan_guard import NanGuard
 from brainforge.trainers.acting.policy import Policy
 from brainforge.trainers.data.episodes import BrainKey, Episodes, EpisodeTracker
-from brainforge.trainers.data.experience import take
-from brainforge.trainers.data.rollout_buffer import Decisions, RolloutBuffer
+from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Pool, Turn
-from brainforge.unity_envs.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,24 +44,20 @@ class CollectorResult:
     """Turns that hold a brain with no slot. Their players wait for the next call."""
 
 
+class Game(Protocol):
+    closed: bool  # by its user
+    players: int  # the number of games that step apart from each other
+
+
 class Collector(ABC):
     """A source of experience: the players on this machine, or those of a cluster."""
 
+    game: Game
     turns = 0
     game_seconds = 0.0
     """The time spent waiting for steps and reading them."""
     acting_seconds = 0.0
     """The time spent answering and recording them."""
-
-    @property
-    @abstractmethod
-    def closed(self) -> bool:
-        """Whether the user has closed the game."""
-
-    @property
-    @abstractmethod
-    def players(self) -> int:
-        """The number of games that step apart from each other."""
 
     @abstractmethod
     def set_parameters(self, samplers: Mapping[str, Sampler], lesson: int = 0) -> None:
@@ -84,28 +79,21 @@ class LocalCollector(Collector):
         self, pool: Pool, guard: NanGuard | None = None, max_episode_length: int | None = None
     ) -> None:
         self.tracker = EpisodeTracker(max_episode_length)
-        self._pool, self._guard = pool, guard
+        self.game: Pool = pool
+        self._guard = guard
         self._used_slots: set[PolicySlot] = set()
         self._waiting_turn: Turn | None = None
 
-    @property
-    def closed(self) -> bool:
-        return self._pool.closed
-
-    @property
-    def players(self) -> int:
-        return self._pool.players
-
     def set_parameters(self, samplers: Mapping[str, Sampler], lesson: int = 0) -> None:
-        self._pool.set_parameters(samplers)
+        self.game.set_parameters(samplers)
         self.tracker.lesson = lesson
 
     def reset(self) -> None:
-        self._pool.reset()
+        self.game.reset()
 
     def collect(self, slots: Mapping[BrainKey, PolicySlot]) -> CollectorResult:
         began = perf_counter()
-        turn, self._waiting_turn = self._waiting_turn or self._pool.wait(), None
+        turn, self._waiting_turn = self._waiting_turn or self.game.wait(), None
         received = perf_counter()
         if self._used_slots:  # Until then, the game was only starting.
             self.game_seconds += received - began
@@ -124,37 +112,21 @@ class LocalCollector(Collector):
             else:
                 actions[steps.brain], decisions, entropy = slot.policy.act(steps)
             played.append((slot, steps, invalid, decisions, entropy))
-        self._pool.reply(actions)
+        self.game.reply(actions)
 
         # The players are at work again, so the bookkeeping costs them no time.
         result = CollectorResult(turn)
         for slot, steps, invalid, decisions, entropy in played:
-            self._record(slot, steps, invalid, decisions, entropy)
             if episodes := self.tracker.add(steps, invalid):
                 result.episodes.append((steps.brain.key, episodes))
+            if slot.buffer and decisions:
+                slot.buffer.add(steps, decisions, self.turns, slot.policy.version, invalid)
+            if slot.stats and entropy is not None:
+                slot.stats.add(ENTROPY, entropy if invalid is None else entropy[~invalid])
         if (lost := self.tracker.end_turn(turn)) is not None:
             self._forget(lost)
         self.acting_seconds += perf_counter() - received
         return result
-
-    def _record(
-        self,
-        slot: PolicySlot,
-        steps: Steps,
-        invalid: np.ndarray | None,
-        decisions: Decisions | None,
-        entropy: np.ndarray | None,
-    ) -> None:
-        if not (slot.buffer and decisions):
-            return
-        if invalid is not None:
-            slot.buffer.invalidate(steps.take(np.flatnonzero(invalid)))
-            valid = np.flatnonzero(~invalid)
-            steps, (decisions, entropy) = steps.take(valid), take((decisions, entropy), valid)
-        assert decisions
-        slot.buffer.add(steps, decisions, self.turns, slot.policy.version)
-        if slot.stats and entropy is not None:
-            slot.stats.add(ENTROPY, entropy)
 
     def _forget(self, ids: np.ndarray) -> None:
         if self._guard:

@@ -22,7 +22,8 @@ class ExportedPolicy(Policy):
         self._agents = AgentTable(memory=np.zeros(policy.memory_size, np.float32))
 
     def act(self, steps: Steps) -> PolicyOutput:
-        _check_finite(steps, "observations or rewards", *steps.observations, *_rewards(steps))
+        rewards = steps.rewards + steps.group_rewards
+        _check_finite(steps, "observations or rewards", *steps.observations, rewards)
         indices = self._agents.indices(steps.ids)
         seen = [as_floats(column) for column in steps.observations]
         continuous, discrete, self._agents["memory"][indices] = self._policy.act(
@@ -32,15 +33,11 @@ class ExportedPolicy(Policy):
         return PolicyOutput(Actions(continuous, discrete))
 
     def finish(self, steps: Steps) -> None:
-        _check_finite(steps, "rewards", *_rewards(steps))
+        _check_finite(steps, "rewards", steps.rewards, steps.group_rewards)
         self.forget(steps.ids)
 
     def forget(self, ids: np.ndarray) -> None:
         self._agents.release(ids)
-
-
-def _rewards(steps: Steps) -> tuple[np.ndarray, np.ndarray]:
-    return steps.rewards, steps.group_rewards
 
 
 def _check_finite(steps: Steps, what: str, *columns: np.ndarray) -> None:

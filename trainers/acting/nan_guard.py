@@ -97,13 +97,10 @@ class NanGuard:
         sources = self._incidents[steps.brain.name].sources
         if source not in sources:
             sources.add(source)
-            logger.warning(
-                "%s: agent %d has %s in %s. Such steps are not learned from, and their episodes "
-                "are not scored. Look for a division by zero in the game.",
-                steps.brain.name,
-                id_.astype(np.int32),  # Unity's own id
-                _BAD_NUMBERS,
-                source,
+            logger.warning(  # The id's low bits are Unity's own id.
+                f"{steps.brain.name}: agent {id_.astype(np.int32)} has {_BAD_NUMBERS} in {source}. "
+                "Such steps are not learned from, and their episodes are not scored. Look for a "
+                "division by zero in the game."
             )
 
     def _check_share(self, steps: Steps, invalid_ids: list[int]) -> None:

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import Hyperparameters
+from brainforge.config.sections.hyperparameters import Hyperparameters
 from brainforge.models.columns import Choices, Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.models.target import Frozen
+from brainforge.models.target import WeightCopies
 from brainforge.trainers.acting.nan_guard import check_policy
 from brainforge.trainers.acting.policy import Exploration, Policy, PolicyOutput
 from brainforge.trainers.data.agent_table import AgentTable
@@ -41,20 +41,16 @@ class NetworkPolicy(Policy):
         self.hyperparameters = hyperparameters
         """Those that the actor was built from. A cluster needs them to build its copies."""
         self.bodies = [b for b in model.recurrent_bodies if b is actor.body or not only_plays]
-        self._variables = list(
-            {id(v): v for n in (actor, *self.bodies) for v in n.variables}.values()
-        )
-        self._frozen = Frozen(self._variables) if has_own_weights else None
+        variables = {id(v): v for network in (actor, *self.bodies) for v in network.variables}
+        self._variables = list(variables.values())
+        self._frozen = WeightCopies("frozen", self._variables) if has_own_weights else None
         self._continuous, self._branches = model.spec.action_spec
-        self._is_greedy = model.settings.deterministic or (
-            actor.head is not None and not (actor.head.samples_in_game or exploration)
-        )
+        samples = actor.head is None or actor.head.samples_in_game or exploration
+        self._is_greedy = model.settings.deterministic or not samples
         self._random = np.random.default_rng(seed)
         self._drawn = self._draw(0)  # noise for the next turns
-        self._agents = AgentTable(
-            drift=np.zeros(self._continuous, np.float32),
-            **{body.name: np.zeros(body.memory_size, np.float32) for body in self.bodies},
-        )
+        memories = {body.name: np.zeros(body.memory_size, np.float32) for body in self.bodies}
+        self._agents = AgentTable(drift=np.zeros(self._continuous, np.float32), **memories)
         self._decide = RowFunction(self._decide_in_graph, fits_first=model.has_images)
 
     def weights(self) -> list[np.ndarray]:
@@ -77,19 +73,15 @@ class NetworkPolicy(Policy):
         check_policy(steps.brain.name, log_probs)
         for name, memory in memories.items():
             self._agents[name][self._agents.indices(steps.ids)] = memory
-        return PolicyOutput(
-            Actions(sent, choices.discrete), Decisions(inputs, choices, log_probs), entropy
-        )
+        decisions = Decisions(inputs, choices, log_probs)
+        return PolicyOutput(Actions(sent, choices.discrete), decisions, entropy)
 
     def finish(self, steps: Steps) -> Decisions:
-        count, branches = len(steps), len(self._branches)
+        count, size, branches = len(steps), self._continuous, len(self._branches)
         inputs = self._inputs(steps)
         self._agents.release(steps.ids)
-        return Decisions(
-            inputs,
-            Choices(np.zeros((count, self._continuous), "f4"), np.zeros((count, branches), "i4")),
-            np.zeros((count, self._continuous + branches), "f4"),
-        )
+        nothing = Choices(np.zeros((count, size), "f4"), np.zeros((count, branches), "i4"))
+        return Decisions(inputs, nothing, log_probs=np.zeros((count, size + branches), "f4"))
 
     def forget(self, ids: np.ndarray) -> None:
         self._agents.release(ids)

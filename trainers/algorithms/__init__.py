@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from brainforge.config.errors import UserError
 from brainforge.config.plugins import plugin_class
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.config.sections.hyperparameters import TRAINER_TYPES, Hyperparameters
-from brainforge.config.settings import BehaviorSettings
 from brainforge.models.layers.custom import blaming, check_names
 from brainforge.models.layers.heads import ClippedHead, DeterministicHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.algorithms.base import Algorithm, Parts
-from brainforge.trainers.data.demonstrations import Demonstrations
+from brainforge.trainers.data.demonstrations import DemoLoader
 from brainforge.trainers.rewards.signals import Signals
 
 ALGORITHMS: dict[str, Callable[[Parts], Algorithm]] = {
@@ -24,10 +24,7 @@ _MEMBERS = ("actor", "block_steps", "variables", "exploration", "replay", "updat
 
 
 def make_algorithm(
-    model: LearningModel,
-    behavior: BehaviorSettings,
-    seed: int,
-    load_demos: Callable[[str], Demonstrations],
+    model: LearningModel, behavior: BehaviorSettings, seed: int, load_demos: DemoLoader
 ) -> Algorithm:
     actor = actor_for(model, behavior.hyperparameters)
     signals = Signals(model, actor, behavior.reward_signals, seed, load_demos)

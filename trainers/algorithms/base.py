@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import keras
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.trainers.acting.policy import Exploration

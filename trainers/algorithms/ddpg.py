@@ -64,9 +64,8 @@ class DDPG:
         settings, actor = self._settings, self.actor
         with self.target.weights_in_place():
             action = actor.head(batch.next_features(actor.body)).mean
-            action = smoothed(
-                action, batch.noise, settings.target_noise, settings.target_noise_clip
-            )
+            deviation, limit = settings.target_noise, settings.target_noise_clip
+            action = smoothed(action, batch.noise, deviation, limit)
             next_qs = [q.values(batch.next_features(q.body), action)[:, :, 0] for q in self.critics]
         backup = batch.backup(tf.reduce_min(next_qs, axis=0))
 

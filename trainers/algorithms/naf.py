@@ -4,9 +4,8 @@ import tensorflow as tf
 
 from brainforge.config.sections.hyperparameters import ExploringSettings
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.base import Moment, Parts
+from brainforge.trainers.algorithms.base import Parts
 from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
-from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.optimization.losses import Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
@@ -24,9 +23,9 @@ class NAF:
         model, settings = parts.model, parts.behavior.hyperparameters
         assert isinstance(settings, ExploringSettings)
         self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
-        self._updates = updates = ReplayUpdates(parts, self._step)
+        updates = ReplayUpdates(parts, self._step)
         self.replay, self.block_steps = updates.replay, updates.block_steps
-        self.exploration = updates.exploration
+        self.exploration, self.update = updates.exploration, updates.run
 
         self.critic = model.critic(self.signals.names, self.actor.body)
         self.curvature = model.curvature(self.actor.body)
@@ -34,9 +33,6 @@ class NAF:
         networks = [self.actor, self.critic, self.curvature]
         self._optimizer = Optimizer("adam", networks, settings.max_grad_norm)
         self.variables = variables_of(*networks, self.target, self._optimizer, self.signals)
-
-    def update(self, experience: Experience, moment: Moment) -> Figures:
-        return self._updates.run(experience, moment)
 
     def _step(self, batch: ReplayBatch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape() as tape:
@@ -55,18 +51,10 @@ class NAF:
         values, best = self.critic.values(features), actor.head(features).mean
         lower = self.curvature(features)
         taken = actor.for_game(batch.transitions.choices.continuous)
-        advantage = quadratic_advantage(taken, best, lower)
-        q = values + advantage[:, tf.newaxis]
+        advantage = quadratic_advantage(taken, best, lower)[:, tf.newaxis]
+        q = values + advantage
         loss = 0.5 * batch.mean(value_loss(q, backup))
 
-        parts = {
-            "Q": q,
-            "V": values,
-            "A": advantage[:, tf.newaxis],
-            "Mu": best,
-            "L": tf.linalg.diag_part(lower),
-        }
-        figures = {
-            f"NAF/{name}": batch.mean(tf.reduce_mean(part, axis=1)) for name, part in parts.items()
-        }
+        parts = {"Q": q, "V": values, "A": advantage, "Mu": best, "L": tf.linalg.diag_part(lower)}
+        figures = {f"NAF/{name}": batch.mean(tf.reduce_mean(x, 1)) for name, x in parts.items()}
         return loss, figures | batch.value_figures(values) | {"Losses/Q1 Loss": loss}

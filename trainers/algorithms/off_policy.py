@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings, ExploringSettings, OffPolicySettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.hyperparameters import ExploringSettings, OffPolicySettings
 from brainforge.config.text import describe_spec
 from brainforge.models.columns import Inputs
 from brainforge.models.learning_model import LearningModel
@@ -18,7 +19,7 @@ from brainforge.trainers.algorithms.base import Moment, Parts
 from brainforge.trainers.data.experience import Experience, Transitions
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
-from brainforge.trainers.optimization.schedules import scheduled
+from brainforge.trainers.optimization.optimizer import scheduled
 from brainforge.trainers.rewards.signals import Signals
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
 

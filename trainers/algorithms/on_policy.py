@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brainforge.config.settings import OnPolicySettings
+from brainforge.config.sections.hyperparameters import OnPolicySettings
 from brainforge.models.inputs import Normalizer
 from brainforge.trainers.algorithms.advantages import (
     age_values,
@@ -24,10 +24,8 @@ from brainforge.trainers.data.experience import (
 )
 from brainforge.trainers.metrics.tags import EXPLAINED_VARIANCE
 from brainforge.trainers.optimization.critic_warmup import CriticWarmup
-from brainforge.trainers.optimization.losses import Figures
-from brainforge.trainers.optimization.objective import Loss, Objective
-from brainforge.trainers.optimization.optimizer import variables_of
-from brainforge.trainers.optimization.schedules import scheduled
+from brainforge.trainers.optimization.losses import Figures, Loss, Objective
+from brainforge.trainers.optimization.optimizer import scheduled, variables_of
 from brainforge.trainers.runtime.gradient_steps import IndependentSteps, Step
 from brainforge.trainers.runtime.row_function import RowFunction
 

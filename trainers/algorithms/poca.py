@@ -19,8 +19,13 @@ from brainforge.trainers.algorithms.on_policy import Rollouts, Scheduled
 from brainforge.trainers.algorithms.ppo import ActorLoss, RolloutBatch
 from brainforge.trainers.data.experience import NO_ROW, Experience, invert_links, take
 from brainforge.trainers.data.groups import Groups
-from brainforge.trainers.optimization.losses import VALUE_LOSS, Figures, mean_over_steps, value_loss
-from brainforge.trainers.optimization.objective import Loss
+from brainforge.trainers.optimization.losses import (
+    VALUE_LOSS,
+    Figures,
+    Loss,
+    mean_over_steps,
+    value_loss,
+)
 from brainforge.trainers.optimization.optimizer import variables_of
 
 _ROWS_AT_ONCE = 1024

@@ -23,12 +23,13 @@ from brainforge.trainers.data.experience import Experience, take
 from brainforge.trainers.metrics.tags import KL
 from brainforge.trainers.optimization.losses import (
     POLICY_LOSS,
+    STOP,
     VALUE_LOSS,
     Figures,
+    Loss,
     mean_over_steps,
     value_loss,
 )
-from brainforge.trainers.optimization.objective import STOP, Loss
 from brainforge.trainers.optimization.optimizer import variables_of
 
 

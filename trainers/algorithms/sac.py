@@ -9,9 +9,8 @@ from brainforge.config.sections.hyperparameters import SACSettings
 from brainforge.models.distributions import ActionDistribution, Gaussian
 from brainforge.models.networks import split_branches
 from brainforge.models.target import Target
-from brainforge.trainers.algorithms.base import Moment, Parts
+from brainforge.trainers.algorithms.base import Parts
 from brainforge.trainers.algorithms.off_policy import ReplayBatch, ReplayUpdates
-from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.optimization.losses import POLICY_LOSS, VALUE_LOSS, Figures, value_loss
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 
@@ -83,11 +82,9 @@ class SAC:
         ]
         networks = [self.actor, *self.twins, self.critic, self.target, self.coefficients]
         self.variables = variables_of(*networks, *self._optimizers, self.signals)
-        self._updates = ReplayUpdates(parts, self._step)
-        self.replay, self.block_steps = self._updates.replay, self._updates.block_steps
-
-    def update(self, experience: Experience, moment: Moment) -> Figures:
-        return self._updates.run(experience, moment)
+        updates = ReplayUpdates(parts, self._step)
+        self.replay, self.block_steps = updates.replay, updates.block_steps
+        self.update = updates.run
 
     def _step(self, batch: ReplayBatch, learning_rate: tf.Tensor) -> Figures:
         with tf.GradientTape(persistent=True) as tape:
@@ -108,18 +105,13 @@ class SAC:
             backup = batch.backup(self.critic.values(batch.next_features(self.critic.body)))
         one_hots = [b.one_hot(taken.discrete[:, i : i + 1]) for i, b in enumerate(policy.branches)]
         sent = actor.for_game(taken.continuous)
-        q1_loss, q2_loss = (
-            0.5 * batch.mean(value_loss(expected_q(twin.values(features, sent), one_hots), backup))
-            for twin, features in twins
-        )
-
+        qs = [expected_q(twin.values(features, sent), one_hots) for twin, features in twins]
+        q1_loss, q2_loss = (0.5 * batch.mean(value_loss(q, backup)) for q in qs)
         # V learns, and the actor raises, the soft value of what the actor would do now.
         sample = policy.gaussian.sample(batch.noise) if policy.gaussian else batch.noise
         probabilities = [tf.exp(branch.log_probs) for branch in policy.branches]
-        q1, q2 = (
-            expected_q(twin.values(features, actor.for_game(sample)), probabilities)
-            for twin, features in twins
-        )
+        action = actor.for_game(sample)
+        q1, q2 = (expected_q(q.values(features, action), probabilities) for q, features in twins)
         entropies, targets = self._entropies(policy, sample, batch.inputs.allowed)
         logs = self.coefficients.logs
         soft = soft_value(tf.minimum(q1, q2), entropies, tf.exp(logs))

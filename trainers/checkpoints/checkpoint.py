@@ -7,13 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from mlagents_envs.base_env import (
-    ActionSpec,
-    BehaviorSpec,
-    DimensionProperty,
-    ObservationSpec,
-    ObservationType,
-)
+from mlagents_envs import base_env
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
@@ -84,10 +78,9 @@ class Checkpoint:
                     f"{path} has format version {version}, and this brainforge reads up to "
                     f"{FORMAT_VERSION}. Upgrade brainforge."
                 )
-            actions = ActionSpec(
-                header["actions"]["continuous"], tuple(header["actions"]["branches"])
-            )
-            spec = BehaviorSpec([_sensor_from_json(s) for s in header["sensors"]], actions)
+            sizes = header["actions"]
+            actions = base_env.ActionSpec(sizes["continuous"], tuple(sizes["branches"]))
+            spec = base_env.BehaviorSpec([_sensor_from_json(s) for s in header["sensors"]], actions)
             brain = Brain(header["behavior"], 0, spec, header["package_version"])
             kept = arrays.pop("policy", None)
             policy = None if kept is None else PolicyFile.parse(kept.tobytes(), path)
@@ -158,16 +151,15 @@ def _first_with_same_actor(trainer_type: str) -> str:
 
 
 def _shaping_network(network: dict[str, Any]) -> dict[str, Any]:
-    shaping = {"layer_norm": False} | _without(network, "deterministic")  # Some files lack it.
     memory = network["memory"] and _without(network["memory"], "sequence_length")
-    return shaping | {"memory": memory}
+    return {"layer_norm": False} | _without(network, "deterministic") | {"memory": memory}
 
 
 def _without(section: dict[str, Any], left_out: str) -> dict[str, Any]:
     return {key: value for key, value in section.items() if key != left_out}
 
 
-def _sensor_to_json(sensor: ObservationSpec) -> dict[str, Any]:
+def _sensor_to_json(sensor: base_env.ObservationSpec) -> dict[str, Any]:
     return {
         "name": sensor.name,
         "shape": sensor.shape,
@@ -176,8 +168,7 @@ def _sensor_to_json(sensor: ObservationSpec) -> dict[str, Any]:
     }
 
 
-def _sensor_from_json(data: dict[str, Any]) -> ObservationSpec:
-    properties = tuple(map(DimensionProperty, data["dimension_properties"]))
-    return ObservationSpec(
-        tuple(data["shape"]), properties, ObservationType(data["type"]), data["name"]
-    )
+def _sensor_from_json(data: dict[str, Any]) -> base_env.ObservationSpec:
+    properties = tuple(map(base_env.DimensionProperty, data["dimension_properties"]))
+    kind = base_env.ObservationType(data["type"])
+    return base_env.ObservationSpec(tuple(data["shape"]), properties, kind, data["name"])

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from brainforge.config.errors import UserError
 
 PARTIAL = ".partial"
@@ -33,11 +31,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             f"Cannot write {path}: {error.strerror}. Earlier files are unharmed. "
             "Free some space or check the permissions, then try again."
         ) from error
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:

@@ -13,14 +13,14 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.config.versions import release
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.exporter import Exporter
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.checkpoints.files import write_arrays, write_atomically
+from brainforge.trainers.checkpoints.files import replacing, write_atomically
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.unity_envs.steps import Brain
@@ -31,8 +31,6 @@ _BLANK_STATE = {"episodes": 0, "learning_team": None, "self_play": None, "fitted
 
 
 class Networks(Protocol):
-    """What the manager needs of a behaviour's networks."""
-
     brain: Brain
     settings: BehaviorSettings
     model: LearningModel
@@ -67,7 +65,8 @@ class CheckpointManager:
         self._write_later(self._write_numbered, self._gather_for_saving(step), reward)
         if (replay := self._networks.saved_replay) is not None and len(replay):
             self.wait()  # The buffer is too large to copy, so it is written from this thread.
-            write_arrays(self.folder.replay, replay.state())
+            with replacing(self.folder.replay) as file:
+                np.savez(file, allow_pickle=False, **replay.state())
 
     def keep_as_best(self, step: int, state: dict[str, Any]) -> None:
         """Hold a checkpoint in memory until `save_best`, since a better one often follows."""
@@ -90,30 +89,26 @@ class CheckpointManager:
 
     def check_export(self) -> None:
         """Export once before training, because it is better to fail now than after days."""
-        self._export_current()
+        with self._writer.timers.measure("export"):
+            self._exporter.file()
         brain = self._networks.brain
         if (1,) <= release(brain.package_version) < (2,) and self._networks.model.settings.memory:
             logger.warning(
-                "%s has memory, and package %s cannot play such a model. Its file is written for "
-                "package 2.0 or later: upgrade the game's, or take 'memory' out.",
-                brain.name,
-                brain.package_version,
+                f"{brain.name} has memory, and package {brain.package_version} cannot play such a "
+                "model. Its file is written for package 2.0 or later: upgrade the game's, or take "
+                "'memory' out."
             )
 
     def write_model(self) -> None:
         """Write the current weights as the behaviour's model, with no checkpoint."""
-        write_atomically(self.folder.model, self._export_current())
+        write_atomically(self.folder.model, self._exporter.file())
 
     def _gather(self, step: int, overrides: dict[str, Any]) -> Checkpoint:
         merged: dict[str, Any] = dict(_BLANK_STATE)
         for state in self._states:
             merged |= state()
         merged |= overrides
-        arrays: dict[str, Any] = {
-            key: value
-            for key, value in merged.items()
-            if isinstance(value, np.ndarray | np.generic)
-        }
+        arrays: Any = {k: v for k, v in merged.items() if isinstance(v, np.ndarray | np.generic)}
         return Checkpoint(
             brain=self._networks.brain,
             settings=self._networks.settings.model_dump(mode="json"),
@@ -162,10 +157,6 @@ class CheckpointManager:
     def _export(self, checkpoint: Checkpoint) -> bytes:
         weights = self._networks.actor.weights
         return self._exporter.file([checkpoint.arrays[weight.path] for weight in weights])
-
-    def _export_current(self) -> bytes:
-        with self._writer.timers.measure("export"):
-            return self._exporter.file(self._networks.actor.get_weights())
 
     @cached_property
     def _exporter(self) -> Exporter:

@@ -4,8 +4,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 
 
 def locate(target: Path) -> Path:

@@ -5,9 +5,8 @@ from pathlib import Path
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile, is_policy_path
 from brainforge.config.settings import RunSettings
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
-from brainforge.trainers.checkpoints.run_folder import RunFolder, is_model_path
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder, RunFolder, is_model_path
 
 
 class StartingPoints:
@@ -32,9 +31,6 @@ class StartingPoints:
                 self.resumed[checkpoint.brain.name] = checkpoint, source
         else:
             _check_json_policies(settings)
-
-    def take_resumed(self, name: str) -> tuple[Checkpoint, Path] | None:
-        return self.resumed.pop(name, None)
 
     def follow_move(self, old: Path, new: Path) -> None:
         """Look for a file in its new place, since --force may move it before it is read."""

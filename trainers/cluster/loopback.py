@@ -42,8 +42,6 @@ _NODE_OPTIONS = {
 
 
 class LoopbackNode(NamedTuple):
-    """Identifies a running node: its head's address, its id, and the root of its processes."""
-
     address: str
     id: str
     pid: int

@@ -1,14 +1,18 @@
 """The messages between the learner and a rollout worker. Each request gets one result."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.json_policy.policy_file import PolicyFile
-from brainforge.config.settings import Hyperparameters, NetworkSettings, Sampler
+from brainforge.config.sections.hyperparameters import Hyperparameters
+from brainforge.config.sections.network import NetworkSettings
+from brainforge.config.sections.parameters import Sampler
 from brainforge.trainers.acting.policy import Exploration
 from brainforge.trainers.data.episodes import BrainKey, Episodes
 from brainforge.trainers.data.experience import Experience
@@ -61,3 +65,22 @@ class WorkerResult:
     log: list[tuple[int, str]] = field(default_factory=list)
     new_brains: Turn | None = None
     """A turn with brains that have no slot yet. Their players wait for the next request."""
+
+
+class WorkerStopped(Exception):
+    """The run has no more use for this worker."""
+
+
+class WorkerQueues:
+    """Carries requests to the thread that plays, and its results back."""
+
+    def __init__(self) -> None:
+        self.requests: SimpleQueue[WorkerRequest | None] = SimpleQueue()
+        self.results: SimpleQueue[WorkerResult | None] = SimpleQueue()
+
+    def take_request(self, wait: bool) -> WorkerRequest | None:
+        with suppress(Empty):
+            if request := self.requests.get(wait):
+                return request
+            raise WorkerStopped
+        return None

@@ -13,8 +13,6 @@ HEAD_SECONDS = 20
 
 
 class Node(NamedTuple):
-    """Describes a node of the cluster. Messages call it by its `name`."""
-
     id: str
     name: str
     cores: float

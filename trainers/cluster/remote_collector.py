@@ -8,22 +8,17 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import Sampler
+from brainforge.config.sections.parameters import Sampler
 from brainforge.config.text import describe_spec
 from brainforge.trainers.acting.collector import Collector, CollectorResult, PolicySlot
-from brainforge.trainers.cluster.messages import (
-    PolicyCopy,
-    SlotAssignment,
-    WorkerRequest,
-    WorkerResult,
-)
+from brainforge.trainers.cluster import messages
 from brainforge.trainers.cluster.worker_group import WorkerGroup, WorkerHandle
 from brainforge.trainers.data.episodes import BrainKey
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.metrics.tags import ENTROPY
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import Brain
-from brainforge.unity_envs.wire.side_channels import Aggregation
+from brainforge.unity_envs.wire.side_channels import unambiguous_stats
 
 if TYPE_CHECKING:  # The players start before TensorFlow loads.
     from brainforge.trainers.acting.network_policy import NetworkPolicy
@@ -45,21 +40,13 @@ class RemoteCollector(Collector):
     """Joins the workers' fragments in the slots' own buffers, so trainers see no difference."""
 
     def __init__(self, workers: WorkerGroup) -> None:
-        self._workers = workers
+        self.game: WorkerGroup = workers
         self._states: dict[int, _WorkerState] = {}  # by the worker's serial number
         self._brains: dict[BrainKey, Brain] = {}
         self._slots: list[PolicySlot] = []
-        self._copies: dict[int, PolicyCopy] = {}  # the latest of each slot
+        self._copies: dict[int, messages.PolicyCopy] = {}  # the latest of each slot
         self._parameters: dict[str, Sampler] = {}
         self._lesson = self._resets = 0
-
-    @property
-    def closed(self) -> bool:
-        return self._workers.closed
-
-    @property
-    def players(self) -> int:
-        return self._workers.players
 
     def set_parameters(self, samplers: Mapping[str, Sampler], lesson: int = 0) -> None:
         self._parameters, self._lesson = {**self._parameters, **samplers}, lesson
@@ -70,26 +57,22 @@ class RemoteCollector(Collector):
     def collect(self, slots: Mapping[BrainKey, PolicySlot]) -> CollectorResult:
         began = perf_counter()
         # Requests go out first, so that they hold all that the last turn has brought about.
-        for worker in self._workers.handles:
+        for worker in self.game.handles:
             if not worker.answer:
-                self._workers.send(worker, self._request(worker, slots))
-        answers = self._workers.receive()
+                self.game.send(worker, self._request(worker, slots))
+        answers = self.game.receive()
         received = perf_counter()
         self.turns += 1
         if self._brains:
             self.game_seconds += received - began
 
-        result, serials = CollectorResult(), [worker.serial for worker in self._workers.handles]
+        result, serials = CollectorResult(), [worker.serial for worker in self.game.handles]
         for worker, answer in answers:
             state = self._states.setdefault(worker.serial, _WorkerState())
             self._add_fragments(state, answer)
             if answer.resets == self._resets:  # On one machine, a reset would have cut the others.
                 result.episodes += answer.episodes.items()
-            # A latest value is ambiguous between players, so only the first one's counts.
-            is_first = [worker.serial] == serials[:1]
-            result.turn.stats += [
-                s for s in answer.stats if is_first or s[2] != Aggregation.MOST_RECENT
-            ]
+            result.turn.stats += unambiguous_stats(answer.stats, [worker.serial] == serials[:1])
             if answer.new_brains and worker.serial in serials:
                 self._add_brains(worker, answer.new_brains)
                 result.new_brains.append(answer.new_brains)
@@ -99,7 +82,7 @@ class RemoteCollector(Collector):
         self.acting_seconds += perf_counter() - received
         return result
 
-    def _add_fragments(self, state: _WorkerState, answer: WorkerResult) -> None:
+    def _add_fragments(self, state: _WorkerState, answer: messages.WorkerResult) -> None:
         for number, (block, going_on, entropy) in answer.fragments.items():
             slot = self._slots[number]
             assert slot.buffer
@@ -119,11 +102,13 @@ class RemoteCollector(Collector):
                 )
             self._states[worker.serial].brains.add(brain.key)
 
-    def _request(self, worker: WorkerHandle, slots: Mapping[BrainKey, PolicySlot]) -> WorkerRequest:
+    def _request(
+        self, worker: WorkerHandle, slots: Mapping[BrainKey, PolicySlot]
+    ) -> messages.WorkerRequest:
         state = self._states.setdefault(worker.serial, _WorkerState())
         changed = None if state.parameters is self._parameters else self._parameters
         state.parameters = self._parameters
-        return WorkerRequest(
+        return messages.WorkerRequest(
             number=self.turns,
             players=worker.players,
             parameters=changed,
@@ -132,7 +117,7 @@ class RemoteCollector(Collector):
             assignments={key: self._assign(worker, slots[key]) for key in sorted(state.brains)},
         )
 
-    def _assign(self, worker: WorkerHandle, slot: PolicySlot) -> SlotAssignment:
+    def _assign(self, worker: WorkerHandle, slot: PolicySlot) -> messages.SlotAssignment:
         if slot not in self._slots:
             self._slots.append(slot)
         number, copy, versions = self._slots.index(slot), None, self._states[worker.serial].versions
@@ -140,14 +125,14 @@ class RemoteCollector(Collector):
             versions[number] = slot.policy.version
             copy = self._copy(number, cast("NetworkPolicy", slot.policy))
         if not (slot.stats and slot.buffer):
-            return SlotAssignment(number, None, copy)
-        share = _BLOCKS_AHEAD * worker.players / self._workers.size
-        return SlotAssignment(number, int(share * slot.buffer.expected_steps), copy)
+            return messages.SlotAssignment(number, None, copy)
+        share = _BLOCKS_AHEAD * worker.players / self.game.size
+        return messages.SlotAssignment(number, int(share * slot.buffer.expected_steps), copy)
 
-    def _copy(self, number: int, policy: "NetworkPolicy") -> PolicyCopy:
+    def _copy(self, number: int, policy: "NetworkPolicy") -> messages.PolicyCopy:
         if number not in self._copies or self._copies[number].version != policy.version:
             assert policy.hyperparameters
-            self._copies[number] = PolicyCopy(
+            self._copies[number] = messages.PolicyCopy(
                 spec=policy.model.spec,
                 network=policy.model.settings,
                 hyperparameters=policy.hyperparameters,

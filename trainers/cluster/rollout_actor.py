@@ -6,39 +6,25 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from logging.handlers import QueueHandler
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, TorchSettings
-from brainforge.trainers.cluster.messages import WorkerRequest, WorkerResult
+from brainforge.config.sections.run import TorchSettings
+from brainforge.config.settings import RunSettings
+from brainforge.trainers.cluster.messages import (
+    WorkerQueues,
+    WorkerRequest,
+    WorkerResult,
+    WorkerStopped,
+)
 from brainforge.trainers.cluster.nodes import check_release
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.games import find_game
-from brainforge.unity_envs.pool import Pool
-from brainforge.unity_envs.rounds import ROUNDS_PER_POOL
+from brainforge.unity_envs.pool import ROUNDS_PER_POOL, Pool
 
 
 class GameClosed(UserError):
     """A worker's players have quit by themselves."""
-
-
-class WorkerStopped(Exception):
-    """The run has no more use for this worker."""
-
-
-class WorkerQueues:
-    """Carries requests to the thread that plays, and its results back."""
-
-    def __init__(self) -> None:
-        self.requests: SimpleQueue[WorkerRequest | None] = SimpleQueue()
-        self.results: SimpleQueue[WorkerResult | None] = SimpleQueue()
-
-    def take_request(self, wait: bool) -> WorkerRequest | None:
-        with suppress(Empty):
-            if request := self.requests.get(wait):
-                return request
-            raise WorkerStopped
-        return None
 
 
 class RolloutActor:

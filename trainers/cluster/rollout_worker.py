@@ -6,18 +6,12 @@ from collections import defaultdict
 import numpy as np
 
 from brainforge.config.plugins import trusting
+from brainforge.models.json_policy.importer import make_model
 from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
 from brainforge.trainers.acting.nan_guard import NanGuard
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms import actor_for
-from brainforge.trainers.checkpoints.rebuild import make_model
-from brainforge.trainers.cluster.messages import (
-    PolicyCopy,
-    RolloutFragment,
-    SlotAssignment,
-    WorkerResult,
-)
-from brainforge.trainers.cluster.rollout_actor import WorkerQueues
+from brainforge.trainers.cluster import messages
 from brainforge.trainers.data.episodes import BrainKey, Episodes, join_rows
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.metrics.stats import Stats
@@ -31,12 +25,12 @@ _FEWEST_STEPS_AHEAD = 16  # for each agent, however small the learner's blocks a
 
 
 class RolloutWorker:
-    def __init__(self, pool: Pool, queues: WorkerQueues, seeds: list[int]) -> None:
-        self._pool, self._queues, self._random = pool, queues, np.random.default_rng(seeds)
+    def __init__(self, pool: Pool, queues: messages.WorkerQueues, seeds: list[int]) -> None:
+        self._queues, self._random = queues, np.random.default_rng(seeds)
         self._collector = LocalCollector(pool, NanGuard())
         self._policies: dict[int, NetworkPolicy] = {}  # by the number of their slot
         self._slots: dict[int, PolicySlot] = {}
-        self._assignments: dict[BrainKey, SlotAssignment] = {}
+        self._assignments: dict[BrainKey, messages.SlotAssignment] = {}
         self._episodes: dict[BrainKey, list[Episodes]] = defaultdict(list)
         self._stats: list[GameStat] = []
         self._players = self._resets = 0
@@ -45,7 +39,7 @@ class RolloutWorker:
     def play(self) -> None:
         """Play on, and wait for the learner only for a new brain's slot or when far ahead of it."""
         self._take_request(wait=True)
-        while not self._collector.closed:
+        while not self._collector.game.closed:
             slots = {brain: self._slots[given.slot] for brain, given in self._assignments.items()}
             result = self._collector.collect(slots)
             self._stats += result.turn.stats
@@ -76,7 +70,7 @@ class RolloutWorker:
         self._owes_result, self._assignments = True, request.assignments
         if request.players != self._players:
             self._players = request.players
-            self._pool.resize(request.players)
+            self._collector.game.resize(request.players)
         if request.parameters is not None:
             self._collector.set_parameters(request.parameters, request.lesson)
         if request.resets != self._resets:
@@ -91,7 +85,7 @@ class RolloutWorker:
                 policy.set_weights(copy.weights)
                 policy.version, policy.exploration = copy.version, copy.exploration
 
-    def _add_slot(self, number: int, copy: PolicyCopy, steps_ahead: int | None) -> None:
+    def _add_slot(self, number: int, copy: messages.PolicyCopy, steps_ahead: int | None) -> None:
         with trusting():  # The learner runs this code too.
             model = make_model(copy.spec, copy.network, 0, copy.json_policy)
             actor = actor_for(model, copy.hyperparameters)
@@ -106,27 +100,22 @@ class RolloutWorker:
 
     def _send_result(self, new_brains: Turn | None = None) -> None:
         fragments = {number: _take_fragment(slot) for number, slot in self._slots.items()}
-        self._queues.results.put(
-            WorkerResult(
-                resets=self._resets,
-                fragments={number: one for number, one in fragments.items() if one},
-                episodes={brain: join_rows(ended) for brain, ended in self._episodes.items()},
-                stats=self._stats,
-                new_brains=new_brains,
-            )
-        )
+        result = messages.WorkerResult(self._resets, stats=self._stats, new_brains=new_brains)
+        result.fragments = {number: one for number, one in fragments.items() if one}
+        result.episodes = {brain: join_rows(ended) for brain, ended in self._episodes.items()}
+        self._queues.results.put(result)
         self._episodes.clear()
         self._stats, self._owes_result, self._sent_at = [], False, time.monotonic()
 
 
-def _take_fragment(slot: PolicySlot) -> RolloutFragment | None:
+def _take_fragment(slot: PolicySlot) -> messages.RolloutFragment | None:
     buffer = slot.buffer
     if not (buffer and (buffer.pending_steps or buffer.agents or len(buffer.carried_from))):
         return None
     block = buffer.take_block()
     if slot.stats:
         entropy = slot.stats.take_summary()[0].get(ENTROPY)
-        return RolloutFragment(block, buffer.carried_from, entropy)
+        return messages.RolloutFragment(block, buffer.carried_from, entropy)
     # An opponent's steps are only counted, so its observations need not travel.
     inputs = block.inputs._replace(observations=(), memories={})
-    return RolloutFragment(block._replace(inputs=inputs), buffer.carried_from, None)
+    return messages.RolloutFragment(block._replace(inputs=inputs), buffer.carried_from, None)

@@ -52,8 +52,6 @@ def _explained(error: RayTaskError) -> UserError:
 
 @dataclass
 class WorkerHandle:
-    """The learner's handle on one rollout worker."""
-
     node: Node
     actor: Any
     players: int
@@ -69,7 +67,7 @@ class WorkerGroup:
     def __init__(self, settings: RunSettings, scene: str | None, logs: Path) -> None:
         self._settings, self._scene, self._logs = settings, scene, logs.absolute()
         self.closed = False
-        self.size = settings.env_settings.players_at_start
+        self.players = self.size = settings.env_settings.players_at_start
         self._handles: dict[tuple[Node, int], WorkerHandle] = {}
         self._nodes: list[Node] = []  # those in use, oldest first
         self._failed: set[Node] = set()
@@ -85,9 +83,8 @@ class WorkerGroup:
             deadline = time.monotonic() + self._settings.env_settings.timeout_wait
             while late := [worker for worker in self.handles if not worker.has_begun]:
                 if time.monotonic() > deadline:
-                    self._drop_node(
-                        late[0].node, UserError("It does not answer; see --timeout-wait.")
-                    )
+                    error = UserError("It does not answer; see --timeout-wait.")
+                    self._drop_node(late[0].node, error)
                 self.receive()
         except BaseException:
             self.__exit__()
@@ -105,11 +102,6 @@ class WorkerGroup:
     @property
     def handles(self) -> list[WorkerHandle]:
         return list(self._handles.values())
-
-    @property
-    def players(self) -> int:
-        """The games that step apart. A worker's copies of a Gymnasium game step as one."""
-        return len(self._handles) if self._settings.env_settings.gym else self.size
 
     def send(self, worker: WorkerHandle, request: WorkerRequest) -> None:
         worker.answer = worker.actor.exchange.remote(request)
@@ -191,25 +183,22 @@ class WorkerGroup:
             if worker := self._handles.get((node, index)):
                 worker.players = players
             else:
-                self._handles[node, index] = worker = WorkerHandle(
-                    node, self._start_actor(node), players
-                )
-                self._begin(worker)
+                self._handles[node, index] = WorkerHandle(node, self._start_actor(node), players)
+                self._begin(self._handles[node, index])
+        if self._settings.env_settings.gym:  # A worker's copies of a Gymnasium game step as one.
+            self.players = len(self._handles)
         for name, share in shares.items():
             logger.info("%s runs %d of the %d players.", name, share, self.size)
 
     def _start_actor(self, node: Node) -> Any:
         # It claims no CPU, or a busy cluster would leave it waiting while the run looks healthy.
-        return (
-            ray.remote(RolloutActor)
-            .options(
-                num_cpus=0,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False),
-                max_restarts=self._settings.env_settings.max_lifetime_restarts,
-                max_task_retries=-1,
-            )
-            .remote()
+        as_actor = ray.remote(
+            num_cpus=0,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False),
+            max_restarts=self._settings.env_settings.max_lifetime_restarts,
+            max_task_retries=-1,
         )
+        return as_actor(RolloutActor).remote()
 
     def _begin(self, worker: WorkerHandle) -> None:
         path = self._settings.env_settings.env_path
@@ -219,9 +208,8 @@ class WorkerGroup:
             env_path=path and str(Path(path).expanduser().absolute()),
         )
         worker.serial = next(self._serials)
-        worker.answer = worker.actor.begin.remote(
-            settings, self._scene, self._logs, worker.serial, version("brainforge")
-        )
+        begin, release = worker.actor.begin, version("brainforge")
+        worker.answer = begin.remote(settings, self._scene, self._logs, worker.serial, release)
 
     def _retire(self, key: tuple[Node, int]) -> None:
         worker = self._handles.pop(key)

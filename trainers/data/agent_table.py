@@ -6,12 +6,12 @@ import numpy as np
 class AgentTable:
     """Gives each agent an index into every column, and takes it back when the agent is released.
 
-    table = AgentTable(score=np.float32(0))
+    table = AgentTable(score=0.0)
     indices = table.indices(ids)
     table["score"][indices] += rewards
     """
 
-    def __init__(self, **defaults: np.ndarray | np.generic) -> None:
+    def __init__(self, **defaults: np.ndarray | float) -> None:
         self._defaults = defaults
         self._columns = {name: np.array([default]) for name, default in defaults.items()}
         self._indices: dict[int, int] = {}

@@ -5,7 +5,7 @@ import logging
 import psutil
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.unity_envs.steps import Steps
 
 logger = logging.getLogger(__name__)
@@ -15,8 +15,6 @@ _BOOKKEEPING_BYTES = 24  # a row's reward, link, age and flags
 
 
 class BufferBudget:
-    """Adds up the memory that the behaviours' buffers will take."""
-
     def __init__(self) -> None:
         self._claimed = 0
 
@@ -40,8 +38,5 @@ class BufferBudget:
                 "or make the observations smaller."
             )
         if self._claimed > system.available:
-            logger.warning(
-                "%s, and %.1f GiB are free. Close other programs, or lower buffer_size.",
-                need,
-                system.available / _GIB,
-            )
+            free = f"{system.available / _GIB:.1f} GiB are free"
+            logger.warning("%s, and %s. Close other programs, or lower buffer_size.", need, free)

@@ -1,7 +1,7 @@
 """Loads recordings as columns, pairing each observation with the action taken on it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,9 @@ class Demonstrations(NamedTuple):
     @property
     def steps(self) -> np.ndarray:
         return np.flatnonzero(self.next_row != NO_ROW)
+
+
+DemoLoader = Callable[[str], Demonstrations]
 
 
 def load_demonstrations(
@@ -76,9 +79,7 @@ def _load_file(reader: RecordingReader, spec: BehaviorSpec, first_row: int) -> D
     def from_next_record(column: np.ndarray) -> np.ndarray:
         return _zeroed(np.roll(column, -1, axis=0), ~is_step)
 
-    observations = _arrange(
-        [_zeroed(seen, ~is_finite) for seen in steps.observations], reader, spec
-    )
+    observations = _arrange([_zeroed(c, ~is_finite) for c in steps.observations], reader, spec)
     allowed = steps.allowed
     if allowed.shape[1] != sum(branches):
         allowed = np.ones((len(done), sum(branches)), bool)

@@ -119,14 +119,9 @@ class _BrainTracker:
     """The episodes of one team of one behaviour."""
 
     def __init__(self) -> None:
+        # `joined_at` is the length of its group's episode when the agent's own began.
         self._agents = AgentTable(
-            reward=np.float64(0),
-            group_reward=np.float64(0),
-            decisions=np.int64(0),
-            group=np.int64(0),
-            joined_at=np.int64(0),  # the length of its group's episode when its own began
-            lesson=np.int64(0),
-            is_valid=np.True_,
+            reward=0.0, group_reward=0.0, decisions=0, group=0, joined_at=0, lesson=0, is_valid=True
         )
         self._finished: dict[int, _FinishedMembers] = {}  # by group
 

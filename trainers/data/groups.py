@@ -33,9 +33,7 @@ class Groups:
         block = self._experience
         rows = np.arange(len(block.done))
         others = self._rows_by_tick()[self._first]
-        is_newcomer = (block.ages[others] == 0) & (
-            self._turns[others] == self._turns[:, np.newaxis]
-        )
+        is_newcomer = (block.ages[others] == 0) & (self._turns[others] == self._turns[:, None])
         is_apart = np.where(block.done[:, np.newaxis], is_newcomer, block.done[others])
         others = np.where(is_apart | (others == rows[:, np.newaxis]), NO_ROW, others)
         others = -np.sort(-others, axis=1)

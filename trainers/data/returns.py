@@ -1,21 +1,18 @@
-"""The mean return of recent episodes."""
+"""The mean return of recent episodes: of a fixed number of them, or of all since some moment."""
 
 from collections import deque
+from operator import add, sub
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-Position = tuple[int, int]
-"""How many episodes of agents, and how many of groups, a window has been given."""
-
 
 class ReturnWindow:
-    """Holds the rewards of the latest episodes: `size` of them, or all until they are dropped."""
+    """Holds the returns of the latest `size` episodes of agents, and of as many of groups."""
 
-    def __init__(self, size: int | None = None) -> None:
-        self.position: Position = (0, 0)
-        self._rewards = deque[float](maxlen=size)
-        self._group_returns = deque[float](maxlen=size)
+    def __init__(self, size: int) -> None:
+        self._rewards, self._group_returns = deque[float](maxlen=size), deque[float](maxlen=size)
 
     def __len__(self) -> int:
         return len(self._rewards)
@@ -23,17 +20,6 @@ class ReturnWindow:
     def add(self, rewards: np.ndarray, group_returns: np.ndarray) -> None:
         self._rewards.extend(rewards.tolist())
         self._group_returns.extend(group_returns.tolist())
-        self.position = self.position[0] + len(rewards), self.position[1] + len(group_returns)
-
-    def drop_before(self, position: Position, keep: int = 0) -> None:
-        """Drop what was added before an earlier `position`, but `keep` at least so many."""
-        columns = self._rewards, self._group_returns
-        for column, now, then in zip(columns, self.position, position, strict=True):
-            for _ in range(len(column) - max(now - then, keep)):
-                column.popleft()
-
-    def clear(self) -> None:
-        self.drop_before(self.position)
 
     @property
     def mean_reward(self) -> float | None:
@@ -43,8 +29,20 @@ class ReturnWindow:
     def mean_group_return(self) -> float | None:
         return fmean(self._group_returns) if self._group_returns else None
 
-    @property
-    def score(self) -> float | None:
-        """The agents' mean reward plus the groups' mean return, by which models are compared."""
-        reward = self.mean_reward
-        return None if reward is None else reward + (self.mean_group_return or 0.0)
+
+class ReturnTotals(NamedTuple):
+    """Sums over all episodes so far, so that a mean over any stretch of them needs no memory."""
+
+    episodes: int = 0
+    reward: float = 0.0
+    groups: int = 0
+    group_return: float = 0.0
+
+    def plus(self, rewards: np.ndarray, group_returns: np.ndarray) -> "ReturnTotals":
+        added = len(rewards), float(rewards.sum()), len(group_returns), float(group_returns.sum())
+        return self._make(map(add, self, added))
+
+    def score_since(self, earlier: "ReturnTotals") -> float:
+        """Return the agents' mean reward plus the groups' mean return, by which models compare."""
+        episodes, reward, groups, group_return = map(sub, self, earlier)
+        return reward / episodes + group_return / max(1, groups)

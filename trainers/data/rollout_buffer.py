@@ -1,6 +1,6 @@
 """Records one behaviour's steps as they are played, and hands them over as `Experience`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import optree
@@ -52,12 +52,7 @@ class RolloutBuffer:
         """The number of steps in all earlier blocks."""
         self.carried_from = np.zeros(0, np.intp)
         """The rows of the previous block whose episodes go on in this one."""
-        self._agents = AgentTable(
-            row=np.intp(NO_ROW),
-            age=np.int64(0),
-            age_at_block_start=np.int64(0),
-            group=np.int64(0),
-        )
+        self._agents = AgentTable(row=NO_ROW, age=0, age_at_block_start=0, group=0)
         self._capacity = 2 * expected_steps  # Memory that is never written costs nothing.
         self._columns: list[np.ndarray] = []
         self._size = self._next_turn = 0
@@ -78,28 +73,33 @@ class RolloutBuffer:
         pieces = agents["age"][indices] - agents["age_at_block_start"][indices]
         return int(pieces[pieces < shortest].sum())
 
-    def add(self, steps: Steps, decisions: Decisions, turn: int, version: int = 0) -> None:
-        """Append a row for each agent, linked to that agent's previous row."""
+    def add(
+        self, steps: Steps, decisions: Decisions, turn: int, version: int = 0, invalid: Any = None
+    ) -> None:
+        """Append a row for each agent that is not `invalid`, linked to its previous row."""
+        if invalid is not None:
+            self._invalidate(steps.take(np.flatnonzero(invalid)))
+            valid = np.flatnonzero(~invalid)
+            steps, decisions = steps.take(valid), take(decisions, valid)
         agents, indices, count = self._agents, self._agents.indices(steps.ids), len(steps)
         previous = agents["row"][indices]
         has_acted = previous != NO_ROW
         ages = agents["age"][indices] + has_acted
         group_ids = agents["group"][indices] if steps.done else steps.group_ids
-        first = self._append(
-            _Rows(
-                decisions=decisions,
-                rewards=steps.rewards,
-                group_rewards=steps.group_rewards,
-                previous_row=previous,
-                done=np.full(count, steps.done),
-                interrupted=steps.interrupted,
-                ids=steps.ids,
-                group_ids=group_ids,
-                turns=np.full(count, turn),
-                ages=ages,
-                versions=np.full(count, version),
-            )
+        rows = _Rows(
+            decisions=decisions,
+            rewards=steps.rewards,
+            group_rewards=steps.group_rewards,
+            previous_row=previous,
+            done=np.full(count, steps.done),
+            interrupted=steps.interrupted,
+            ids=steps.ids,
+            group_ids=group_ids,
+            turns=np.full(count, turn),
+            ages=ages,
+            versions=np.full(count, version),
         )
+        first = self._append(rows)
         self.pending_steps += int(np.count_nonzero(has_acted))
         if steps.done:
             agents.release(steps.ids)
@@ -121,29 +121,28 @@ class RolloutBuffer:
             previous = invert_links(block.next_row)[new]
             turns = block.turns[new] - block.turns[carried] + self._next_turn
             self._next_turn = turns[-1] + 1
-            self._append(
-                _Rows(
-                    decisions=take(Decisions(block.inputs, block.choices, block.log_probs), new),
-                    rewards=(block.rewards - block.group_rewards)[previous],
-                    group_rewards=block.group_rewards[previous],
-                    previous_row=np.where(previous == NO_ROW, NO_ROW, places[previous]),
-                    done=block.done[new],
-                    interrupted=block.done[new] & ~block.terminal[new],
-                    ids=block.agents[new],
-                    group_ids=np.where(block.groups == ~block.agents, 0, block.groups)[new],
-                    turns=turns,
-                    ages=block.ages[new],
-                    versions=block.versions[new],
-                )
+            rows = _Rows(
+                decisions=take(Decisions(block.inputs, block.choices, block.log_probs), new),
+                rewards=(block.rewards - block.group_rewards)[previous],
+                group_rewards=block.group_rewards[previous],
+                previous_row=np.where(previous == NO_ROW, NO_ROW, places[previous]),
+                done=block.done[new],
+                interrupted=block.done[new] & ~block.terminal[new],
+                ids=block.agents[new],
+                group_ids=np.where(block.groups == ~block.agents, 0, block.groups)[new],
+                turns=turns,
+                ages=block.ages[new],
+                versions=block.versions[new],
             )
+            self._append(rows)
         self.pending_steps += len(block.steps)
         agents.release(block.agents[block.done])
         agents.release(np.setdiff1d(block.agents[:carried], block.agents[going_on]))
         indices = agents.indices(block.agents[going_on])
         agents["row"][indices], agents["age"][indices] = places[going_on], block.ages[going_on]
 
-    def invalidate(self, steps: Steps) -> None:
-        """Leave these rows out, and cut their agents' trajectories where they would have been."""
+    def _invalidate(self, steps: Steps) -> None:
+        """Cut these agents' trajectories where their rows would have been."""
         indices = self._agents.indices(steps.ids)
         self._agents["row"][indices] = NO_ROW
         if steps.done:
@@ -157,14 +156,10 @@ class RolloutBuffer:
         rows = self._layout.unflatten([column[: self._size] for column in self._columns])
         assert isinstance(rows, _Rows)
         next_row = invert_links(rows.previous_row)
-        own, shared = (
-            np.where(next_row == NO_ROW, np.float32(0), rewards[next_row])
-            for rewards in (rows.rewards, rows.group_rewards)
-        )
+        own = np.where(next_row == NO_ROW, np.float32(0), rows.rewards[next_row])
+        shared = np.where(next_row == NO_ROW, np.float32(0), rows.group_rewards[next_row])
         block = Experience(
-            inputs=rows.decisions.inputs,
-            choices=rows.decisions.choices,
-            log_probs=rows.decisions.log_probs,
+            **rows.decisions._asdict(),
             rewards=own + shared,
             group_rewards=shared,
             next_row=next_row,

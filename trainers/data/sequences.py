@@ -70,10 +70,8 @@ def shuffled_minibatches(
     """
     count, length = sequences.shape
     width = batch_size // length
-    order = np.concatenate(
-        [random.permutation(count)[: count - count % width] for _ in range(epochs)]
-    )
-    return time_major(sequences[order.reshape(-1, width)])
+    order = [random.permutation(count)[: count - count % width] for _ in range(epochs)]
+    return time_major(sequences[np.reshape(order, (-1, width))])
 
 
 def restarts(rows: np.ndarray, next_row: np.ndarray, length: int) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 import optree
 import tensorflow as tf
 
-from brainforge.config.settings import BehaviorSettings, OffPolicySettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.hyperparameters import OffPolicySettings
 from brainforge.models.columns import Choices, Inputs
 from brainforge.models.distributions import ActionDistribution
 from brainforge.models.learning_model import LearningModel
@@ -119,11 +120,10 @@ class Cloning:
         count = max(1, count)
         total = max(epochs * count, fewest)
         size = min(count * width, len(sequences))
-        drawn = [
-            np.resize(self._random.choice(sequences, size, replace=False), (count, width))
-            for _ in range(0, total, count)
-        ]
-        return np.concatenate(drawn)[:total]
+        drawn = (
+            self._random.choice(sequences, size, replace=False) for _ in range(0, total, count)
+        )
+        return np.concatenate([np.resize(epoch, (count, width)) for epoch in drawn])[:total]
 
     def learn(self, minibatches: np.ndarray, learning_rate: float, is_noisy: bool) -> float:
         """Take a step for each minibatch, and return the mean loss. Noise narrows the deviation."""
@@ -187,9 +187,7 @@ def _reachable(demonstrations: Demonstrations, actor: Actor) -> Choices:
     limit = float(actor.for_game(tf.constant(np.inf)))
     if (largest := np.abs(recorded).max(initial=0)) > 1.001 * limit:
         logger.warning(
-            "Recorded actions reach ±%.3g, but the policy's end at ±%g, so they are clipped. Have "
-            "Heuristic() stay within that range, and scale in OnActionReceived().",
-            largest,
-            limit,
+            f"Recorded actions reach ±{largest:.3g}, but the policy's end at ±{limit:g}, so they "
+            "are clipped. Have Heuristic() stay within that range, and scale in OnActionReceived()."
         )
     return demonstrations.choices._replace(continuous=recorded.clip(-limit, limit))

@@ -47,9 +47,8 @@ def _fit_actor(name: str, actor: Actor, cloning: Cloning, stop: Event) -> None:
         loss = cloning.learn(minibatches, cloning.learning_rate, is_noisy=False)
         held_out_loss = cloning.evaluate(held_out)
         updates, idle_rounds = updates + len(minibatches), idle_rounds + 1
-        logger.info(
-            "%s. Updates: %d. Loss: %.5f. Held-out Loss: %.5f.", name, updates, loss, held_out_loss
-        )
+        losses = f"Loss: {loss:.5f}. Held-out Loss: {held_out_loss:.5f}"
+        logger.info("%s. Updates: %d. %s.", name, updates, losses)
         if held_out_loss < best:
             best, weights = held_out_loss, actor.get_weights()
         # A cross-entropy can fall for ever, so a gain must be 1% and also matter in itself.

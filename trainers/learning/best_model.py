@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
 from brainforge.trainers.data.episodes import Episodes
-from brainforge.trainers.data.returns import Position, ReturnWindow
+from brainforge.trainers.data.returns import ReturnTotals
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.learning.curriculum import Curriculum
 
@@ -30,11 +30,15 @@ class TrainingScore(NamedTuple):
     def value(self) -> float:
         return self.reward if self.elo is None else self.elo
 
+    def beats(self, later: "TrainingScore") -> bool:
+        is_comparable = self.lessons == later.lessons and (self.elo is None) == (later.elo is None)
+        return self.is_sound and is_comparable and later.value < self.value
+
 
 class _WindowStart(NamedTuple):
     step: int
     unfinished_steps: int
-    position: Position
+    totals: ReturnTotals
 
 
 class BestModelTracker:
@@ -45,7 +49,7 @@ class BestModelTracker:
     ) -> None:
         self.best: TrainingScore | None = None
         self._min_episodes, self._buffer, self._curriculum = min_episodes, buffer, curriculum
-        self._returns = ReturnWindow()
+        self._totals = ReturnTotals()
         self._begin_lesson(step)
 
     def restore(self, path: Path) -> None:
@@ -57,7 +61,7 @@ class BestModelTracker:
 
     def add_episodes(self, episodes: Episodes) -> None:
         agents, groups = episodes.of_lesson(self._curriculum.lesson)
-        self._returns.add(agents.rewards, groups.returns)
+        self._totals = self._totals.plus(agents.rewards, groups.returns)
 
     def update(self, step: int, elo: float | None, is_last: bool = False) -> TrainingScore | None:
         """Score the current weights if that is due. A score that wins becomes `best`."""
@@ -65,29 +69,27 @@ class BestModelTracker:
             self._begin_lesson(step)
         latest = self._starts[-1]
         is_due = is_last or step >= (1 + _SPACING) * latest.step
-        if not is_due or self._returns.position == latest.position:
+        if not is_due or self._totals.episodes == latest.totals.episodes:
             return None
         self._starts.append(self._window_start(step))
         start = self._find_window()
         if start is None and (not is_last or (self.best and self.best.is_sound)):
             return None
         del self._starts[: start or 0]
-        self._returns.drop_before(self._starts[0].position)
         score = TrainingScore(
             step=step,
-            reward=self._returns.score or 0.0,
+            reward=self._totals.score_since(self._starts[0].totals),
             elo=elo,
-            episodes=len(self._returns),
+            episodes=self._totals.episodes - self._starts[0].totals.episodes,
             lessons=self._lessons,
             is_sound=start is not None,
         )
-        if not (self.best and _are_comparable(self.best, score) and score.value < self.best.value):
+        if not (self.best and self.best.beats(score)):
             self.best = score
         return score
 
     def _begin_lesson(self, step: int) -> None:
         self._lessons = dict(self._curriculum.lessons)
-        self._returns.clear()
         self._starts = [self._window_start(step)]
 
     def _find_window(self) -> int | None:
@@ -99,15 +101,10 @@ class BestModelTracker:
         now = self._starts[-1]
         for index, then in reversed(list(enumerate(self._starts))):
             imbalance = abs(now.unfinished_steps - then.unfinished_steps)
-            is_enough = now.position[0] - then.position[0] >= self._min_episodes
+            is_enough = now.totals.episodes - then.totals.episodes >= self._min_episodes
             if is_enough and imbalance <= _IMBALANCE * (now.step - then.step):
                 return index
         return None
 
     def _window_start(self, step: int) -> _WindowStart:
-        return _WindowStart(step, self._buffer.unfinished_steps, self._returns.position)
-
-
-def _are_comparable(old: TrainingScore, new: TrainingScore) -> bool:
-    is_same_measure = (old.elo is None) == (new.elo is None)
-    return old.is_sound and old.lessons == new.lessons and is_same_measure
+        return _WindowStart(step, self._buffer.unfinished_steps, self._totals)

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from brainforge.config.settings import CompletionCriteria, RunSettings, Sampler
+from brainforge.config.sections.parameters import CompletionCriteria, Sampler
+from brainforge.config.settings import RunSettings
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.data.episodes import Episodes
 from brainforge.trainers.data.returns import ReturnWindow
@@ -19,23 +20,13 @@ class Measures(NamedTuple):
     elo: float | None
 
 
-class LessonChange(NamedTuple):
-    needs_reset: bool
-
-
 class Curriculum:
     def __init__(self, settings: RunSettings) -> None:
         self._parameters, self._seed = settings.environment_parameters, settings.env_settings.seed
         self.lessons = dict.fromkeys(self._parameters, 0)
         """The number of the lesson that each parameter is in."""
         self._smoothed: dict[str, float] = {}
-        sizes: dict[str, int] = {}
-        for parameter in self._parameters.values():
-            for lesson in parameter.curriculum[:-1]:
-                if criteria := lesson.completion_criteria:
-                    size = sizes.get(criteria.behavior, 1)
-                    sizes[criteria.behavior] = max(size, criteria.min_lesson_length)
-        self._returns = {behavior: ReturnWindow(size) for behavior, size in sizes.items()}
+        self._returns = self._empty_windows()
 
     @property
     def lesson(self) -> int:
@@ -67,9 +58,9 @@ class Curriculum:
             agents, groups = episodes.of_lesson(self.lesson)
             self._returns[behavior].add(agents.rewards, groups.returns)
 
-    def advance(self, measures: Mapping[str, Measures]) -> LessonChange | None:
-        """Start the next lesson of each parameter whose criteria are met, if there is any."""
-        resets = []
+    def advance(self, measures: Mapping[str, Measures]) -> list[CompletionCriteria]:
+        """Start the next lesson of each parameter whose criteria are met, and return those."""
+        met = []
         for name, parameter in self._parameters.items():
             lesson, *later = parameter.curriculum[self.lessons[name] :]
             criteria = lesson.completion_criteria
@@ -78,23 +69,14 @@ class Curriculum:
             value = self._measure(name, criteria, measures[criteria.behavior])
             if value is not None and value > criteria.threshold:
                 self.lessons[name] += 1
-                resets.append(criteria.require_reset)
-                logger.info(
-                    "%s starts the lesson %r, because the %s of %s is %.4g, above %g.",
-                    name,
-                    later[0].name,
-                    criteria.measure,
-                    criteria.behavior,
-                    value,
-                    criteria.threshold,
-                )
-        if not resets:
-            return None
-        # What was scored in one lesson says nothing of the next.
-        self._smoothed.clear()
-        for returns in self._returns.values():
-            returns.clear()
-        return LessonChange(any(resets))
+                met.append(criteria)
+                reason = f"the {criteria.measure} of {criteria.behavior} is {value:.4g}"
+                message = "%s starts the lesson %r, because %s, above %g."
+                logger.info(message, name, later[0].name, reason, criteria.threshold)
+        if met:  # What was scored in one lesson says nothing of the next.
+            self._smoothed.clear()
+            self._returns = self._empty_windows()
+        return met
 
     def skip_to(self, lessons: Mapping[str, int]) -> None:
         """Move parameters forward to these lessons, or to their last if they have fewer."""
@@ -107,6 +89,13 @@ class Curriculum:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.skip_to(checkpoint.state.get("lessons", {}))
+
+    def _empty_windows(self) -> dict[str, ReturnWindow]:
+        sizes: dict[str, int] = {}
+        lessons = (lesson for each in self._parameters.values() for lesson in each.curriculum[:-1])
+        for goal in filter(None, (lesson.completion_criteria for lesson in lessons)):
+            sizes[goal.behavior] = max(sizes.get(goal.behavior, 1), goal.min_lesson_length)
+        return {behavior: ReturnWindow(size) for behavior, size in sizes.items()}
 
     def _measure(self, name: str, criteria: CompletionCriteria, measures: Measures) -> float | None:
         returns = self._returns[criteria.behavior]

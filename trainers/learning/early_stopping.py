@@ -3,7 +3,7 @@
 import time
 from math import inf
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.trainers.learning.best_model import TrainingScore
 
 

@@ -3,7 +3,7 @@
 from math import inf
 from typing import Any
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from brainforge.config.settings import SelfPlaySettings
+from brainforge.config.sections.behavior import SelfPlaySettings
 from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
@@ -121,10 +121,8 @@ class SelfPlay:
         self._state, arrays = SelfPlayState(**saved), checkpoint.arrays
         numbers = range(len(self._state.ratings))[-self._settings.window :]
         self._state.ratings = [self._state.ratings[number] for number in numbers]
-        self._snapshots = [
-            [arrays[f"snapshot_{number}/{variable.path}"] for variable in self._actor.variables]
-            for number in numbers
-        ]
+        paths = [variable.path for variable in self._actor.variables]
+        self._snapshots = [[arrays[f"snapshot_{n}/{path}"] for path in paths] for n in numbers]
 
     def _take_snapshot(self) -> None:
         self._snapshots.append(self._current_weights())

@@ -55,12 +55,8 @@ class Teams:
         self._check_results_oppose()
         for tag, result in (("Wins", 1), ("Draws", 0), ("Losses", -1)):
             stats.add(f"Self-play/{tag}", np.count_nonzero(results == result), Aggregation.SUM)
-        rivals = [
-            (self_play, self_play.opponents[team].snapshot)
-            for team, members in self._members.items()
-            for self_play in members
-            if team != self.learning
-        ]
+        others = [team for team in self._members if team != self.learning]
+        rivals = [(one, one.opponents[t].snapshot) for t in others for one in self._members[t]]
         for result in results.tolist() if rivals else []:
             theirs = fmean(self_play.rating(snapshot) for self_play, snapshot in rivals)
             change = rating_change(learner.elo, theirs, (result + 1) / 2)

@@ -1,16 +1,23 @@
-"""Sends one behaviour's summaries to TensorBoard, the console and the timers."""
+"""Shows a run's progress: as bars on a terminal, and as summaries there and in TensorBoard."""
 
 import logging
+import sys
 import textwrap
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, Self
 
+import numpy as np
 import yaml
+from rich import progress
+from rich.console import Console as Terminal
 
-from brainforge.config.settings import BehaviorSettings
-from brainforge.trainers.metrics.console import Console
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.text import printable
 from brainforge.trainers.metrics.stats import Stats
-from brainforge.trainers.metrics.tags import ELO, LESSON, TOO_OLD
+from brainforge.trainers.metrics.tags import ELO, GROUP_REWARD, LESSON, REWARD, TOO_OLD
 from brainforge.trainers.metrics.tensorboard import EventWriter
 from brainforge.trainers.metrics.timers import Timers
 
@@ -18,8 +25,8 @@ logger = logging.getLogger(__name__)
 
 
 class SummaryWriter:
-    def __init__(self, name: str, stats: Stats, console: Console, timers: Timers) -> None:
-        self._name, self._stats, self._console, self._timers = name, stats, console, timers
+    def __init__(self, name: str, stats: Stats, timers: Timers) -> None:
+        self._name, self._stats, self._timers = name, stats, timers
         self._events: EventWriter | None = None
 
     def start_training(self, folder: Path, step: int, settings: BehaviorSettings) -> None:
@@ -46,5 +53,56 @@ class SummaryWriter:
         self._timers.add_summary(self._name, figures)
         if self._events:
             self._events.write(step, figures, samples)
-        self._console.print_summary(self._name, step, samples, bool(self._events), elo)
+        # This is the line of ML-Agents, word for word, because users' scripts read it.
+        elapsed = f"Time Elapsed: {time.monotonic() - self._timers.started:.3f} s"
+        status = "Training." if self._events else "Not Training."
+        status += "" if elo is None else f" ELO: {elo:.3f}."
+        logger.info("%s. Step: %d. %s. %s %s", self._name, step, elapsed, _score(samples), status)
         return figures
+
+
+def _score(samples: Mapping[str, np.ndarray]) -> str:
+    if (rewards := samples.get(REWARD)) is None:
+        return "No episode was completed since last summary."
+    if (shared := samples.get(GROUP_REWARD)) is None:
+        return f"Mean Reward: {rewards.mean():.3f}. Std of Reward: {rewards.std():.3f}."
+    return f"Mean Reward: {rewards.mean():.3f}. Mean Group Reward: {shared.mean():.3f}."
+
+
+class Console:
+    def __init__(self) -> None:
+        terminal = Terminal(soft_wrap=True)
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description}", style="bold", markup=False),
+            progress.BarColumn(bar_width=12),  # In a full line, the echo of Ctrl-C would wrap.
+            progress.TextColumn("{task.completed:,}{task.fields[goal]}"),
+            progress.TextColumn("reward {task.fields[reward]}"),
+            progress.TextColumn("{task.fields[speed]:,.0f} steps/s"),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            console=terminal,
+            auto_refresh=False,
+            redirect_stderr=sys.stderr.isatty(),
+            disable=not terminal.is_terminal,
+        )
+        self._tasks: dict[str, progress.Task] = {}
+
+    def add_behavior(self, name: str, step: int, max_steps: int | None) -> None:
+        fields: Any = {"goal": f"/{max_steps:,}" if max_steps else "", "reward": "-", "speed": 0}
+        self._bars.add_task(printable(name), total=max_steps, completed=step, **fields)
+        self._tasks[name] = self._bars.tasks[-1]
+
+    def show_progress(self, name: str, step: int, reward: float | None) -> None:
+        task = self._tasks[name]
+        shown = "-" if reward is None else f"{reward:.3f}"
+        self._bars.update(task.id, completed=step, reward=shown, speed=task.speed or 0)
+        with suppress(OSError):  # A closed terminal must not cost the run.
+            self._bars.refresh()
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bars.disable:
+            with suppress(OSError):
+                self._bars.stop()

@@ -41,11 +41,9 @@ class EventWriter:
 
     def write(self, step: int, figures: dict[str, float], samples: dict[str, np.ndarray]) -> None:
         values = [Summary.Value(tag=tag, simple_value=figure) for tag, figure in figures.items()]
-        values += [
-            Summary.Value(tag=f"{tag}_hist", histo=_histogram(finite))
-            for tag, sample in samples.items()
-            if (finite := sample[np.isfinite(sample)]).size
-        ]
+        for tag, sample in samples.items():
+            if (finite := sample[np.isfinite(sample)]).size:
+                values.append(Summary.Value(tag=f"{tag}_hist", histo=_histogram(finite)))
         self._add(step, summary=Summary(value=values))
 
     def _add(self, step: int, **content: Any) -> None:

@@ -1,5 +1,7 @@
-"""Times a run for timers.json, in the format of `mlagents-learn`."""
+"""Times a run for timers.json, in the format of `mlagents-learn`, and sums such a file up."""
 
+import time
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -7,10 +9,8 @@ from mlagents_envs.timers import TimerStack, hierarchical_timer
 
 
 class Timers:
-    """Holds where the time went, and the range of each figure in the summaries."""
-
     def __init__(self) -> None:
-        self._stack = TimerStack()
+        self._stack, self.started = TimerStack(), time.monotonic()
 
     def measure(self, activity: str) -> AbstractContextManager:
         return hierarchical_timer(activity, self._stack)
@@ -28,3 +28,31 @@ class Timers:
 
     def tree(self) -> dict[str, Any]:
         return self._stack.get_timing_tree()
+
+
+def time_split(timers: Mapping[str, Any]) -> dict[str, float]:
+    """Return the seconds of the game, acting and learning. Start-up and saving are left out."""
+    if stepping := _total(timers, "env_step"):  # mlagents-learn, which acts inside that step
+        acting = _total(timers, "SubprocessEnvManager._take_step")
+        learning = _total(timers, "trainer_advance") or (
+            _total(timers, "process_trajectory") + _total(timers, "_update_policy")  # if threaded
+        )
+        return {"game": stepping - acting, "acting": acting, "learning": learning}
+    names = {"game": "game", "acting": "acting", "learning": "update"}
+    return {part: _total(timers, name) for part, name in names.items()}
+
+
+def describe_split(split: Mapping[str, float]) -> str:
+    whole = sum(split.values()) or 1.0
+    return ", ".join(f"{part} {describe_seconds(s)} ({s / whole:.0%})" for part, s in split.items())
+
+
+def describe_seconds(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _total(node: Mapping[str, Any], name: str) -> float:
+    children = node.get("children", {}).items()
+    return sum(child["total"] if key == name else _total(child, name) for key, child in children)

@@ -1,4 +1,4 @@
-"""The Adam optimiser that trains every network."""
+"""The Adam optimiser that trains every network, and the schedules of hyperparameters."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -10,6 +10,7 @@ import tensorflow as tf
 from brainforge.models.target import trainable_weights
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+FINAL_VALUES = {"learning_rate": 1e-10, "beta": 1e-5, "epsilon": 0.1}  # as in ML-Agents
 
 
 class Optimizer:
@@ -97,3 +98,15 @@ def _moments(weight: keras.Variable) -> list[keras.Variable]:
 
 def _zeros(name: str, shape: tuple[int, ...] = (), dtype: str = "float32") -> keras.Variable:
     return keras.Variable(tf.zeros(shape, dtype), dtype=dtype, trainable=False, name=name)
+
+
+def scheduled(settings: Any, key: str, progress: float) -> float:
+    """Return the hyperparameter `key` under `<key>_schedule`, at this share of the run."""
+    start, progress = getattr(settings, key), min(progress, 1.0)
+    end = FINAL_VALUES.get(key) or getattr(settings, f"final_{key}")
+    share_left = {
+        "constant": 1.0,
+        "linear": 1.0 - progress,
+        "exponential": settings.exponential_decay**progress,
+    }
+    return end + (start - end) * share_left[getattr(settings, f"{key}_schedule")]

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import SignalSettings
+from brainforge.config.sections.reward_signals import SignalSettings
 from brainforge.models.columns import Inputs
 from brainforge.models.layers.custom import blaming, check_names, subclass_named
 from brainforge.models.layers.factory import Network

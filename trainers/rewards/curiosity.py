@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from brainforge.config.settings import CuriositySettings
+from brainforge.config.sections.reward_signals import CuriositySettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.optimization.losses import Figures, mean_over_steps
 from brainforge.trainers.rewards.base import LearnedSignal, Pairs

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from brainforge.config.settings import GAILSettings
+from brainforge.config.sections.reward_signals import GAILSettings
 from brainforge.models.critics.discriminator import Discriminator, StateAction
 from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.data.demonstrations import Demonstrations

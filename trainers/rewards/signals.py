@@ -7,18 +7,12 @@ import numpy as np
 import optree
 import tensorflow as tf
 
-from brainforge.config.settings import (
-    CuriositySettings,
-    GAILSettings,
-    LearnedSignalSettings,
-    RewardSignalSettings,
-    SignalSettings,
-)
+from brainforge.config.sections import reward_signals
 from brainforge.models.columns import Inputs
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights
-from brainforge.trainers.data.demonstrations import Demonstrations
+from brainforge.trainers.data.demonstrations import DemoLoader
 from brainforge.trainers.data.experience import Experience, Transitions
 from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
@@ -46,22 +40,21 @@ class Signals:
         self,
         model: LearningModel,
         actor: Actor,
-        signals: Mapping[str, RewardSignalSettings],
+        signals: Mapping[str, reward_signals.RewardSignalSettings],
         seed: int,
-        load_demos: Callable[[str], Demonstrations],
+        load_demos: DemoLoader,
     ) -> None:
         self._actor, self._random = actor, np.random.default_rng([seed, 1])
         self._learned = {
-            name: _build(name, settings, model, load_demos)
+            name: _build(name, settings, model.beside(name, settings.network_settings), load_demos)
             for name, settings in signals.items()
-            if isinstance(settings, LearnedSignalSettings)
+            if isinstance(settings, reward_signals.LearnedSignalSettings)
         }
         self.names = list(signals)
         self.gammas = np.array([signal.gamma for signal in signals.values()], np.float32)
         self.strengths = np.array([signal.strength for signal in signals.values()], np.float32)
-        self.endless = np.array(
-            [name in self._learned and self._learned[name].signal.is_endless for name in signals]
-        )
+        endless = [name for name, learned in self._learned.items() if learned.signal.is_endless]
+        self.endless = np.isin(self.names, endless)
         self.variables, self._trained = [], []
         for learned in self._learned.values():
             self.variables += variables_of(*learned.signal.networks, learned.optimizer)
@@ -132,18 +125,17 @@ class Signals:
 
 def _build(
     name: str,
-    settings: LearnedSignalSettings,
-    policy_model: LearningModel,
-    load_demos: Callable[[str], Demonstrations],
+    settings: reward_signals.LearnedSignalSettings,
+    model: LearningModel,
+    load_demos: DemoLoader,
 ) -> _Learned:
-    model = policy_model.beside(name, settings.network_settings)
     signal: LearnedSignal
     match settings:
-        case CuriositySettings():
+        case reward_signals.CuriositySettings():
             signal = Curiosity(model, settings)
-        case GAILSettings():
+        case reward_signals.GAILSettings():
             signal = GAIL(model, settings, load_demos(settings.demo_path))
-        case SignalSettings():
+        case reward_signals.SignalSettings():
             signal = build_signal(name, model, settings)
         case _:
             signal = RND(model)

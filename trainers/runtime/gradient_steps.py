@@ -73,7 +73,7 @@ class IndependentSteps:
 
     def __call__(self, *arguments: Any, also: Callable[[], dict]) -> dict[str, float]:
         """Call each step's `GradientSteps` with these arguments, while `also` runs beside them."""
-        jobs = [partial(steps, *arguments) for steps in self._steps]
+        jobs: list[Callable[[], dict]] = [partial(steps, *arguments) for steps in self._steps]
         return reduce(or_, side_by_side([*jobs, also]))
 
 

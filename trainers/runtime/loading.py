@@ -12,7 +12,8 @@ from types import ModuleType
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings, RunSettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.settings import RunSettings
 
 _STDERR = 2
 _ALL_CORES = 0
@@ -43,9 +44,7 @@ def load_tensorflow(settings: RunSettings) -> None:
         _choose_device(settings.torch_settings.device)
         tf.config.threading.set_inter_op_parallelism_threads(1)
         behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
-        needs_all = any(
-            _is_large(behavior) and _has_cores_to_spare(behavior) for behavior in behaviors
-        )
+        needs_all = any(_is_large(each) and _has_cores_to_spare(each) for each in behaviors)
         tf.config.threading.set_intra_op_parallelism_threads(_ALL_CORES if needs_all else 1)
         (cpu,) = tf.config.list_physical_devices("CPU")
         devices = [tf.config.LogicalDeviceConfiguration()] * _CPU_DEVICES

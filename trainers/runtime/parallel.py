@@ -1,6 +1,6 @@
-"""Trains networks that do not depend on each other at the same time, each on cores of its own.
+"""Splits the work of an update: networks over cores, and a minibatch into slices that fit a cache.
 
-Threads that share one network wait for each other at every product. These meet once per update.
+Threads that share one network wait for each other at every product. Ours meet once per update.
 XLA keeps a pool of threads for each device, so `loading` presents the CPU as several devices.
 """
 
@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import cycle
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import optree
 import tensorflow as tf
 
+from brainforge.config.sections.hyperparameters import Hyperparameters
+from brainforge.models.learning_model import LearningModel
 from brainforge.trainers.runtime.xla import XlaProgram
 
 Result = TypeVar("Result")
+_ENTITIES_IN_A_SLICE = 512
 
 
 def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
@@ -39,11 +43,7 @@ class DeviceCopies:
 
     def __init__(self, program: XlaProgram) -> None:
         here = tf.zeros([]).device
-        self._pairs = [
-            (variable, tf.Variable(variable))
-            for variable in program.variables
-            if variable.device != here
-        ]
+        self._pairs = [(v, tf.Variable(v)) for v in program.variables if v.device != here]
         handles = {variable.handle.ref(): copy.handle for variable, copy in self._pairs}
         program.captures = [handles.get(capture.ref(), capture) for capture in program.captures]
 
@@ -60,3 +60,35 @@ def _move(source: tf.Variable, target: tf.Variable) -> None:
     """Copy one variable into another, without the checks of `assign`, which take longer."""
     value = tf.raw_ops.ReadVariableOp(resource=source.handle, dtype=source.dtype)
     tf.raw_ops.AssignVariableOp(resource=target.handle, value=value)
+
+
+def useful_slices(model: LearningModel, settings: Hyperparameters) -> int:
+    """Return how many slices a minibatch should have, which is 1 but for entities on one core.
+
+    More cores, like a GPU, are best at large products. Sequences and groups are not sliced.
+    """
+    entities = sum(s.shape[0] for s in model.spec.observation_specs if len(s.shape) == 2)
+    has_one_core = tf.config.threading.get_intra_op_parallelism_threads() == 1
+    has_plain_rows = model.sequence_length == settings.rows_per_step == 1
+    has_gpu = bool(tf.config.list_logical_devices("GPU"))
+    if has_gpu or tf.config.functions_run_eagerly() or not (has_plain_rows and has_one_core):
+        return 1
+    size = settings.batch_size
+    most = min(size, size * entities // _ENTITIES_IN_A_SLICE)
+    return max((count for count in range(1, most + 1) if size % count == 0), default=1)
+
+
+def mean_over_slices(function: Callable[[Any], Any], rows: Any, slices: int) -> Any:
+    """Average the function over equal slices of `rows`. It maps nests of tensors to nests."""
+    if slices == 1:
+        return function(rows)
+    columns, layout = optree.tree_flatten(rows)
+    stacks = [tf.reshape(c, [slices, c.shape[0] // slices, *c.shape[1:]]) for c in columns]
+    traced = tf.function(lambda *part: function(layout.unflatten(part)), autograph=False)
+    of_slice = traced.get_concrete_function(*(stack[0] for stack in stacks))
+
+    def add(total: Any, part: list[tf.Tensor]) -> Any:
+        return tf.nest.map_structure(lambda sum_, one: sum_ + one / slices, total, of_slice(*part))
+
+    zeros = tf.nest.map_structure(lambda one: tf.zeros(one.shape), of_slice.structured_outputs)
+    return tf.foldl(add, stacks, zeros)

@@ -86,9 +86,8 @@ class _PackedProgram:
         for index, padded in self._padded:
             padded[:count] = arrays[index]
         table = self._program(*map(host_tensor, self._fed))[0].numpy()
-        return self._layout.unflatten(
-            [table[:count, part].astype(kind, copy=False) for part, kind in self._results]
-        )
+        results = [table[:count, part].astype(kind, copy=False) for part, kind in self._results]
+        return self._layout.unflatten(results)
 
 
 def _slices(widths: list[int]) -> list[slice]:

@@ -3,10 +3,10 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from threading import Event
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import BehaviorSettings, RunSettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.settings import RunSettings
 from brainforge.config.versions import check_package_flag
 from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
@@ -33,42 +33,30 @@ def clone(settings: RunSettings, package: str = "") -> None:
     brains = _recorded_brains(settings, package)
     folder = RunFolder(options)
     starting_points = StartingPoints(settings, folder)
-    with stop_on_signals() as stop, folder, RunWriter(folder, starting_points) as writer:
-        load_tensorflow(settings)
-        _fit_and_save(brains, settings, starting_points, writer, stop)
-
-
-def _fit_and_save(
-    brains: list[Brain],
-    settings: RunSettings,
-    starting_points: StartingPoints,
-    writer: RunWriter,
-    stop: Event,
-) -> None:
+    load_tensorflow(settings)
     from brainforge.trainers.algorithms import begin_warmup
     from brainforge.trainers.checkpoints.manager import CheckpointManager
     from brainforge.trainers.imitation.pretraining import pretrain
-    from brainforge.trainers.learning.initialization import initialize
     from brainforge.trainers.learning.networks import BehaviorNetworks
 
     lessons = dict.fromkeys(settings.environment_parameters, 0)
-    ready = []
-    for brain in brains:  # All are checked before the first takes its time.
-        networks = BehaviorNetworks(brain, settings, starting_points)
-        initialize(networks, starting_points)
-        checkpoints = CheckpointManager(writer, networks, [lambda: {"lessons": lessons}])
-        checkpoints.check_export()
-        ready.append((brain.name, networks, checkpoints))
-    for name, networks, checkpoints in ready:
-        if stop.is_set():
-            return
-        assert networks.cloning
-        pretrain(name, networks.model, networks.actor, networks.cloning, stop)
-        begin_warmup(networks.algorithm)
-        writer.begin(settings, lessons)
-        checkpoints.save(step=0, reward=None)
-        checkpoints.wait()
-        logger.info("%s: the model is %s", name, checkpoints.folder.model)
+    with stop_on_signals() as stop, folder.claim(), RunWriter(folder, starting_points) as writer:
+        ready = []
+        for brain in brains:  # All are checked before the first takes its time.
+            networks = BehaviorNetworks(brain, settings, starting_points)
+            checkpoints = CheckpointManager(writer, networks, [lambda: {"lessons": lessons}])
+            checkpoints.check_export()
+            ready.append((brain.name, networks, checkpoints))
+        for name, networks, checkpoints in ready:
+            if stop.is_set():
+                return
+            assert networks.cloning
+            pretrain(name, networks.model, networks.actor, networks.cloning, stop)
+            begin_warmup(networks.algorithm)
+            writer.begin(settings, lessons)
+            checkpoints.save(step=0, reward=None)
+            checkpoints.wait()
+            logger.info("%s: the model is %s", name, checkpoints.folder.model)
 
 
 def _recorded_brains(settings: RunSettings, package: str) -> list[Brain]:
@@ -107,10 +95,9 @@ def _recorded_brain(path: str, package: str, image_order: str) -> Brain:
         )
     if reader.has_guessed_branches:
         logger.warning(
-            "%s does not give the branches of actuator components, so all are taken to be %s. If "
-            "the game's differ, use `brainforge train`, which clones too.",
-            file.path,
-            list(spec.action_spec.discrete_branches),
+            f"{file.path} does not give the branches of actuator components, so all are taken to "
+            f"be {list(spec.action_spec.discrete_branches)}. If the game's differ, use "
+            "`brainforge train`, which clones too."
         )
     # Early releases recorded a vector sensor even if it was empty.
     sensors = [sensor for sensor in spec.observation_specs if 0 not in sensor.shape]

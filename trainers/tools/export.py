@@ -5,11 +5,12 @@ import zipfile
 from pathlib import Path
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, TorchSettings
+from brainforge.config.sections.run import TorchSettings
+from brainforge.config.settings import RunSettings
 from brainforge.config.versions import check_package_flag, release
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
 from brainforge.trainers.checkpoints.files import write_atomically
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.saved_runs import find_checkpoint
 from brainforge.trainers.runtime.loading import load_tensorflow
 
@@ -44,13 +45,13 @@ def export(
 
     load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
     from brainforge.models.json_policy.exporter import export_json
-    from brainforge.models.onnx.exporter import checked_onnx
-    from brainforge.trainers.checkpoints.rebuild import rebuild_actor
+    from brainforge.models.onnx.exporter import Exporter
+    from brainforge.trainers.tools.saved_networks import rebuild_actor
 
     model, actor = rebuild_actor(checkpoint, source, trust_code)
     brain = checkpoint.brain
     if format == "onnx":
-        content = checked_onnx(model, actor, package or brain.package_version, deterministic)
+        content = Exporter(model, actor, package or brain.package_version, deterministic).file()
     else:
         training = f"brainforge {checkpoint.settings['trainer_type']}, {checkpoint.step} steps"
         content = export_json(model, actor, brain.name, training)

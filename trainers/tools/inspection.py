@@ -9,9 +9,8 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.text import json_number
-from brainforge.trainers.checkpoints.behavior_folder import LATEST, BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
-from brainforge.trainers.checkpoints.run_files import CONFIGURATION
+from brainforge.trainers.checkpoints.run_folder import CONFIGURATION, LATEST, BehaviorFolder
 from brainforge.trainers.checkpoints.saved_runs import locate
 from brainforge.unity_envs.demos.demo_file import DemoFile, demo_paths
 from brainforge.unity_envs.demos.recording import RecordingReader
@@ -80,7 +79,7 @@ def _recordings(folder: Path) -> Description:
 
 
 def _model(path: Path) -> Description:
-    from brainforge.models.onnx.description import describe_model  # onnx takes 0.4 s to load.
+    from brainforge.models.onnx.file import describe_model
 
     return describe_model(path)
 
@@ -136,9 +135,7 @@ def _networks(checkpoint: Checkpoint) -> Description:
 def _spec(spec: BehaviorSpec) -> Description:
     continuous, branches = spec.action_spec
     return {
-        "sensors": [
-            {"name": sensor.name, "shape": list(sensor.shape)} for sensor in spec.observation_specs
-        ],
+        "sensors": [{"name": s.name, "shape": list(s.shape)} for s in spec.observation_specs],
         "continuous_actions": continuous,
         "discrete_branches": list(branches),
     }

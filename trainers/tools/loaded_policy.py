@@ -1,11 +1,13 @@
 """Loads a saved policy, so that a program can ask it for actions without a game."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from mlagents_envs.base_env import ObservationSpec
 from numpy.typing import ArrayLike
 
 from brainforge.config.errors import UserError
@@ -37,16 +39,14 @@ class LoadedPolicy:
     decision = policy.act(next_observations, memory=decision.memory)
     """
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        decide: Callable[..., Decision],
-        memory_size: int,
-        seed: int | None,
-    ) -> None:
+    def __init__(self, source: Path, checkpoint: Checkpoint, seed: int | None, trust: bool) -> None:
+        load_tensorflow(RunSettings())
+        from brainforge.trainers.tools.saved_networks import SavedNetworks
+
+        self._networks = SavedNetworks(checkpoint, source, trust)
         self.behavior, self.spec = checkpoint.brain.name, checkpoint.brain.spec
-        self.step, self.memory_size = checkpoint.step, memory_size
-        self._decide, self._random = decide, np.random.default_rng(seed)
+        self.step, self.memory_size = checkpoint.step, self._networks.memory_size
+        self._random = np.random.default_rng(seed)
 
     def act(
         self,
@@ -68,19 +68,13 @@ class LoadedPolicy:
             shapes = ", ".join(str(["agents", *sensor.shape]) for sensor in sensors)
             raise UserError(f"Give a list with one array for each sensor, shaped {shapes}.")
         count = np.shape(observations[0])[0]
-        columns = tuple(
-            _checked(
-                _scaled(seen, sensor.shape), (count, *sensor.shape), f"the sensor {sensor.name!r}"
-            )
-            for seen, sensor in zip(observations, sensors, strict=True)
-        )
+        columns = tuple(map(partial(_observations, count), observations, sensors))
         masks, memories = (count, sum(branches)), (count, self.memory_size)
         mask = _checked(np.ones(masks) if allowed is None else allowed, masks, "allowed") != 0
         memory = _checked(np.zeros(memories) if memory is None else memory, memories, "memory")
-        noise = np.hstack(
-            [self._random.normal(size=(count, continuous)), self._random.gumbel(size=masks)]
-        )
-        return self._decide(columns, mask, memory, noise.astype(np.float32) * (not deterministic))
+        noise = [self._random.normal(size=(count, continuous)), self._random.gumbel(size=masks)]
+        noise_or_zeros = np.hstack(noise, dtype=np.float32) * (not deterministic)
+        return Decision(**self._networks.decide(columns, mask, memory, noise_or_zeros))
 
 
 def load_policy(
@@ -93,16 +87,13 @@ def load_policy(
 ) -> LoadedPolicy:
     """Load the policy of a run's folder or id, or a checkpoint. `trust_code` allows plug-ins."""
     checkpoint, source = find_checkpoint(Path(run), behavior, step)
-    load_tensorflow(RunSettings())
-    from brainforge.trainers.tools.saved_networks import SavedNetworks
-
-    networks = SavedNetworks(checkpoint, source, trust_code)
-    return LoadedPolicy(checkpoint, networks.decide, networks.memory_size, seed)
+    return LoadedPolicy(source, checkpoint, seed, trust_code)
 
 
-def _scaled(observations: ArrayLike, shape: tuple[int, ...]) -> ArrayLike:
-    """Scale an image's bytes to the range 0 to 1. Other sensors' bytes are plain numbers."""
-    return as_floats(np.asarray(observations)) if len(shape) == 3 else observations
+def _observations(count: int, seen: ArrayLike, sensor: ObservationSpec) -> np.ndarray:
+    """Check a sensor's array. An image's bytes are scaled to 0 to 1, and others' are numbers."""
+    seen = as_floats(np.asarray(seen)) if len(sensor.shape) == 3 else seen
+    return _checked(seen, (count, *sensor.shape), f"the sensor {sensor.name!r}")
 
 
 def _checked(values: ArrayLike, shape: tuple[int, ...], what: str) -> np.ndarray:

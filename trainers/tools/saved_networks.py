@@ -1,17 +1,48 @@
-"""The TensorFlow side of a loaded policy."""
+"""Builds networks again from a checkpoint alone, for `export` and for a loaded policy."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from pydantic import ValidationError
 
+from brainforge.config.errors import UserError
+from brainforge.config.plugins import BadPlugin, trusting
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.models.columns import Inputs
 from brainforge.models.critics.values import ActionCritic, Critic
+from brainforge.models.json_policy.importer import make_model
+from brainforge.models.learning_model import LearningModel
+from brainforge.models.networks import Actor
+from brainforge.trainers.algorithms import actor_for
 from brainforge.trainers.algorithms.on_policy import SMALLEST_REWARD_SCALE
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.checkpoints.rebuild import rebuild_actor
 from brainforge.trainers.runtime.row_function import RowFunction
-from brainforge.trainers.tools.loaded_policy import Decision
+
+
+def rebuild_actor(
+    checkpoint: Checkpoint, source: Path, trust_code: bool = False
+) -> tuple[LearningModel, Actor]:
+    """Build any algorithm's trained actor from a checkpoint alone, without a game or a YAML."""
+    # The actor does not depend on the reward signals, so their plug-ins are not needed.
+    stored = {key: value for key, value in checkpoint.settings.items() if key != "reward_signals"}
+    try:
+        with trusting(trust_code):
+            settings = BehaviorSettings.model_validate(stored)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), BadPlugin):
+            raise UserError(f"{source}: {cause}") from error
+        key = ".".join(map(str, fault["loc"]))
+        raise UserError(
+            f"{source} has settings that this brainforge cannot read ({key or 'at the top'}). "
+            "Use the version that wrote it, or a later one."
+        ) from error
+    model = make_model(checkpoint.brain.spec, settings.network_settings, 0, checkpoint.policy)
+    actor = actor_for(model, settings.hyperparameters)
+    checkpoint.restore(actor.variables, source)
+    return model, actor
 
 
 class SavedNetworks:
@@ -46,16 +77,17 @@ class SavedNetworks:
 
     def decide(
         self, observations: tuple, allowed: np.ndarray, memory: np.ndarray, noise: np.ndarray
-    ) -> Decision:
+    ) -> dict[str, Any]:
+        """Return the fields of a `Decision`."""
         self._model.senses.check(observations)
         ends = np.cumsum([body.memory_size for body in self._bodies], dtype=int)
         parts = np.split(memory, ends, axis=1)
         memories = {body.name: part for body, part in zip(self._bodies, parts, strict=False)}
         decision = self._decide(Inputs(observations, allowed, memories), noise)
-        values = (decision.values * self._reward_scale).T if self._critic else ()
-        return decision._replace(values=dict(zip(self._signals, values, strict=False)))
+        values = (decision["values"] * self._reward_scale).T if self._critic else ()
+        return decision | {"values": dict(zip(self._signals, values, strict=False))}
 
-    def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> Decision:
+    def _decide_in_graph(self, inputs: Inputs, noise: tf.Tensor) -> dict[str, Any]:
         actor, critic, nothing = self._actor, self._critic, noise[:, :0]
         # A deterministic actor's Gaussian is only the carrier of the noise that training adds.
         samples = float(actor.head is None or actor.head.samples_in_game)
@@ -68,13 +100,13 @@ class SavedNetworks:
             values = critic.values(critic.body.features(inputs), sent)[:, :, 0]
         if gaussian:
             deviation = tf.ones_like(sent) * tf.exp(gaussian.log_deviation) * samples
-        return Decision(
-            continuous=sent,
-            discrete=choices.discrete,
-            probabilities=[tf.exp(branch.log_probs) for branch in distribution.branches],
-            mean=gaussian.mean if gaussian else nothing,
-            deviation=deviation,
-            log_probs=distribution.log_prob(choices) * samples,
-            values=values,
-            memory=tf.concat([nothing, *memories.values()], axis=1),
-        )
+        return {
+            "continuous": sent,
+            "discrete": choices.discrete,
+            "probabilities": [tf.exp(branch.log_probs) for branch in distribution.branches],
+            "mean": gaussian.mean if gaussian else nothing,
+            "deviation": deviation,
+            "log_probs": distribution.log_prob(choices) * samples,
+            "values": values,
+            "memory": tf.concat([nothing, *memories.values()], axis=1),
+        }

@@ -5,16 +5,73 @@ docs/learning.md says where measurements led elsewhere.
 """
 
 import math
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from mlagents_envs.base_env import BehaviorSpec
 
-from brainforge.trainers.tuning.behavior_counter import BehaviorInfo
+from brainforge.unity_envs.pool import Turn
+from brainforge.unity_envs.steps import PLAYER_SHIFT
 
 _STEPS_PER_AGENT = 128  # in a buffer, so that advantages look well ahead
 _FEWEST_UPDATES = 80
 _SMALL_BUDGET = 100_000
 _LARGE_BUDGET = 500_000
+
+
+class BehaviorInfo(NamedTuple):
+    """What the fitter knows of a behaviour. Its name is left out on purpose."""
+
+    spec: BehaviorSpec
+    agents: int  # in all players together
+    teams: tuple[int, ...] = (0,)
+    has_groups: bool = False
+    has_rivals: bool = False
+    lacks_rewards: bool = False  # in a long stretch of random play
+
+
+@dataclass
+class _Count:
+    live: set[int] = field(default_factory=set)
+    most_in_a_player: int = 1
+    teams: set[int] = field(default_factory=set)
+    has_groups: bool = False
+
+
+class BehaviorCounter:
+    """Builds a `BehaviorInfo` for each behaviour from the turns that it is shown."""
+
+    def __init__(self, players: int) -> None:
+        self._players = players
+        self._specs: dict[str, BehaviorSpec] = {}
+        self._counts: dict[str, _Count] = defaultdict(_Count)
+
+    def add(self, turn: Turn) -> None:
+        for steps in turn.steps:
+            self._specs[steps.brain.name] = steps.brain.spec
+            count = self._counts[steps.brain.name]
+            count.teams.add(steps.brain.team)
+            count.has_groups |= bool(steps.group_ids.any())
+            change = count.live.difference_update if steps.done else count.live.update
+            change(steps.ids.tolist())
+        for count in self._counts.values():
+            count.live.difference_update(turn.vanished)
+            # Agents are counted by player, so it does not matter which players were ready first.
+            by_player = Counter(id_ >> PLAYER_SHIFT for id_ in count.live)
+            count.most_in_a_player = max([count.most_in_a_player, *by_player.values()])
+
+    def info(self, name: str) -> BehaviorInfo:
+        count, counts = self._counts[name], self._counts.values()
+        teams = [frozenset(other.teams) for other in counts]
+        has_uneven_sides = all(len(own) == 1 for own in teams) and len(set(teams)) > 1
+        return BehaviorInfo(
+            self._specs[name],
+            count.most_in_a_player * self._players,
+            tuple(sorted(count.teams)),
+            count.has_groups,
+            has_rivals=len(count.teams) > 1 or has_uneven_sides,
+        )
 
 
 def fit(seen: BehaviorInfo, max_steps: int | None = None, replays: bool = False) -> dict[str, Any]:
@@ -38,12 +95,8 @@ def fit(seen: BehaviorInfo, max_steps: int | None = None, replays: bool = False)
     if seen.lacks_rewards and not seen.has_rivals:
         fitted["reward_signals"]["curiosity"] = {"strength": 0.02, "gamma": 0.99}
     if seen.has_rivals:
-        buffer = fitted["hyperparameters"]["buffer_size"]
-        fitted["self_play"] = {
-            "save_steps": 4 * buffer,
-            "team_change": 20 * buffer,
-            "swap_steps": buffer,
-        }
+        size = fitted["hyperparameters"]["buffer_size"]
+        fitted["self_play"] = {"save_steps": 4 * size, "team_change": 20 * size, "swap_steps": size}
     return fitted
 
 

@@ -1,16 +1,15 @@
 """The preset `tuned`: fits each behaviour when it appears, and keeps that fit on resuming."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import OffPolicySettings, RunSettings
+from brainforge.config.sections.hyperparameters import OffPolicySettings
+from brainforge.config.settings import RunSettings
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint
-from brainforge.trainers.checkpoints.run_files import CONFIGURATION
+from brainforge.trainers.checkpoints.run_folder import CONFIGURATION
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
-from brainforge.trainers.tuning.behavior_counter import BehaviorCounter
-from brainforge.trainers.tuning.fitter import fit
+from brainforge.trainers.tuning.fitter import BehaviorCounter, fit
 from brainforge.unity_envs.pool import Turn
 
 logger = logging.getLogger(__name__)
@@ -19,11 +18,9 @@ logger = logging.getLogger(__name__)
 class TunedPreset:
     """Holds the run's `settings`. Each fit replaces them with a copy that lists its behaviour."""
 
-    def __init__(
-        self, settings: RunSettings, starting_points: StartingPoints, run: Path, players: int
-    ) -> None:
-        self.settings, self._starting_points, self._players = settings, starting_points, players
-        self._saved_settings = run / CONFIGURATION
+    def __init__(self, settings: RunSettings, starts: StartingPoints, players: int) -> None:
+        self.settings, self._starting_points, self._players = settings, starts, players
+        self._saved_settings = settings.checkpoint_settings.folder / CONFIGURATION
         self._fits: dict[str, dict[str, Any] | None] = {}  # None if it was saved without the preset
 
     def state(self, name: str) -> dict[str, Any]:
@@ -60,14 +57,8 @@ class TunedPreset:
         self._apply(name, fitted)
         chosen = self.settings.behaviors[name]
         method = chosen.trainer_type + (" with self-play" if chosen.self_play else "")
-        logger.info(
-            "%s: using the preset 'tuned', fitted to the game: %s for %s steps. Every setting "
-            "is in %s",
-            name,
-            method,
-            f"{chosen.max_steps:,}",
-            self._saved_settings,
-        )
+        message = "%s: using the preset 'tuned', fitted to the game: %s. Every setting is in %s"
+        logger.info(message, name, f"{method} for {chosen.max_steps:,} steps", self._saved_settings)
 
     def _apply(self, name: str, fitted: dict[str, Any]) -> None:
         self._fits[name] = fitted

@@ -38,7 +38,7 @@ class DemoFile:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise UserError(
                     f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB, the limit for one "
-                    "recording. DemoRecord several shorter ones into a folder."
+                    "recording. Record several shorter ones into a folder."
                 )
             self._data = data = path.read_bytes()
         except OSError as error:
@@ -58,10 +58,8 @@ class DemoFile:
         self.behavior = self._parse(wire.Behavior, header, "its header")
         self._cameras = self._parse(demo.BareHeader, header, "its header").cameras
         first = self._block(self._start)[0]
-        self.is_bare = bool(
-            self._parse(wire.Agent, first, "record 0").ListFields()
-            or self._parse(demo.BareRecord, first, "record 0").action
-        )
+        has_fields = self._parse(wire.Agent, first, "record 0").ListFields()
+        self.is_bare = bool(has_fields or self._parse(demo.BareRecord, first, "record 0").action)
         """Whether it is from release 0.11 or before, which joined all vector observations."""
 
     def records(self) -> Iterator[DemoRecord]:

@@ -42,10 +42,8 @@ class RecordingReader:
         self._is_continuous = bool(self.counted.continuous_size or file.behavior.old_is_continuous)
         # Some recorders store no action in the first record, since none came before it.
         stored = (self._split(record.previous_action) for record in file.records())
-        self._widths = next(
-            ((len(floats) // 4, len(indices)) for floats, indices in stored if floats or indices),
-            (self.counted.continuous_size, self.counted.discrete_size),
-        )
+        widths = ((len(floats) // 4, len(ints)) for floats, ints in stored if floats or ints)
+        self._widths = next(widths, (self.counted.continuous_size, self.counted.discrete_size))
         self.has_guessed_branches = self._widths[1] != self.counted.discrete_size
         branches = self.counted.discrete_branches
         if self.has_guessed_branches:
@@ -55,12 +53,10 @@ class RecordingReader:
         planar = [image for image in images if image.dimension_properties == CHANNELS_FIRST]
         self.has_unsure_order = any(not image.compressed and image.shape[0] > 1 for image in planar)
         """Whether the order of a raw image's floats depends on the package version."""
-        announced = wire.Behavior(
-            name=file.behavior.name,
-            action_spec=wire.ActionSpec(
-                continuous_size=self._widths[0], branch_count=len(branches), branch_sizes=branches
-            ),
+        actions = wire.ActionSpec(
+            continuous_size=self._widths[0], branch_count=len(branches), branch_sizes=branches
         )
+        announced = wire.Behavior(name=file.behavior.name, action_spec=actions)
         with self._naming_the_file():
             version = package_version if planar else ""
             self._agents = AgentReader(announced, first.agent, version, image_order)
@@ -79,9 +75,8 @@ class RecordingReader:
     def has_actions_of(self, spec: ActionSpec) -> bool:
         """Return whether the actions fit `spec`, which may add actuators around the header's."""
         counted, branches = self.counted.discrete_branches, spec.discrete_branches
-        return self._widths == (spec.continuous_size, len(branches)) and any(
-            branches[at : at + len(counted)] == counted for at in range(len(branches) + 1)
-        )
+        runs = (branches[at : at + len(counted)] for at in range(len(branches) + 1))
+        return self._widths == (spec.continuous_size, len(branches)) and counted in runs
 
     def _batches(self) -> Iterator[list[DemoRecord]]:
         records = self.file.records()

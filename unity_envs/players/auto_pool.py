@@ -10,7 +10,7 @@ from typing import TypeAlias
 import psutil
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import Sampler
+from brainforge.config.sections.parameters import Sampler
 from brainforge.unity_envs.players.player import PlayerStartupError
 from brainforge.unity_envs.pool import Pool, Turn
 from brainforge.unity_envs.steps import Actions, Brain
@@ -33,7 +33,6 @@ class AutoPool(Pool):
         self._pool, self._clock = pool, clock
         self.players = min(os.cpu_count() or 1, MAX_PLAYERS)  # a guess, for fitted settings
         self.count = self._best = 1
-        """The current number of players."""
         self.has_settled = False
         self._search = self._search_for_best()
         next(self._search)

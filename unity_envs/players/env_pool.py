@@ -7,17 +7,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.sections.parameters import Sampler
+from brainforge.config.settings import RunSettings
 from brainforge.config.text import describe_spec
 from brainforge.unity_envs.players.manager import PlayerManager
 from brainforge.unity_envs.players.player import Player, PlayerContext
-from brainforge.unity_envs.pool import Pool, Turn
-from brainforge.unity_envs.rounds import Rounds
+from brainforge.unity_envs.pool import Pool, Rounds, Turn
 from brainforge.unity_envs.steps import Actions, Brain, Steps, join_steps
-from brainforge.unity_envs.wire.custom_channels import LinkFactory, link_factory
 from brainforge.unity_envs.wire.protocol import CLOSE_REPLY
 from brainforge.unity_envs.wire.server import Call, Server
-from brainforge.unity_envs.wire.side_channels import unambiguous_stats
+from brainforge.unity_envs.wire.side_channels import LinkFactory, link_factory, unambiguous_stats
 
 logger = logging.getLogger(__name__)
 
@@ -64,10 +63,6 @@ class EnvPool(Pool):
     @property
     def held_bytes(self) -> int:
         return sum(player.process.held_bytes for player in self._manager.managed)
-
-    @property
-    def ports(self) -> list[int]:
-        return list(self._manager.player_at)
 
     @property
     def index_of_round(self) -> dict[int, int]:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -39,13 +40,9 @@ def _find_build(path: Path, platform: str) -> Path:
             return executable
 
     for suffix in suffixes:  # in turn, since older Linux builds come in both widths
-        builds = [
-            executable
-            for item in _contents(path)
-            if item.suffix.lower() == suffix
-            and not item.name.startswith("UnityCrashHandler")
-            and (executable := _executable_at(item))
-        ]
+        items = [item for item in _contents(path) if item.suffix.lower() == suffix]
+        items = [item for item in items if not item.name.startswith("UnityCrashHandler")]
+        builds = list(filter(None, map(_executable_at, items)))
         if len(builds) > 1:
             names = ", ".join(build.name for build in builds)
             raise UserError(f"{path} holds several builds ({names}). Give --env one of them.")
@@ -101,15 +98,10 @@ class PlayerProcess:
             self._log = _unused_log(logs, index)
             arguments += ["-logFile", str(self._log)]
         output = None if settings.debug else subprocess.DEVNULL
+        streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         try:
             # In a group of its own, so that Ctrl-C reaches only the trainer, which then saves.
-            self._process = subprocess.Popen(
-                [*arguments, *extra],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                **OWN_GROUP,
-            )
+            self._process = subprocess.Popen([*arguments, *extra], **streams, **OWN_GROUP)
         except OSError as error:
             raise UserError(
                 f"Cannot start {command[0]}: {error.strerror}. Check that it was built for this "

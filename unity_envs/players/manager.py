@@ -86,11 +86,8 @@ class PlayerManager:
                 "its data, or stop it.",
                 host,
             )
-        logger.info(
-            "Listening on %s: start a player for each of these, with --mlagents-port: %s.",
-            host or "loopback",
-            self._port_list(),
-        )
+        message = "Listening on %s: start a player for each of these, with --mlagents-port: %s."
+        logger.info(message, host or "loopback", self._port_list())
 
     def _port_list(self) -> str:
         return ", ".join(str(player.port) for player in self._external)

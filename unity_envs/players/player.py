@@ -8,14 +8,15 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, Sampler
-from brainforge.unity_envs.rounds import Rounds
+from brainforge.config.sections.parameters import Sampler
+from brainforge.config.settings import RunSettings
+from brainforge.unity_envs.pool import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain
 from brainforge.unity_envs.wire.api4.connection import Api4Connection
 from brainforge.unity_envs.wire.connection import Connection, ParsedRequest, ProtocolError
-from brainforge.unity_envs.wire.custom_channels import LinkFactory
 from brainforge.unity_envs.wire.protocol import CLOSE_REPLY
 from brainforge.unity_envs.wire.server import MAX_MESSAGE_BYTES, Call
+from brainforge.unity_envs.wire.side_channels import LinkFactory
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +30,6 @@ class PlayerStartupError(UserError):
 
 
 class PlayerContext(NamedTuple):
-    """Holds what all players of a pool share."""
-
     settings: RunSettings
     make_link: LinkFactory
     rounds: Rounds
@@ -69,7 +68,6 @@ class Player(ABC):
     @property
     @abstractmethod
     def _connection_hint(self) -> str: ...
-
     @property
     def name(self) -> str:
         is_alone = self.index == 0 and self._context.settings.env_settings.num_envs == 1

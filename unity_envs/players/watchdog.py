@@ -20,8 +20,6 @@ OWN_GROUP: dict[str, Any] = {
 
 
 class Watchdog:
-    """Starts the watchdog process, and tells it which processes to kill."""
-
     def __init__(self) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],

@@ -63,13 +63,11 @@ class SpaceAdapter:
 class _SensorAdapter:
     """Converts images to channels last, choices to one-hot, and all else to a flat vector."""
 
-    def __init__(self, path: SpacePath, space: spaces.Space) -> None:
+    def __init__(self, path: SpacePath, space: Any) -> None:
         self._path, self._space = path, space
         self._shape = shape = space.shape or ()
         is_box = isinstance(space, spaces.Box)
-        is_bytes = isinstance(space, spaces.Box) and (
-            space.dtype == np.uint8 and bool(np.all(space.high == 255))
-        )
+        is_bytes = is_box and space.dtype == np.uint8 and np.all(space.high == 255)
         self._is_picture = is_box and (len(shape) == 3 or (is_bytes and len(shape) in (2, 4)))
         self._dtype = np.uint8 if is_bytes and self._is_picture else np.float32
         name = ".".join(map(str, path)) or "observation"

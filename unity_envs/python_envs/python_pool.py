@@ -5,20 +5,51 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+import yaml
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, Sampler
-from brainforge.unity_envs.pool import Pool, Turn
+from brainforge.config.plugins import allow_imports_from_working_folder
+from brainforge.config.sections.parameters import Sampler
+from brainforge.config.settings import RunSettings
+from brainforge.unity_envs.pool import Pool, Rounds, Turn
 from brainforge.unity_envs.python_envs.adapters import SpaceAdapter
-from brainforge.unity_envs.rounds import Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, Brain, Steps
 
 logger = logging.getLogger(__name__)
+
+
+def find_env_factory(gym: str | Callable[..., Any], arguments: Sequence[str]) -> Callable[[], Any]:
+    """Return a function that makes `gym` with the KEY=VALUE `arguments`. An id is tried once."""
+    try:
+        keywords = dict(map(_read_argument, arguments))
+        if callable(gym):
+            return partial(gym, **keywords)
+        if ":" in gym:
+            allow_imports_from_working_folder()
+        make = partial(gymnasium.make, gym, **keywords)
+        make().close()
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise UserError(
+            f"Gymnasium cannot make {gym!r}: {str(error).rstrip('.')}. Check --gym and "
+            "--env-args. If a module must register it first, write MODULE:ID."
+        ) from error
+    return make
+
+
+def _read_argument(argument: str) -> tuple[str, Any]:
+    key, equals, text = argument.partition("=")
+    if not equals:
+        raise ValueError(f"{argument!r} is not KEY=VALUE")
+    for number in (int, float):  # YAML would take 1e-3 for text.
+        with suppress(ValueError):
+            return key, number(text)
+    return key, yaml.safe_load(text)
 
 
 class _Agent(NamedTuple):
@@ -28,13 +59,17 @@ class _Agent(NamedTuple):
     brain: Brain
     adapter: SpaceAdapter
 
+    def step(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> "_AgentStep":
+        seen, info = observations[self.name], infos.get(self.name, {})
+        return _AgentStep(self, self.adapter.observe(seen), self.adapter.allowed(seen, info))
+
 
 class _AgentStep(NamedTuple):
     agent: _Agent
     observations: list[np.ndarray]
     allowed: np.ndarray
-    reward: float
-    interrupted: bool
+    reward: float = 0.0
+    interrupted: bool = False
 
 
 class PythonPool(Pool):
@@ -110,7 +145,8 @@ class PythonPool(Pool):
         if not env.agents:
             raise UserError(f"{env} has no agents after a reset. Have reset() fill `agents`.")
         for name in env.agents:
-            self._add_step(self._agent(env, name), observations[name], infos.get(name, {}))
+            agent = self._agent(env, name)
+            self._entries[False, agent.brain].append(agent.step(observations, infos))
 
     def _step(self, env: Any, actions: dict[Any, Any], turn: Turn) -> None:
         acted = list(actions)
@@ -120,31 +156,14 @@ class PythonPool(Pool):
             agent = self._agent(env, name)
             done = bool(terminated.get(name) or truncated.get(name))
             if done or name in living:
-                interrupted = done and not terminated.get(name)
-                reward, info = rewards.get(name, 0.0), infos.get(name, {})
-                self._add_step(agent, observations[name], info, reward, done, interrupted)
+                step = agent.step(observations, infos)._replace(
+                    reward=rewards.get(name, 0.0), interrupted=done and not terminated.get(name)
+                )
+                self._entries[done, agent.brain].append(step)
             else:
                 turn.vanished.append(self._id_of(agent))
         if not living:
             self._begin(env, None)
-
-    def _add_step(
-        self,
-        agent: _Agent,
-        observation: Any,
-        info: Mapping[str, Any],
-        reward: float = 0.0,
-        done: bool = False,
-        interrupted: bool = False,
-    ) -> None:
-        entry = _AgentStep(
-            agent=agent,
-            observations=agent.adapter.observe(observation),
-            allowed=agent.adapter.allowed(observation, info),
-            reward=reward,
-            interrupted=interrupted,
-        )
-        self._entries[done, agent.brain].append(entry)
 
     def _agent(self, env: Any, name: Any) -> _Agent:
         if (key := (id(env), name)) not in self._agents:

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Callable
-from enum import IntEnum
 from functools import partial
 from uuid import UUID
 
@@ -13,21 +12,12 @@ from brainforge.unity_envs.wire.protocol import sample_intervals, split_frames
 PARAMETERS_CHANNEL = UUID("534c891e-810f-11ea-a9d0-822485860400")
 STATS_CHANNEL = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 
+AVERAGE, MOST_RECENT, SUM, HISTOGRAM = range(4)  # how the trainer combines a statistic's values
+
 Draw = Callable[[int], np.ndarray]
 
 
-class StatAggregationMethod(IntEnum):
-    """Says how the trainer combines the values of one statistic between two summaries."""
-
-    AVERAGE = 0
-    MOST_RECENT = 1
-    SUM = 2
-    HISTOGRAM = 3
-
-
 class Academy:
-    """Holds the player's end of the side channels, and the scene's random generator."""
-
     def __init__(self, seed: int = 0, areas: int = 1) -> None:
         self.random = _generator(seed)
         self.areas = areas
@@ -40,9 +30,7 @@ class Academy:
             return self._samplers[name](count)
         return np.full(count, default)
 
-    def report(
-        self, name: str, value: float, how: StatAggregationMethod = StatAggregationMethod.AVERAGE
-    ) -> None:
+    def report(self, name: str, value: float, how: int = AVERAGE) -> None:
         """Send a statistic with the next request."""
         payload = _with_length(name.encode("ascii")) + struct.pack("<fi", value, how)
         self._outbox += STATS_CHANNEL.bytes_le + _with_length(payload)

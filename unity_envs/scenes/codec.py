@@ -28,8 +28,6 @@ DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}  # By rank: vector, buf
 
 
 class SceneCodec:
-    """Encodes the requests of one scene, and decodes the actions in the trainer's replies."""
-
     def __init__(self, behavior: Behavior, agents: int) -> None:
         self._behavior = behavior
         self._header = wire.Message(header=wire.Header(status=STATUS_OK)).SerializeToString()
@@ -45,14 +43,9 @@ class SceneCodec:
 
     def announcement(self) -> bytes:
         """Return the behaviours, to append to the first request: joined messages merge."""
-        action_spec = wire.ActionSpec(
-            continuous_size=self._behavior.continuous_size,
-            branch_count=len(self._behavior.branch_sizes),
-            branch_sizes=self._behavior.branch_sizes,
-        )
-        behaviors = [
-            wire.Behavior(name=key, is_training=True, action_spec=action_spec) for key in self._keys
-        ]
+        size, sizes = self._behavior.continuous_size, self._behavior.branch_sizes
+        spec = wire.ActionSpec(continuous_size=size, branch_count=len(sizes), branch_sizes=sizes)
+        behaviors = [wire.Behavior(name=k, is_training=True, action_spec=spec) for k in self._keys]
         request = wire.Request(hello=wire.PlayerHello(behaviors=behaviors))
         return wire.Message(request=request).SerializeToString()
 
@@ -139,9 +132,8 @@ def _entry_parts(behavior: Behavior, done: bool) -> list[Part]:
     for index, sensor in enumerate(behavior.sensors):
         observation: list[Part] = [_describe(sensor).SerializeToString()]
         if not sensor.png:
-            floats = nested(
-                wire.Floats.DATA_FIELD_NUMBER, [(f"sensor{index}", "<f4", sensor.shape)]
-            )
+            column = (f"sensor{index}", "<f4", sensor.shape)
+            floats = nested(wire.Floats.DATA_FIELD_NUMBER, [column])
             observation += nested(wire.Observation.FLOATS_FIELD_NUMBER, floats)
         parts += nested(agent.OBSERVATIONS_FIELD_NUMBER, observation)
     return nested(wire.Agents.ENTRIES_FIELD_NUMBER, parts)

@@ -25,7 +25,6 @@ HELLO = wire.PlayerHello(
     package_version="4.0.0",
     capabilities=CAPABILITIES,
 )
-
 Exchange = Callable[[bytes], bytes]
 
 logger = logging.getLogger(__name__)
@@ -90,7 +89,7 @@ def unity_arguments() -> argparse.ArgumentParser:
 
 
 class _TrainerClosed(Exception):
-    pass
+    """The trainer has told the player to quit."""
 
 
 def _ask(exchange: Exchange, request: bytes) -> wire.Reply:

@@ -16,17 +16,10 @@ from brainforge.unity_envs.wire.sensors import SensorReader, agent_size, check_s
 MAX_ACTION_SIZE = 1 << 16
 """The limit for the sum of one behaviour's continuous actions and discrete choices."""
 
-_SCALARS = np.dtype(
-    [
-        ("id", "i8"),
-        ("reward", "f4"),
-        ("interrupted", "?"),
-        ("group_id", "i8"),
-        ("group_reward", "f4"),
-    ],
-    align=True,  # or NumPy would copy a column for each operation on it
-)
-_scalars_of = attrgetter(*_SCALARS.names or ())
+_FIELDS = {"id": "i8", "reward": "f4", "interrupted": "?", "group_id": "i8", "group_reward": "f4"}
+# Without alignment, NumPy would copy a column for each operation on it.
+_SCALARS = np.dtype(list(_FIELDS.items()), align=True)
+_scalars_of = attrgetter(*_FIELDS)
 
 
 class AgentReader:
@@ -111,19 +104,14 @@ class ActionWriter:
         self._width = varint_width(max(branches, default=0))
         continuous = ("continuous", "<f4", (size,))
         action = wire.Action
-        parts = nested(
-            action.COMBINED_FIELD_NUMBER, [continuous, ("discrete", "<f4", (len(branches),))]
-        )
+        discrete = ("discrete", "<f4", (len(branches),))
+        parts = nested(action.COMBINED_FIELD_NUMBER, [continuous, discrete])
         if not combined_only:
+            varints = ("varints", "u1", (len(branches), self._width))
             parts += nested(action.CONTINUOUS_FIELD_NUMBER, [continuous])
-            parts += nested(
-                action.DISCRETE_FIELD_NUMBER, [("varints", "u1", (len(branches), self._width))]
-            )
+            parts += nested(action.DISCRETE_FIELD_NUMBER, [varints])
         self._table = ByteTable(nested(wire.Actions.ENTRIES_FIELD_NUMBER, parts))
 
     def write(self, actions: Actions) -> bytes:
-        continuous, discrete = actions
-        varints = padded_varints(discrete, self._width)
-        return self._table.fill(
-            len(continuous), continuous=continuous, discrete=discrete, varints=varints
-        ).tobytes()
+        varints = padded_varints(actions.discrete, self._width)
+        return self._table.fill(len(varints), varints=varints, **actions._asdict()).tobytes()

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.sections.parameters import Sampler
+from brainforge.config.settings import RunSettings
 from brainforge.config.versions import release
 from brainforge.unity_envs.steps import Actions, Brain, Steps
 from brainforge.unity_envs.wire.codec import ActionWriter, AgentReader

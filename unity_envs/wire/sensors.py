@@ -91,9 +91,8 @@ class SensorReader:
                 f"The sensor {self.spec.name!r} sent PNG files with {count:,} colour planes. At "
                 f"its size it may have 1 to {most:,}. Give it fewer, or no compression."
             )
-        mapping = list(observation.channel_mapping) or (
-            [0, 0, 0] if channels == 1 else list(range(channels))
-        )
+        plain = [0, 0, 0] if channels == 1 else range(channels)
+        mapping = list(observation.channel_mapping or plain)
         files = zip(_split_pngs(observation.pngs), range(0, len(mapping), 3), strict=False)
         planes = [decode_picture(file, self.spec) for file, _ in files]
         if 3 * len(planes) < len(mapping) or set(mapping) - {-1} != set(range(channels)):

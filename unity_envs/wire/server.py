@@ -11,8 +11,9 @@ exchange. This one calls grpcio's private core instead, and no other module may 
 
 import socket
 import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from grpc._cython import cygrpc
 
@@ -61,7 +62,7 @@ class Call:
         self.handle.start_server_batch(operations, None)
 
 
-class Server:
+class Server(AbstractContextManager["Server"]):
     """Listens on any number of ports, and does its work only inside `receive`."""
 
     def __init__(self) -> None:
@@ -143,9 +144,6 @@ class Server:
         deadline = time.monotonic() + seconds
         while self._stopping and time.monotonic() < deadline:
             self.receive(0.002)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

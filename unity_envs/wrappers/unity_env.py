@@ -4,17 +4,19 @@ import logging
 import weakref
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from mlagents_envs.base_env import ActionTuple, BaseEnv, BehaviorSpec, DecisionSteps, TerminalSteps
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
-from brainforge.config.settings import ConstantSampler, EngineSettings, RunSettings
+from brainforge.config.sections.parameters import ConstantSampler
+from brainforge.config.sections.run import EngineSettings
+from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.games import find_game
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.steps import (
@@ -26,12 +28,12 @@ from brainforge.unity_envs.steps import (
     join_steps,
 )
 from brainforge.unity_envs.wire.api4.reader import API_VERSION as API4
-from brainforge.unity_envs.wire.custom_channels import CustomChannels
+from brainforge.unity_envs.wire.side_channels import CustomChannels
 
 logger = logging.getLogger(__name__)
 
 
-class UnityEnv(BaseEnv):
+class UnityEnv(BaseEnv, AbstractContextManager["UnityEnv"]):
     """Opens `build`, the built-in `scene`, or else the Editor, and waits for its first agents.
 
     `options` are keys of env_settings and engine_settings:
@@ -80,7 +82,7 @@ class UnityEnv(BaseEnv):
             self._gather()
         else:
             self.close()
-            self._settings.env_settings.seed = int(seed)
+            self._settings = self._settings.with_env_settings(seed=int(seed))
             self._open()
 
     def step(self) -> None:
@@ -114,9 +116,6 @@ class UnityEnv(BaseEnv):
                 "Use an id from the latest get_steps."
             )
         self._set(behavior_name, rows, action)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

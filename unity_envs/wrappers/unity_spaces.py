@@ -37,10 +37,8 @@ class Spaces:
                 continuous, discrete = action["continuous"], action["discrete"]
             else:
                 continuous, discrete = (action, ()) if self._size else ((), action)
-            return ActionTuple(
-                np.reshape(continuous, (count, self._size)),
-                np.reshape(discrete, (count, len(self._branches))),
-            )
+            continuous = np.reshape(continuous, (count, self._size))
+            return ActionTuple(continuous, np.reshape(discrete, (count, len(self._branches))))
         except (LookupError, TypeError, ValueError) as error:
             raise UserError(
                 f"The action does not fit ({error}). Give {count} of {self.action_space}."

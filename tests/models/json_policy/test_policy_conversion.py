@@ -7,7 +7,7 @@ import pytest
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import NetworkSettings
+from brainforge.config.sections.network import NetworkSettings
 from brainforge.models.columns import Inputs
 from brainforge.models.json_policy.exporter import export_json
 from brainforge.models.json_policy.importer import ImportedModel

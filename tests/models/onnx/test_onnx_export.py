@@ -4,10 +4,10 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.models.layers.heads import DeterministicHead, SquashedHead
-from brainforge.models.onnx.check import check_onnx
-from brainforge.models.onnx.exporter import Exporter, checked_onnx
+from brainforge.models.onnx.exporter import Exporter
 from brainforge.models.onnx.file import run_onnx
 from brainforge.models.onnx.graph import Dialect, Ports
+from brainforge.models.onnx.template import Template
 from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake, tensors
 
 # Imported by every engine from Barracuda 2.0 on, and safe from its constant folding.
@@ -24,7 +24,7 @@ def export(package="4.0.0", **options):
     model = make_model(**options)
     actor = model.actor()
     shake(actor)
-    return model, actor, checked_onnx(model, actor, package)
+    return model, actor, Exporter(model, actor, package).file()
 
 
 def shapes(ports):
@@ -114,11 +114,14 @@ def test_version_2_joins_vectors_and_gives_log_probabilities():
 
 
 @pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID])
-def test_the_check_catches_a_file_that_differs_from_the_policy(actions):
-    model, actor, file = export(actions=actions)
+def test_the_check_catches_a_file_that_differs_from_the_policy(actions, monkeypatch):
+    model, actor, _ = export(actions=actions)
+    exporter, earlier = Exporter(model, actor, "4.0.0"), actor.get_weights()
+    fill = Template.fill
+    monkeypatch.setattr(Template, "fill", lambda template, _: fill(template, earlier))
     shake(actor, seed=1, scale=3)
     with pytest.raises(UserError, match="differs from the policy"):
-        check_onnx(file, model, actor, Dialect(3, True))
+        exporter.file()
 
 
 def test_one_conversion_serves_later_weights_and_leaves_the_actor_alone():
@@ -151,7 +154,7 @@ def test_off_policy_actions_pass_through_tanh_and_only_sac_samples(head):
     model = make_model(actions=CONTINUOUS)
     actor = model.actor(head)
     shake(actor, scale=3)
-    played, inputs = play(model, actor, checked_onnx(model, actor, "4.0.0"))
+    played, inputs = play(model, actor, Exporter(model, actor, "4.0.0").file())
     best = played["deterministic_continuous_actions"]
     np.testing.assert_allclose(
         best, np.tanh(actor.head.mean(actor.body.features(inputs))), atol=1e-5
@@ -163,7 +166,7 @@ def test_off_policy_actions_pass_through_tanh_and_only_sac_samples(head):
 def test_the_memory_carries_the_action_that_was_sent(deterministic):
     model = make_model(memory={"memory_size": 4, "previous_action": True})
     actor = model.actor()
-    played, _ = play(model, actor, checked_onnx(model, actor, "4.0.0", deterministic))
+    played, _ = play(model, actor, Exporter(model, actor, "4.0.0", deterministic).file())
     first, second = played["discrete_actions"].T
     sent = np.hstack([played["continuous_actions"], np.eye(3)[first], np.eye(2)[second]])
     assert np.array_equal(played["recurrent_out"][:, 0, 4:], sent)

@@ -6,7 +6,7 @@ import pytest
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
 from brainforge.config.errors import UserError
-from brainforge.models.onnx.exporter import checked_onnx
+from brainforge.models.onnx.exporter import Exporter
 from brainforge.models.onnx.policy import OnnxPolicy
 from support.specs import DISCRETE, make_model, sensor, shake, tensors
 
@@ -52,7 +52,7 @@ def test_a_forbidden_choice_is_never_made(name, forbidden, samples):
 def test_the_oldest_files_are_sampled_by_their_probabilities(tmp_path):
     model = make_model(actions=DISCRETE)
     shake(actor := model.actor(), scale=1.0)
-    file = onnx.load_from_string(checked_onnx(model, actor, "1.0.8"))
+    file = onnx.load_from_string(Exporter(model, actor, "1.0.8").file())
     for port in [port for port in file.graph.output if port.name.startswith("discrete_")]:
         file.graph.output.remove(port)  # which leaves `action`, as before package 1.7
     onnx.save(file, tmp_path / "old.onnx")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.trainers.algorithms.advantages import generalized_advantages
 from brainforge.trainers.algorithms.lag import LagCorrection, importance
 from brainforge.trainers.data.experience import NO_ROW

@@ -7,7 +7,7 @@ from brainforge.trainers.algorithms.on_policy import Estimates, Scheduled
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.data.experience import NO_ROW, take
 from brainforge.trainers.data.groups import Groups
-from brainforge.trainers.optimization.objective import total_loss
+from brainforge.trainers.optimization.losses import total_loss
 from support.gradients import assert_weight_gradients_match
 from support.learners import Harness
 from support.specs import DISCRETE, make_behavior, make_steps, sensor, shake, tensors

@@ -12,9 +12,8 @@ from brainforge.trainers.algorithms.ppo import (
     policy_objective,
 )
 from brainforge.trainers.data.experience import take
-from brainforge.trainers.optimization.losses import value_loss
-from brainforge.trainers.optimization.objective import total_loss
-from brainforge.trainers.optimization.schedules import scheduled
+from brainforge.trainers.optimization.losses import total_loss, value_loss
+from brainforge.trainers.optimization.optimizer import scheduled
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
 from support.learners import Harness
 from support.specs import make_behavior, shake, tensors

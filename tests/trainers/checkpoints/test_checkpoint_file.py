@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
 from brainforge.trainers.checkpoints.files import replacing
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 
 
 def test_a_newer_format_is_named_and_not_taken_for_damage(tmp_path):

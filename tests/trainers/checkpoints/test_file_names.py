@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 
 NAMES = [
     *("Ball", "Ball.onnx", "Ball.onnx.partial", "configuration.yaml", "RUN_LOGS", "", ".", ".."),

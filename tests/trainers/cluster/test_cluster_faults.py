@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 import brainforge
+from brainforge.trainers.cluster.nodes import Node
 from brainforge.trainers.cluster.rollout_actor import RolloutActor
-from brainforge.trainers.cluster.worker_group import Node, spread
+from brainforge.trainers.cluster.worker_group import spread
 from support.cli import call, scene
 from support.clusters import LocalCluster, wait_until
 from support.logging_player import AGENTS, LENGTH, read_logs

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from brainforge.trainers.data.episodes import EpisodeTracker
-from brainforge.trainers.data.returns import ReturnWindow
+from brainforge.trainers.data.returns import ReturnTotals
 from brainforge.unity_envs.pool import Turn
 from brainforge.unity_envs.steps import PLAYER_SHIFT
 from support.specs import in_group, make_brain, make_steps
@@ -95,14 +95,8 @@ def test_an_episode_belongs_to_the_lesson_that_its_player_had_when_it_began():
     assert [len(episodes.of_lesson(n).groups.ids) for n in (0, 1)] == [0, 1]
 
 
-def test_a_window_drops_what_came_before_a_position_but_can_keep_some():
-    window = ReturnWindow()
-    window.add(np.array([1.0, 2.0, 3.0]), np.array([10.0]))
-    position = window.position
-    window.add(np.array([5.0]), np.array([20.0]))
-    window.drop_before(position, keep=2)
-    assert window.score == (3 + 5) / 2 + (10 + 20) / 2
-    window.drop_before(position)
-    assert window.score == 5 + 20
-    window.clear()
-    assert window.score is None
+def test_totals_give_the_score_of_any_stretch_of_episodes():
+    first = ReturnTotals().plus(np.array([1.0, 2.0, 3.0]), np.array([10.0]))
+    second = first.plus(np.array([6.0]), np.array([20.0]))
+    assert second.score_since(ReturnTotals()) == (1 + 2 + 3 + 6) / 4 + (10 + 20) / 2
+    assert second.score_since(first) == 6 + 20

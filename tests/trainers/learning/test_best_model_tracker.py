@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.trainers.data.episodes import Episodes
 from brainforge.trainers.data.experience import take
 from brainforge.trainers.learning.best_model import BestModelTracker

@@ -44,8 +44,8 @@ def test_a_lesson_needs_its_episodes_and_the_mean_of_only_the_latest():
     for reward in (9, -9, 2, 2, 3, 9, 9):
         add(curriculum, "B", [99])
         add(curriculum, "A", [reward])
-        changes.append(curriculum.advance(START))
-    assert changes == [None, None, None, None, (True,), None, None]
+        changes.append([met.require_reset for met in curriculum.advance(START)])
+    assert changes == [[], [], [], [], [True], [], []]
     sampler = curriculum.samplers()["wall"]
     assert (sampler.sampler_type, sampler.seed) == ("uniform", 102)
 
@@ -53,7 +53,7 @@ def test_a_lesson_needs_its_episodes_and_the_mean_of_only_the_latest():
 def test_smoothing_takes_three_quarters_of_each_new_mean():
     curriculum = make_curriculum(threshold=7)
     add(curriculum, "A", [8])
-    assert [curriculum.advance(START) for _ in range(2)] == [None, (False,)]  # 6, then 7.5
+    assert [len(curriculum.advance(START)) for _ in range(2)] == [0, 1]  # 6, then 7.5
 
 
 @pytest.mark.parametrize(
@@ -62,23 +62,19 @@ def test_smoothing_takes_three_quarters_of_each_new_mean():
 )
 def test_progress_and_rating_are_measures(measure, threshold, reached):
     curriculum = make_curriculum(measure=measure, threshold=threshold)
-    assert [curriculum.advance(now) for now in ({}, START, {"A": reached})] == [
-        None,
-        None,
-        (False,),
-    ]
+    assert [len(curriculum.advance(now)) for now in ({}, START, {"A": reached})] == [0, 0, 1]
 
 
 def test_smoothing_does_not_flatter_negative_rewards():
     curriculum = make_curriculum(threshold=-100)
     add(curriculum, "A", [-130])
-    assert curriculum.advance(START) is None
+    assert not curriculum.advance(START)
 
 
 def test_group_reward_is_a_measure_apart_from_the_agents_own():
     curriculum = make_curriculum(measure="group_reward", threshold=1)
     add(curriculum, "A", [50], [0])
-    assert curriculum.advance(START) is None
+    assert not curriculum.advance(START)
     add(curriculum, "A", [0], [2])
     assert curriculum.advance(START)
 

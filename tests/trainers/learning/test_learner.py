@@ -6,7 +6,7 @@ import numpy as np
 import optree
 import pytest
 
-from brainforge.config.settings import BehaviorSettings
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.learning.learner import Learner

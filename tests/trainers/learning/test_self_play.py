@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from brainforge.config.settings import SelfPlaySettings
+from brainforge.config.sections.behavior import SelfPlaySettings
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.data.episodes import EpisodeTracker
 from brainforge.trainers.learning import teams as teams_module

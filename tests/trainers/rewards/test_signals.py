@@ -6,11 +6,7 @@ import tensorflow as tf
 
 from brainforge.trainers.data.experience import Transitions, take
 from brainforge.trainers.rewards.curiosity import forward_error, inverse_error
-from brainforge.trainers.rewards.gail import (
-    discrimination_loss,
-    gradient_penalty,
-    information,
-)
+from brainforge.trainers.rewards.gail import discrimination_loss, gradient_penalty, information
 from brainforge.trainers.rewards.rnd import novelty
 from support.gradients import assert_gradient_matches, assert_weight_gradients_match
 from support.learners import Harness

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from brainforge.config.settings import POCASettings, PPOSettings
+from brainforge.config.sections.hyperparameters import POCASettings, PPOSettings
 from brainforge.trainers.runtime.gradient_steps import GradientSteps
-from brainforge.trainers.runtime.parallel import side_by_side
-from brainforge.trainers.runtime.slices import useful_slices
+from brainforge.trainers.runtime.parallel import side_by_side, useful_slices
 from support.learners import Harness
 from support.specs import make_behavior, make_model, sensor
 
@@ -69,7 +68,7 @@ def test_actor_and_critic_learn_the_same_apart_as_together():
 
 def test_a_minibatch_in_slices_teaches_the_same_as_whole(monkeypatch):
     whole = learned()
-    monkeypatch.setattr("brainforge.trainers.optimization.objective.useful_slices", lambda *_: 4)
+    monkeypatch.setattr("brainforge.trainers.optimization.losses.useful_slices", lambda *_: 4)
     assert_alike(learned(), whole)
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from brainforge.models.onnx.file import run_onnx
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.checkpoints.rebuild import rebuild_actor
+from brainforge.trainers.tools.saved_networks import rebuild_actor
 from brainforge.unity_envs.steps import Brain
 from support.cli import call, read_files, scene
 from support.learners import Harness

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from mlagents_envs.base_env import ActionSpec
 
-from brainforge.trainers.checkpoints.behavior_folder import BehaviorFolder
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
+from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 from support.cli import call
 from support.recordings import Entry, write_demo
 from support.specs import make_behavior, make_brain

@@ -13,8 +13,8 @@ from brainforge.trainers.metrics.tags import (
     KL,
     REWARD,
 )
-from brainforge.trainers.metrics.time_split import time_split
-from brainforge.trainers.tools.report.curves import read_curves
+from brainforge.trainers.metrics.timers import time_split
+from brainforge.trainers.tools.report.runs import read_curves
 from support.boards import write_board, write_logs
 from support.cli import call
 

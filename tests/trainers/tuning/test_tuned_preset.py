@@ -8,11 +8,11 @@ import yaml
 from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
 from brainforge.config.plugins import trusting
-from brainforge.config.settings import BehaviorSettings, RunSettings
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.settings import RunSettings
 from brainforge.models.layers.encoders import VISUAL_ENCODERS
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.tuning.behavior_counter import BehaviorCounter, BehaviorInfo
-from brainforge.trainers.tuning.fitter import fit
+from brainforge.trainers.tuning.fitter import BehaviorCounter, BehaviorInfo, fit
 from brainforge.unity_envs.pool import Turn
 from support.cli import call, scene
 from support.specs import make_brain, make_steps, sensor
@@ -115,8 +115,8 @@ def test_the_fit_makes_room_for_what_was_written(written, sizes):
 
 
 def test_a_key_that_the_fitted_algorithm_lacks_is_refused_by_name():
-    settings = load_settings({"default_settings": {"hyperparameters": {"target_kl": 1}}})
-    with pytest.raises(UserError, match="target_kl"):
+    settings = load_settings({"default_settings": {"hyperparameters": {"use_critic": True}}})
+    with pytest.raises(UserError, match="use_critic"):
         settings.written.lay_over("Ball", fit(SEEN._replace(has_groups=True)))
 
 

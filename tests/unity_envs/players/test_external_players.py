@@ -12,7 +12,7 @@ import pytest
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players import external, manager
 from brainforge.unity_envs.steps import PLAYER_SHIFT
-from support.puppet import agent, idle_actions, listening
+from support.puppet import agent, idle_actions, listening, ports_of
 from support.waiting import wait_until
 
 BALL = {"Ball": [agent(0)]}
@@ -25,7 +25,7 @@ def stage(stage, monkeypatch):
 
 
 def await_external(stage, count=2, **settings):
-    return stage.open(editor=True, num_envs=count, **settings).ports
+    return ports_of(stage.open(editor=True, num_envs=count, **settings))
 
 
 def round_of(turn):
@@ -100,7 +100,7 @@ def test_one_that_plays_keeps_its_port(stage, monkeypatch):
 def test_the_run_goes_on_until_nobody_is_left(stage, log):
     early_port, late_port = await_external(stage)
     early = stage.dial(early_port).shake_hands()
-    stage.settings.env_settings.timeout_wait = 1
+    stage.set_timeout(1)
     wait_until(lambda: early.play(BALL) and "Player 1 did not connect" in log.text)
     assert round_of(stage.dial(late_port).shake_hands().play(BALL)) == 1
     with pytest.raises(UserError, match=f"No player has been heard for 1 s.*{late_port}"):
@@ -121,7 +121,7 @@ def test_a_sole_build_on_the_base_port_is_not_called_the_editor(stage, log):
     player = stage.dial(base).shake_hands()
     player.play(BALL)
     player.exchange(status=400)
-    assert stage.pool.ports == [base] and "The player was closed" in log.text
+    assert ports_of(stage.pool) == [base] and "The player was closed" in log.text
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has one loopback address")

@@ -8,19 +8,19 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.steps import PLAYER_SHIFT
-from support.puppet import STEP, agent, idle_actions
+from support.puppet import STEP, agent, idle_actions, ports_of
 from support.waiting import is_alive, wait_until
 
 BALL = {"Ball": [agent(0)]}
 
 
 def start_editor(stage):
-    return stage.dial(stage.open(editor=True).ports[0]).shake_hands()
+    return stage.dial(ports_of(stage.open(editor=True))[0]).shake_hands()
 
 
 def lose_patience(stage):
     """Shortens the timeout only now, so that a slow machine cannot fail the steps before."""
-    stage.settings.env_settings.timeout_wait = 1
+    stage.set_timeout(1)
 
 
 def crash(stage, puppet):
@@ -56,7 +56,7 @@ def test_an_editor_that_stops_without_a_decision_is_explained(stage):
     ("editor", "cure"), [(True, "Press Play"), (False, "Behavior Type is Default")]
 )
 def test_a_player_that_never_connects_is_explained(stage, editor, cure):
-    port = stage.open(editor, timeout_wait=1).ports[0]
+    port = ports_of(stage.open(editor, timeout_wait=1))[0]
     with pytest.raises(UserError, match=f"connect to port {port} within 1 s.*{cure}.*--timeout"):
         stage.next_event()
 
@@ -174,7 +174,7 @@ def test_a_second_caller_is_refused_and_the_player_plays_on(stage, log, options)
 
 
 def test_another_grpc_client_does_not_take_the_place_of_a_player(stage):
-    port = stage.open().ports[0]
+    port = ports_of(stage.open())[0]
     with pytest.raises(grpc.RpcError):
         stage.dial(port, method="/grpc.health.v1.Health/Check").exchange()
     assert len(stage.next_puppet().shake_hands().play(BALL).steps) == 1

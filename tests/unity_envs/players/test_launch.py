@@ -7,7 +7,7 @@ import pytest
 
 from brainforge.config.errors import UserError
 from brainforge.unity_envs.players.launch import find_build
-from support.puppet import agent
+from support.puppet import agent, ports_of
 from support.waiting import is_alive, wait_until
 
 ODD = "My Games [v1.2].app.x86 (é)"
@@ -73,7 +73,7 @@ def test_a_file_that_is_no_program_is_explained(stage, tmp_path):
 def test_a_player_gets_its_port_its_log_and_then_the_users_arguments(stage):
     extra = ["--level", "two words", "$HOME"]
     stage.open(env_args=extra, sections={"engine_settings": {"no_graphics": True}})
-    puppet, port = stage.next_puppet(), str(stage.pool.ports[0])
+    puppet, port = stage.next_puppet(), str(ports_of(stage.pool)[0])
     assert puppet.arguments == [
         *("-nographics", "-batchmode", "--mlagents-port", port, "--port", port),
         *("-logFile", str(stage.logs / "Player-0.log"), *extra),

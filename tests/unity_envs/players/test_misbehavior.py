@@ -35,7 +35,7 @@ def test_one_build_of_several_that_quits_is_replaced_until_the_restarts_run_out(
 def test_the_one_player_that_is_missing_is_named(stage):
     stage.open(num_envs=2)
     stage.all_puppets()[0].shake_hands().step(BALL)
-    stage.settings.env_settings.timeout_wait = 1
+    stage.set_timeout(1)
     with pytest.raises(UserError, match=r"Player 1 did not connect"):
         stage.next_event()
 

@@ -4,11 +4,11 @@ import struct
 
 import numpy as np
 
-from brainforge.config.settings import ConstantSampler
+from brainforge.config.sections.parameters import ConstantSampler
 from brainforge.unity_envs.players import managed
-from brainforge.unity_envs.rounds import ROUNDS_PER_POOL, Rounds
+from brainforge.unity_envs.pool import ROUNDS_PER_POOL, Rounds
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
-from support.puppet import agent, text
+from support.puppet import agent, ports_of, text
 from support.waiting import is_alive, wait_until
 
 BALL = {"Ball": [agent(0)]}
@@ -43,7 +43,7 @@ def test_a_player_is_retired_between_its_step_and_the_reply(stage):
     assert pool.wait().abandoned == [1]
 
     retired.exit(0)
-    wait_until(lambda: pool.wait() and pool.ports == [kept.port])
+    wait_until(lambda: pool.wait() and ports_of(pool) == [kept.port])
     pool.resize(2)
     replacement = stage.next_puppet().shake_hands()
     assert (replacement.port, round_of(replacement.play(BALL))) == (retired.port, 2)
@@ -56,7 +56,7 @@ def test_retired_players_that_boot_or_hang_are_killed(stage, monkeypatch):
     kept.shake_hands()
     hung.shake_hands().play(BALL)
     pool.resize(1)
-    wait_until(lambda: kept.play(BALL) and pool.ports == [kept.port])
+    wait_until(lambda: kept.play(BALL) and ports_of(pool) == [kept.port])
     assert not (is_alive(hung.process) or is_alive(booting.process) or pool.closed)
 
 

@@ -5,8 +5,8 @@ import struct
 import numpy as np
 import pytest
 
-from brainforge.unity_envs.scenes import Ball
-from brainforge.unity_envs.scenes.academy import Academy, StatAggregationMethod
+from brainforge.unity_envs.scenes.academy import SUM, Academy
+from brainforge.unity_envs.scenes.tasks.ball import Ball
 from brainforge.unity_envs.steps import Actions
 
 PARAMETERS = bytes.fromhex("1e894c53 0f81 ea11 a9d0822485860400")
@@ -49,7 +49,7 @@ def test_intervals_are_picked_in_proportion_to_their_length():
 
 def test_a_statistic_is_sent_once():
     academy = Academy()
-    academy.report("gravity", 1.5, StatAggregationMethod.SUM)
+    academy.report("gravity", 1.5, SUM)
     assert academy.take_outgoing() == gravity_frame("<fi", 1.5, 2, channel=STATS)
     assert academy.take_outgoing() == b""
 

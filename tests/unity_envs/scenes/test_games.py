@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from brainforge.unity_envs.scenes import Duel, Escape, Labyrinth
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.tasks.grid import MOVES
-from brainforge.unity_envs.scenes.tasks.labyrinth import FLOOR, GOAL, START, leads_to
+from brainforge.unity_envs.scenes.tasks import MOVES
+from brainforge.unity_envs.scenes.tasks.duel import Duel
+from brainforge.unity_envs.scenes.tasks.escape import Escape
+from brainforge.unity_envs.scenes.tasks.labyrinth import FLOOR, GOAL, START, Labyrinth, leads_to
 from brainforge.unity_envs.steps import Actions
 
 

@@ -12,11 +12,10 @@ import grpc
 import numpy as np
 import pytest
 
-from brainforge.unity_envs.scenes import Ball
 from brainforge.unity_envs.scenes.academy import PARAMETERS_CHANNEL, Academy
-from brainforge.unity_envs.scenes.groups import GroupScene
 from brainforge.unity_envs.scenes.player import ScenePlayer
-from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, GroupScene, Scene, Sensor
+from brainforge.unity_envs.scenes.tasks.ball import Ball
 from brainforge.unity_envs.wire.proto import exchange_pb2 as wire
 
 CLOSE = wire.Message(header=wire.Header(status=400))

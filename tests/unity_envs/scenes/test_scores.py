@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 import yaml
 
-from brainforge.unity_envs.scenes import SCENES, Ball, Catch, Maze, Recall
+from brainforge.unity_envs.scenes import SCENES
 from brainforge.unity_envs.scenes.academy import Academy
-from brainforge.unity_envs.scenes.tasks.catch import BLUE, CELL_PIXELS, COLUMNS, GREEN, RED
-from brainforge.unity_envs.scenes.tasks.grid import MOVES
-from brainforge.unity_envs.scenes.tasks.maze import CENTRE
-from brainforge.unity_envs.scenes.tasks.recall import SYMBOLS
+from brainforge.unity_envs.scenes.tasks import MOVES
+from brainforge.unity_envs.scenes.tasks.ball import Ball
+from brainforge.unity_envs.scenes.tasks.catch import BLUE, CELL_PIXELS, COLUMNS, GREEN, RED, Catch
+from brainforge.unity_envs.scenes.tasks.maze import CENTRE, Maze
+from brainforge.unity_envs.scenes.tasks.recall import SYMBOLS, Recall
 from brainforge.unity_envs.steps import Actions
 
 AGENTS = 1000

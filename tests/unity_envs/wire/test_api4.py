@@ -9,17 +9,17 @@ import pytest
 from PIL import Image
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import (
+from brainforge.config.sections.parameters import (
     ConstantSampler,
     GaussianSampler,
     MultiRangeSampler,
     UniformSampler,
 )
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions
-from brainforge.unity_envs.wire.api4.parameters import ResetParameters
+from brainforge.unity_envs.wire.api4.connection import ResetParameters
 from support import api4_player, fields
 from support.api4_player import HEURISTIC, RESET, STEP, brain, entry, jpeg
-from support.puppet import Api4Puppet, agent, listening, png
+from support.puppet import Api4Puppet, agent, listening, png, ports_of
 from support.waiting import wait_until
 
 PIXELS = np.random.default_rng(0).integers(256, size=(8, 16, 3), dtype=np.uint8)
@@ -178,7 +178,7 @@ def test_global_done_ends_the_episodes_and_is_answered_with_a_reset(stage):
 
 
 def test_agents_that_vanish_are_reported_once_and_patient_ones_are_kept(stage, monkeypatch):
-    monkeypatch.setattr("brainforge.unity_envs.wire.api4.agent_tracker.MAX_MISSED_STEPS", 5)
+    monkeypatch.setattr("brainforge.unity_envs.wire.api4.reader.MAX_MISSED_STEPS", 5)
     puppet, vanished = start(stage), []
     for step in range(30):
         visitor, patient = entry(100 + step), [entry(2)] * (step % 5 == 0)
@@ -244,7 +244,7 @@ def test_draws_follow_their_samplers_and_seeds():
 
 
 def test_the_editor_is_awaited_on_both_ports_and_the_spare_one_is_freed(stage):
-    new, old = stage.open(editor=True).ports
+    new, old = ports_of(stage.open(editor=True))
     editor = stage.dial(old, Api4Puppet).shake_hands()
     assert len(editor.play(entry(1)).steps) == 1
     wait_until(lambda: ("127.0.0.1", new) not in listening())
@@ -257,7 +257,7 @@ def test_a_busy_api4_port_does_not_keep_a_newer_editor_out(stage, monkeypatch, l
         monkeypatch.setattr(
             "brainforge.unity_envs.players.manager.API4_EDITOR_PORT", rival.getsockname()[1]
         )
-        (port,) = stage.open(editor=True).ports
+        (port,) = ports_of(stage.open(editor=True))
     assert "ML-Agents 0.4 cannot connect" in log.text
     assert len(stage.dial(port).shake_hands().play({"Ball": [agent(0)]}).steps) == 1
 

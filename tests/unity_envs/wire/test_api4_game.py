@@ -57,7 +57,7 @@ def test_right_answers_earn_every_prize_with_each_kind_of_brain(stage):
 
 
 def test_the_collector_keeps_nothing_of_agents_that_vanish(stage, monkeypatch):
-    monkeypatch.setattr("brainforge.unity_envs.wire.api4.agent_tracker.MAX_MISSED_STEPS", 5)
+    monkeypatch.setattr("brainforge.unity_envs.wire.api4.reader.MAX_MISSED_STEPS", 5)
 
     slots, collector = {}, LocalCollector(stage.open())
 

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import (
+from brainforge.config.sections.parameters import (
     ConstantSampler,
     GaussianSampler,
     MultiRangeSampler,

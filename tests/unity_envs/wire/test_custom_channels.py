@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from brainforge import OutgoingMessage, SideChannel, UserError
-from support.puppet import Api4Puppet, agent, frame, text
+from support.puppet import Api4Puppet, agent, frame, ports_of, text
 from support.waiting import wait_until
 
 ID = "0b5f3c1e-7a52-4d0c-9a11-3e6f2d8c4b70"
@@ -68,7 +68,7 @@ def test_no_messages_pile_up_for_a_retired_player(stage):
     kept = stage.all_puppets()[0].shake_hands()
     stage.pool.resize(1)
     chat.say("drop a crate")
-    wait_until(lambda: kept.play(BALL) and len(stage.pool.ports) == 1)
+    wait_until(lambda: kept.play(BALL) and len(ports_of(stage.pool)) == 1)
     stage.pool.resize(2)
     frames = stage.next_puppet().shake_hands().first_rl_input.side_channel
     assert frames.endswith(said("level 1")) and frames.count(uuid.UUID(ID).bytes_le) == 1

@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from brainforge.config.settings import ConstantSampler, RunSettings, UniformSampler
+from brainforge.config.sections.parameters import ConstantSampler, UniformSampler
+from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.players.env_pool import EnvPool
 from brainforge.unity_envs.steps import PLAYER_SHIFT, Actions, as_floats
 from brainforge.unity_envs.wire.side_channels import Aggregation

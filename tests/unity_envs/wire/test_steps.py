@@ -15,6 +15,7 @@ from support.puppet import (
     agent,
     idle_actions,
     old_action_spec,
+    ports_of,
     raw,
     vector,
 )
@@ -210,7 +211,7 @@ def test_players_that_are_slow_booting_or_hung_in_a_call_hold_up_no_other(stage)
 
 def test_a_turn_takes_every_request_that_has_arrived(stage):
     pool = stage.open(editor=True, num_envs=8)
-    puppets = [stage.dial(port).shake_hands() for port in pool.ports]
+    puppets = [stage.dial(port).shake_hands() for port in ports_of(pool)]
     for puppet in puppets:
         puppet.send_step({"Ball": [agent(0)]})
     for puppet in puppets:

@@ -20,8 +20,7 @@ from brainforge.trainers.data.episodes import BrainKey
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.tools.doctor.observer import Observer
 from brainforge.trainers.tools.doctor.symptoms import symptoms
-from brainforge.trainers.tuning.behavior_counter import BehaviorCounter
-from brainforge.trainers.tuning.fitter import fit
+from brainforge.trainers.tuning.fitter import BehaviorCounter, fit
 from brainforge.unity_envs.games import find_game, with_steady_players
 from brainforge.unity_envs.pool import Pool
 from brainforge.unity_envs.steps import PLAYER_SHIFT
@@ -64,7 +63,7 @@ def examine(pool: Pool, settings: RunSettings, steps: int, stop: Event) -> dict[
         is_missing = not all(o.has_reward and o.has_episode for o in observers.values())
         return answers >= steps * pool.players * (_PATIENCE if is_missing else 1)
 
-    while not (collector.closed or stop.is_set() or has_seen_enough()):
+    while not (collector.game.closed or stop.is_set() or has_seen_enough()):
         with np.errstate(invalid="ignore"):  # A game's NaN is a finding, and needs no warning.
             result = collector.collect(slots)
         if not observers:  # Until now, the game was only starting.

@@ -16,7 +16,7 @@ class Observer:
     def __init__(self, brain: Brain) -> None:
         self._spec = brain.spec
         self._sensors = [_SensorRange(spec) for spec in brain.spec.observation_specs]
-        self._agents = AgentTable(has_acted=np.False_)
+        self._agents = AgentTable(has_acted=False)
         self._rewards: list[float] = []  # of each step, with the group's
         self._episodes: dict[str, list[float]] = {"reward": [], "group": [], "length": []}
         self._decisions = self._interrupted = 0
@@ -49,15 +49,11 @@ class Observer:
         self._episodes["length"] += episodes.lengths.tolist()
 
     def summary(self, seconds: float) -> dict[str, Any]:
-        continuous, branches = self._spec.action_spec
+        size, branches = self._spec.action_spec
         rewards = np.array(self._rewards)
         return {
             "sensors": [sensor.summary() for sensor in self._sensors],
-            "actions": {
-                "continuous": continuous,
-                "branches": list(branches),
-                "masked": self._has_masks,
-            },
+            "actions": {"continuous": size, "branches": list(branches), "masked": self._has_masks},
             "steps": self._decisions,
             "steps_per_second": round(self._decisions / seconds),
             "step_reward": _spread(self._rewards),

@@ -6,6 +6,8 @@ from typing import Any
 
 from brainforge.config.text import printable
 
+_FINDING = textwrap.TextWrapper(100, initial_indent="  ! ", subsequent_indent="    ")
+
 
 def describe_diagnosis(result: Mapping[str, Any]) -> str:
     lines = []
@@ -13,9 +15,7 @@ def describe_diagnosis(result: Mapping[str, Any]) -> str:
         lines += [f"{name}: {_describe_agents(behavior)}"]
         lines += [f"  {label:<9} {text}" for label, text in _rows(behavior)]
         for finding in behavior["findings"]:
-            lines += textwrap.wrap(
-                finding["message"], 100, initial_indent="  ! ", subsequent_indent="    "
-            )
+            lines += _FINDING.wrap(finding["message"])
         lines += [""] if behavior["findings"] else ["  Nothing looks wrong.", ""]
     lines += [f"Wrote {result['config']}. Give it to brainforge train, with the same player flags."]
     return printable("\n".join(lines))
@@ -36,7 +36,8 @@ def _rows(behavior: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     actions += [f"branches {branches}"] * bool(branches) + ["masked"] * masked
     yield "actions", ", ".join(actions) or "none"
     if rewards := behavior["step_reward"]:
-        yield "reward", f"{_spread(rewards)} a step; {behavior['rewarded_share']:.1%} earn one"
+        share = behavior["rewarded_share"]
+        yield "reward", f"{_spread(rewards)} a step; {share:.1%} of steps have a non-zero reward"
     if count := behavior["episodes"]:
         cut = behavior["interrupted_episodes"]
         yield "episodes", f"{count:,} ended, {cut:,} of them interrupted"

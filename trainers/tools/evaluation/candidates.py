@@ -12,9 +12,10 @@ from urllib.parse import unquote
 from pydantic import TypeAdapter, ValidationError
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import EnvironmentParameters, RunSettings, Sampler
+from brainforge.config.sections.parameters import EnvironmentParameters, Sampler
+from brainforge.config.settings import RunSettings
 from brainforge.config.yaml_file import read_yaml
-from brainforge.trainers.checkpoints.run_files import CONFIGURATION, LOGS, STATUS
+from brainforge.trainers.checkpoints.run_folder import CONFIGURATION, LOGS, STATUS
 from brainforge.trainers.checkpoints.saved_runs import locate
 from brainforge.trainers.learning.curriculum import Curriculum
 

@@ -1,22 +1,28 @@
 """Plays one candidate in a game, alone or against an opponent."""
 
 import logging
+import math
 import re
 import time
 import zlib
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
+
 from brainforge.config.errors import UserError
+from brainforge.config.sections.run import EnvSettings
 from brainforge.models.onnx.policy import OnnxPolicy
 from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
 from brainforge.trainers.acting.exported_policy import ExportedPolicy
 from brainforge.trainers.acting.policy import IdlePolicy, Policy
 from brainforge.trainers.data.episodes import BrainKey, GroupEpisodes, join_rows
+from brainforge.trainers.data.experience import take
 from brainforge.trainers.tools.evaluation.candidates import Candidate
-from brainforge.trainers.tools.evaluation.episode_sampler import EpisodeSampler
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
@@ -28,22 +34,25 @@ _LATE_CURE = "If its behaviour appears later in the game, name it with --behavio
 class EvaluationOptions(NamedTuple):
     episodes: int
     deterministic: bool
-    seed: int
-    timeout: float  # seconds to wait for a behaviour that has not appeared
-    behavior_is_named: bool
+    checkpoints: bool
+    against: Path | None
+    behavior: str | None
+    max_episode_steps: int
 
 
 class EvaluationRun:
+    """Plays the first team if `side` is 0, and otherwise the others."""
+
     def __init__(
         self,
         options: EvaluationOptions,
-        candidate: Candidate,
+        game: EnvSettings,
+        side: int,
+        own: Candidate,
         opponent: Candidate | None = None,
-        *,
-        plays_first_team: bool = True,
     ) -> None:
-        self._options, self._candidate, self._opponent = options, candidate, opponent
-        self._plays_first_team = plays_first_team
+        self._options, self._game, self._plays_first_team = options, game, side == 0
+        self._candidate, self._opponent = own, opponent
         self._scored: dict[str, Path] = {}
         self._opposing: dict[str, Path] = {}
         self._first_team = 0
@@ -56,7 +65,7 @@ class EvaluationRun:
         """Play until there are enough episodes, and return them by behaviour and model."""
         began = reported = time.monotonic()
         while not self._is_over(time.monotonic() - began):
-            if collector.closed:
+            if collector.game.closed:
                 raise UserError(
                     f"The game closed after {self._progress() or 'no episodes'}. Those that end "
                     "first are the short ones, so they give no score. Lower --episodes."
@@ -68,18 +77,14 @@ class EvaluationRun:
                 self._add_brains([steps.brain for steps in turn.steps])
             for name, sampler in self._samplers.items():
                 brains = [brain for brain in self._counted if brain[0] == name]
-                sampler.update(
-                    [episodes.groups for brain, episodes in result.episodes if brain in brains],
-                    [group for brain in brains for group in collector.tracker.open_groups(brain)],
-                )
+                ended = [episodes.groups for brain, episodes in result.episodes if brain in brains]
+                sampler.update(ended, [*chain(*map(collector.tracker.open_groups, brains))])
             if time.monotonic() - reported > _REPORT_SECONDS:
                 reported = time.monotonic()
                 logger.info("So far: %s", self._progress() or "no agent of the model")
         self._check_all_played()
-        return {
-            (name, self._scored[name]): join_rows(sampler.episodes)
-            for name, sampler in self._samplers.items()
-        }
+        samplers = self._samplers.items()
+        return {(name, self._scored[name]): join_rows(s.episodes) for name, s in samplers}
 
     def _add_brains(self, brains: Sequence[Brain]) -> None:
         if not self._slots:
@@ -93,12 +98,11 @@ class EvaluationRun:
         self._first_team = min(brain.team for brain in brains)
         self._scored = self._candidate.scored or _behaviors_of(self._candidate.source, brains)
         if opponent := self._opponent:
-            self._opposing = opponent.run_models | (
-                opponent.scored or _behaviors_of(opponent.source, brains)
-            )
+            own = opponent.scored or _behaviors_of(opponent.source, brains)
+            self._opposing = opponent.run_models | own
         present = sorted({brain.name for brain in brains})
         models = self._candidate.run_models | self._scored
-        if not (self._options.behavior_is_named or models.keys() & present):
+        if not (self._options.behavior or models.keys() & present):
             raise UserError(
                 f"{self._candidate.source} plays {', '.join(map(repr, self._scored))}, but the "
                 f"game has {', '.join(map(repr, present))}. Give the game that it was trained in. "
@@ -114,26 +118,24 @@ class EvaluationRun:
         elif name in self._scored:
             self._counted.append(brain.key)
             if name not in self._samplers:
-                self._samplers[name] = EpisodeSampler(options.episodes, options.seed)
+                self._samplers[name] = EpisodeSampler(options.episodes, self._game.seed)
         if not file:
             logger.warning("There is no model for %s, whose agents get actions of 0.", name)
             return IdlePolicy()
-        seed = zlib.crc32(f"{options.seed} {name} {brain.team}".encode())
+        seed = zlib.crc32(f"{self._game.seed} {name} {brain.team}".encode())
         return ExportedPolicy(OnnxPolicy(file, seed, options.deterministic), brain)
 
     def _is_over(self, seconds: float) -> bool:
         if not (self._slots and all(sampler.is_full for sampler in self._samplers.values())):
             return False
-        return not self._absent() or seconds > self._options.timeout
+        return not self._absent() or seconds > self._game.timeout_wait
 
     def _absent(self) -> list[str]:
         return sorted(self._scored.keys() - {name for name, _ in self._slots})
 
     def _progress(self) -> str:
-        return ", ".join(
-            f"{sampler.count} of {self._options.episodes} episodes of {name}"
-            for name, sampler in self._samplers.items()
-        )
+        wanted, samplers = self._options.episodes, self._samplers.items()
+        return ", ".join(f"{s.count} of {wanted} episodes of {name}" for name, s in samplers)
 
     def _check_all_played(self) -> None:
         if self._opponent and not self._was_opposed:
@@ -144,7 +146,7 @@ class EvaluationRun:
         if absent := self._absent():
             fault = (
                 f"No agent of {', '.join(map(repr, absent))} appeared within "
-                f"{self._options.timeout} s. Check the name, or raise --timeout-wait."
+                f"{self._game.timeout_wait} s. Check the name, or raise --timeout-wait."
             )
             if not self._samplers:
                 raise UserError(fault)
@@ -163,3 +165,45 @@ def _behaviors_of(file: Path, brains: Sequence[Brain]) -> dict[str, Path]:
         reasons = " ".join(f"It cannot play {name!r}: {why}." for name, why in misfits.items())
         raise UserError(f"{file} does not fit the game. {reasons} {_LATE_CURE}")
     return {name: file for name, misfit in misfits.items() if not misfit}
+
+
+class EpisodeSampler:
+    """Chooses which of a behaviour's episodes count towards its score.
+
+    Short episodes finish first, which would bias the mean. So an episode is chosen as it begins,
+    and each agent or group gets an equal share however fast it plays.
+    """
+
+    def __init__(self, wanted: int, seed: int) -> None:
+        self.episodes: list[GroupEpisodes] = []
+        """The chosen episodes that have ended."""
+        self.count = 0
+        self._wanted, self._random = wanted, np.random.default_rng(seed)
+        self._playing: set[int] = set()
+        self._chosen: set[int] = set()
+        self._shares = Counter[int]()  # how many episodes of each group were chosen
+
+    @property
+    def is_full(self) -> bool:
+        return self.count >= self._wanted
+
+    def update(self, ended: Sequence[GroupEpisodes], playing: Sequence[int]) -> None:
+        """Take the episodes that a turn has ended, and the groups that are in one after it."""
+        for groups in ended:
+            ids = groups.ids.tolist()
+            if rows := [row for row, id_ in enumerate(ids) if id_ in self._chosen]:
+                self.episodes.append(take(groups, rows))
+                self.count += len(rows)
+            self._chosen.difference_update(ids)
+            self._playing.difference_update(ids)
+        begun = [id_ for id_ in playing if id_ not in self._playing]
+        self._playing = set(playing)
+        # Later episodes take the places of those whose agents left in the middle.
+        self._shares.subtract(self._chosen - self._playing)
+        self._chosen &= self._playing
+        if begun and (places := self._wanted - self.count - len(self._chosen)):
+            share = math.ceil(self._wanted / len(playing))
+            due = [id_ for id_ in begun if self._shares[id_] < share]
+            self._random.shuffle(due)  # Otherwise the last places would always go to one team.
+            self._shares.update(due[:places])
+            self._chosen.update(due[:places])

@@ -7,7 +7,7 @@ import numpy as np
 
 from brainforge.trainers.metrics import tags
 from brainforge.trainers.tools.doctor.symptoms import Finding
-from brainforge.trainers.tools.report.curves import Curve
+from brainforge.trainers.tools.report.runs import Curve
 
 _FEWEST_POINTS = 4
 _BINS = 10

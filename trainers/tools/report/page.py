@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from brainforge.config.errors import UserError
-from brainforge.config.extras import require
+from brainforge.config.errors import UserError, require
 from brainforge.trainers.checkpoints.files import write_atomically
 from brainforge.trainers.metrics import tags
-from brainforge.trainers.metrics.time_split import describe_seconds
-from brainforge.trainers.tools.report.curves import Curve
+from brainforge.trainers.metrics.timers import describe_seconds
 from brainforge.trainers.tools.report.findings import about_learning, about_time, outcome
-from brainforge.trainers.tools.report.runs import RunLogs, differences, read_runs
+from brainforge.trainers.tools.report.runs import Curve, RunLogs, differences, read_runs
 
 _MOST_POINTS = 300
 # The charts of tags that begin like this show at once, in this order. The others are folded away.
@@ -27,22 +25,14 @@ def write_report(targets: Sequence[Path], output: Path) -> dict[str, Any]:
         raise UserError(f"{output} is not an HTML file. Give --output a name that ends in .html.")
     plotly, jinja = require("plotly.offline", "report"), require("jinja2", "report")
     runs = read_runs(targets)
-    result = {
-        "output": str(output),
-        "runs": {run.name: _summary(run) for run in runs},
-        "differences": differences(runs),
-    }
-
+    summaries = {run.name: _summary(run) for run in runs}
+    result = {"output": str(output), "runs": summaries, "differences": differences(runs)}
     environment = jinja.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.loader = jinja.FileSystemLoader(Path(__file__).parent)
     environment.filters["duration"] = describe_seconds
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template("page.html").render(
-        **result,
-        findings=_findings_by_kind(result["runs"]),
-        charts=_charts(runs),
-        plotly=plotly.get_plotlyjs(),
-    )
+    shown = result | {"findings": _findings_by_kind(summaries), "charts": _charts(runs)}
+    page = environment.get_template("page.html").render(shown, plotly=plotly.get_plotlyjs())
     write_atomically(output, page.encode(errors="backslashreplace"))
     return result
 

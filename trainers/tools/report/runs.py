@@ -1,32 +1,102 @@
-"""Finds the runs that a command line means, and reads what their folders hold."""
+"""Finds the runs that a command line means, ours or `mlagents-learn`'s, and reads their logs."""
 
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
 import yaml
+from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.checkpoints.run_files import CONFIGURATION, LOGS, TIMERS
+from brainforge.trainers.checkpoints.run_folder import CONFIGURATION, LOGS, TIMERS
 from brainforge.trainers.checkpoints.saved_runs import locate
-from brainforge.trainers.metrics.tensorboard import EVENTS
-from brainforge.trainers.metrics.time_split import time_split
-from brainforge.trainers.tools.report.curves import Curve, read_curves
+from brainforge.trainers.metrics.tensorboard import EVENTS, Event, SessionLog
+from brainforge.trainers.metrics.timers import time_split
 
 logger = logging.getLogger(__name__)
 
+# A TFRecord is its length and a checksum, then its data and a checksum.
+_HEADER, _CHECKSUM_SIZE = struct.Struct("<Q4x"), 4
 _EVENT_FILES = f"{EVENTS}*"
 _NAMING_KEYS = ("checkpoint_settings.run_id", "checkpoint_settings.results_dir")
 _UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, yaml.YAMLError)
 
 
-class RunLogs(NamedTuple):
-    """Holds what a run has logged: each behaviour's curves, its settings and its timers."""
+class Curve(NamedTuple):
+    steps: np.ndarray
+    seconds: np.ndarray  # of training, without the pause before each resume
+    values: np.ndarray
 
+    def take(self, points: np.ndarray) -> "Curve":
+        return Curve(*(column[points] for column in self))
+
+    def thinned(self, most: int, average: bool = True) -> "Curve":
+        """Return the last point of each of `most` bins, with the bin's mean if `average`."""
+        if len(self.steps) <= most:
+            return self
+        edges = np.linspace(0, len(self.steps), most + 1).astype(int)
+        means = np.add.reduceat(self.values, edges[:-1]) / np.diff(edges)
+        ends = self.take(edges[1:] - 1)
+        return ends._replace(values=means) if average else ends
+
+
+class _EventFile(NamedTuple):
+    began: float
+    first_step: float
+    curves: dict[str, Curve]
+
+
+def read_curves(files: Iterable[Path]) -> dict[str, Curve]:
+    """Return the curves by tag. A resumed run replaces what was logged after its checkpoint."""
+    joined: dict[str, Curve] = {}
+    for file in sorted(map(_read_file, files), key=lambda file: file.began):
+        kept = {tag: c.take(c.steps < file.first_step) for tag, c in joined.items()}
+        joined = {tag: curve for tag, curve in kept.items() if len(curve.steps)}
+        before = max((curve.seconds[-1] for curve in joined.values()), default=0.0)
+        for tag, curve in file.curves.items():
+            curve = curve._replace(seconds=curve.seconds + before)
+            joined[tag] = Curve(*np.hstack([joined[tag], curve])) if tag in joined else curve
+    return joined
+
+
+def _read_file(path: Path) -> _EventFile:
+    began, first_step = 0.0, np.inf
+    points: dict[str, list[float]] = defaultdict(list)
+    for event in _events(path):
+        step, began = event.step, began or event.wall_time
+        seconds = event.wall_time - began
+        if event.HasField("session_log") and event.session_log.status == SessionLog.START:
+            first_step = step
+        for value in event.summary.value:
+            if (number := value.simple_value) or value.HasField("simple_value"):
+                points[value.tag] += step, seconds, number
+    curves = {tag: Curve(*np.array(flat).reshape(-1, 3).T) for tag, flat in points.items()}
+    return _EventFile(began, min([first_step, *(c.steps[0] for c in curves.values())]), curves)
+
+
+def _events(path: Path) -> Iterator[Event]:
+    """Yield a file's events. TensorBoard's reader loads TensorFlow or checks bytes in Python."""
+    data, start = path.read_bytes(), _HEADER.size
+    while start <= len(data):
+        end = start + _HEADER.unpack_from(data, start - _HEADER.size)[0]
+        if end > len(data):  # The run is writing it now, or was killed.
+            return
+        try:
+            yield Event.FromString(data[start:end])
+        except DecodeError:
+            logger.warning("%s is damaged from byte %d on, and is read up to there.", path, start)
+            return
+        start = end + _CHECKSUM_SIZE + _HEADER.size
+
+
+class RunLogs(NamedTuple):
     name: str
     behaviors: dict[str, dict[str, Curve]]
     settings: dict[str, str]  # by dotted key
@@ -64,10 +134,8 @@ def _run_folders(target: Path) -> list[Path]:
 
 
 def _read_run(name: str, folder: Path) -> RunLogs:
-    behaviors = {
-        unquote(path.name): read_curves(path.glob(_EVENT_FILES))
-        for path in sorted({file.parent for file in folder.glob(f"*/{_EVENT_FILES}")})
-    }
+    paths = sorted({file.parent for file in folder.glob(f"*/{_EVENT_FILES}")})
+    behaviors = {unquote(path.name): read_curves(path.glob(_EVENT_FILES)) for path in paths}
     settings = _read_optional(folder / CONFIGURATION, _settings)
     time = _read_optional(folder / LOGS / TIMERS, _time)
     return RunLogs(name=name, behaviors=behaviors, settings=settings, time=time)

@@ -6,10 +6,9 @@ from typing import Any
 
 from brainforge.config.errors import UserError
 from brainforge.config.section import deep_merge
-from brainforge.trainers.checkpoints.behavior_folder import LATEST
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX
 from brainforge.trainers.checkpoints.files import write_atomically
-from brainforge.trainers.checkpoints.run_folder import is_model_path
+from brainforge.trainers.checkpoints.run_folder import LATEST, is_model_path
 from brainforge.trainers.tools.sweep.trial import TrialSpec
 
 
@@ -31,11 +30,8 @@ class TrialBundle:
             moved["env_settings"] = {"env_path": str(Path(build).expanduser().absolute())}
 
         self.run = new_results / spec.flags["checkpoint_settings"]["run_id"]
-        self.spec = spec._replace(
-            config=self._with_inputs(spec.config),
-            flags=deep_merge(spec.flags, moved),
-            log=self.run.joinpath(*spec.log.parts[-2:]),
-        )
+        config, log = self._with_inputs(spec.config), self.run.joinpath(*spec.log.parts[-2:])
+        self.spec = spec._replace(config=config, flags=deep_merge(spec.flags, moved), log=log)
 
     def unpack(self) -> None:
         for name, data in self._files.items():

@@ -1,30 +1,33 @@
-"""Manages the folder that holds a sweep's study and its trials."""
+"""Manages the folder that holds a sweep's study, its trials and their ranking."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock, Timeout
+import yaml
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import CheckpointSettings
-from brainforge.trainers.checkpoints.run_files import LOGS
+from brainforge.config.sections.run import CheckpointSettings
+from brainforge.config.text import aligned
+from brainforge.trainers.checkpoints.files import write_atomically
+from brainforge.trainers.checkpoints.run_folder import LOGS, check_use, claim_folder
+from brainforge.trainers.tools.sweep.study import Study
 
 _DEFAULT_ID = "sweep"
 
 
 class SweepFolder:
-    """Names the files of a sweep, and locks its folder while the sweep runs."""
-
     def __init__(self, options: CheckpointSettings) -> None:
         self._options = options
         self._id = options.run_id if "run_id" in options.model_fields_set else _DEFAULT_ID
         self.path = Path(options.results_dir).expanduser() / self._id
         self.best, self.ranking = self.path / "best.yaml", self.path / "ranking.json"
-        self._journal, self._lock = self.path / "study.log", self.path / "lock"
+        self._journal = self.path / "study.log"
 
     def trial(self, number: int) -> Path:
         return self.path / f"trial-{number}"
@@ -39,34 +42,14 @@ class SweepFolder:
 
     @contextmanager
     def open(self) -> Iterator[JournalStorage]:
-        self._check()
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self._lock).acquire(blocking=False)
-        except Timeout:
-            raise UserError(
-                f"Another sweep is using {self.path}. Stop it, or pick another --run-id."
-            ) from None
-        with lock:
+        check_use(self.path, "sweep", self._journal.exists(), self._options)
+        if not self._journal.exists() and any(item.name != "lock" for item in self.path.glob("*")):
+            raise UserError(f"{self.path} holds something else. Pick another --run-id.")
+        with claim_folder(self.path, self.path, "sweep"):
             if self._journal.exists() and not self._options.resume:
                 self._set_aside()
             journal = str(self._journal)  # Optuna's default lock is a link, which Windows lacks.
             yield JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
-
-    def _check(self) -> None:
-        if self._journal.exists():
-            if not (self._options.resume or self._options.force):
-                raise UserError(
-                    f"{self.path} already holds a sweep. Continue it with --resume, replace it "
-                    "with --force, or pick another --run-id."
-                )
-        elif self._options.resume:
-            raise UserError(
-                f"There is no sweep to resume in {self.path}. Check --run-id and --results-dir, "
-                "or start it without --resume."
-            )
-        elif any(item != self._lock for item in self.path.glob("*")):
-            raise UserError(f"{self.path} holds something else. Pick another --run-id.")
 
     def _set_aside(self) -> None:
         folders = (self.path / f"replaced-{number}" for number in itertools.count(1))
@@ -75,3 +58,33 @@ class SweepFolder:
         for item in [*self.path.glob("trial-*"), self.best, self.ranking, self._journal]:
             if item.exists():
                 item.replace(aside / item.name)
+
+
+def write_ranking(study: Study, folder: SweepFolder) -> dict[str, Any]:
+    """Write best.yaml, if a trial is complete, and ranking.json. Return what the latter holds."""
+    results = study.ranking()
+    if best := next((result for result in results if result.state == "complete"), None):
+        # Going through JSON drops the keys' line numbers, and YAML's anchors for shared parts.
+        config = json.loads(json.dumps(study.config(best.parameters)))
+        heading = f"# Trial {best.number}, which scored {best.score:.6g}.\n"
+        write_atomically(folder.best, (heading + yaml.safe_dump(config, sort_keys=False)).encode())
+    trials = [result._asdict() | {"run": str(folder.trial(result.number))} for result in results]
+    ranking = {"best": str(folder.best) if best else None, "trials": trials}
+    write_atomically(folder.ranking, json.dumps(ranking, indent=2).encode())
+    return ranking
+
+
+def as_table(ranking: dict[str, Any]) -> str:
+    trials, best = ranking["trials"], ranking["best"]
+    paths = list(dict.fromkeys(path for trial in trials for path in trial["parameters"]))
+    keys = [path.rpartition(".")[2] for path in paths]
+    rows = [["Trial", "State", "Score", *(keys if len(set(keys)) == len(keys) else paths)]]
+    for trial in trials:
+        values = map(trial["parameters"].get, paths)
+        rows.append([_cell(v) for v in (trial["number"], trial["state"], trial["score"], *values)])
+    footer = f"The best settings are in {best}" if best else "None is complete."
+    return "\n".join([*aligned(rows), "", footer])
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

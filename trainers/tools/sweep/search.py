@@ -12,8 +12,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.cluster.connection import connected
 from brainforge.trainers.runtime.interrupts import stop_on_signals
-from brainforge.trainers.tools.sweep.folder import SweepFolder
-from brainforge.trainers.tools.sweep.ranking import write_ranking
+from brainforge.trainers.tools.sweep.folder import SweepFolder, write_ranking
 from brainforge.trainers.tools.sweep.space import SearchSpace
 from brainforge.trainers.tools.sweep.study import Study
 from brainforge.trainers.tools.sweep.trial import LocalTrial, TrialEnd, TrialProgress, TrialSpec

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -18,12 +18,22 @@ from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.plugins import trusting
 from brainforge.config.section import deep_merge
+from brainforge.config.sections import hyperparameters
+from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.config.sections.sweep import Dimension, Range
-from brainforge.config.settings import BehaviorSettings, RunSettings
-from brainforge.trainers.tools.sweep.defaults import default_dimensions
+from brainforge.config.settings import RunSettings
 
 Values = Mapping[str, Any]  # by dotted path
 _ATTEMPTS = 30
+_RANGES: list[tuple[type, str, float, float, bool]] = [
+    (object, "learning_rate", 3e-5, 3e-3, True),
+    (hyperparameters.OnPolicySettings, "beta", 1e-4, 3e-2, True),
+    (hyperparameters.OnPolicySettings, "lambd", 0.85, 0.99, False),
+    (hyperparameters.OnPolicySettings, "num_epoch", 2, 10, False),
+    (hyperparameters.OffPolicySettings, "tau", 1e-3, 3e-2, True),
+    (hyperparameters.SACSettings, "init_entcoef", 0.01, 1, True),
+    (hyperparameters.ExploringSettings, "noise", 0.1, 1.0, False),
+]
 
 
 class SearchSpace:
@@ -31,9 +41,8 @@ class SearchSpace:
 
     def __init__(self, settings: RunSettings, scene: str | None) -> None:
         self.settings, self.scene, self.base = settings, scene, _as_config(settings)
-        self._sections: dict[tuple[str, ...], BehaviorSettings] = {
-            ("behaviors", name): section for name, section in settings.behaviors.items()
-        }
+        self._sections: dict[tuple[str, ...], BehaviorSettings]
+        self._sections = {("behaviors", name): each for name, each in settings.behaviors.items()}
         if settings.default_settings or not settings.behaviors:
             self._sections["default_settings",] = settings.default_settings or BehaviorSettings()
         self.present: dict[str, Any] = {}  # the configuration's own values, in the default space
@@ -123,3 +132,38 @@ def _as_config(settings: RunSettings) -> dict[str, Any]:
         kept = {"initialize_from", "results_dir"}
         config["checkpoint_settings"] = settings.checkpoint_settings.model_dump(include=kept)
     return config
+
+
+def default_dimensions(
+    settings: BehaviorSettings, keeps_network: bool
+) -> Iterator[tuple[str, Dimension, Any]]:
+    """Yield each setting's path, the values to try, and its present value."""
+    hyper, network = settings.hyperparameters, settings.network_settings
+    for kind, key, low, high, log in _RANGES:
+        if isinstance(hyper, kind) and (now := getattr(hyper, key)):  # 0 means "switched off".
+            wide = Range(min=min(low, now), max=max(high, now), log=log)
+            yield f"hyperparameters.{key}", wide, now
+
+    batch, buffers = hyper.batch_size, [hyper.buffer_size]
+    if isinstance(hyper, hyperparameters.OnPolicySettings):
+        buffers = [size for size in _around(hyper.buffer_size) if size >= batch]
+        yield _among("hyperparameters.buffer_size", buffers, hyper.buffer_size)
+    smallest = network.memory.sequence_length if network.memory else 1
+    batches = [size for size in _around(batch) if smallest <= size <= min(buffers)]
+    yield _among("hyperparameters.batch_size", batches, batch)
+    if isinstance(hyper, hyperparameters.OffPolicySettings):
+        steps = hyper.steps_per_update
+        yield _among("hyperparameters.steps_per_update", [steps / 2, steps * 2], steps)
+
+    if extrinsic := settings.reward_signals.get("extrinsic"):
+        yield _among("reward_signals.extrinsic.gamma", [0.9, 0.95, 0.99, 0.995], extrinsic.gamma)
+    if isinstance(network.hidden_units, int) and not (keeps_network or settings.init_path):
+        yield _among("network_settings.hidden_units", [64, 128, 256], network.hidden_units)
+
+
+def _around(size: int) -> list[int]:
+    return [size // 2, size, size * 2]
+
+
+def _among(path: str, options: Iterable[Any], now: Any) -> tuple[str, Dimension, Any]:
+    return path, sorted({*options, now}), now

@@ -1,28 +1,36 @@
-"""Runs a trial in a process of its own, so that its crash or its memory cannot harm the sweep."""
+"""Runs and scores a trial, in a process of its own so that its crash cannot harm the sweep."""
 
 import logging
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.plugins import trusting
+from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.settings import RunSettings
+from brainforge.trainers.callbacks import Callback, EndedEpisodes, Summary
+from brainforge.trainers.data.returns import ReturnTotals
+from brainforge.trainers.learning.progress import budget_share
+from brainforge.trainers.metrics.tags import ELO
 from brainforge.trainers.run import train
-from brainforge.trainers.tools.sweep.score import Scorer
 
 logger = logging.getLogger(__name__)
 
+STAGES = 10
+_FEWEST_EPISODES = 10
+
 
 class TrialSpec(NamedTuple):
-    """Holds all that a process needs to run one trial."""
-
     config: Mapping[str, Any]
     flags: Mapping[str, Any]
     scene: str | None
@@ -112,3 +120,59 @@ def _run(spec: TrialSpec, pipe: Connection) -> None:
     except Exception as error:
         logger.exception("The trial failed.")
         send(TrialEnd(error=str(error) if isinstance(error, UserError) else repr(error)))
+
+
+class _BehaviorScore:
+    """Scores one behaviour by the episodes in the last tenth of its steps, or by its rating."""
+
+    def __init__(self, settings: BehaviorSettings) -> None:
+        self.progress = 0.0
+        self.elo: float | None = None
+        self._settings = settings
+        self._history = deque([(0.0, ReturnTotals())])  # the progress and the totals at each turn
+
+    def add(self, ended: EndedEpisodes) -> None:
+        totals = self._history[-1][1].plus(ended.rewards, ended.group_returns)
+        self.progress = budget_share(self._settings, ended.step, totals.episodes)
+        self._history.append((self.progress, totals))
+        start = self.progress * (1 - 1 / STAGES)  # A trial may stop far short of its budget.
+        while self._history[1][0] <= start:
+            if totals.episodes - self._history[1][1].episodes < _FEWEST_EPISODES:
+                break
+            self._history.popleft()
+
+    @property
+    def score(self) -> float | None:
+        (_, first), (_, last) = self._history[0], self._history[-1]
+        return self.elo if self._settings.self_play else last.score_since(first)
+
+
+class Scorer(Callback):
+    """Calls `report(stage, score)` as each tenth of the budget passes."""
+
+    def __init__(
+        self, settings: RunSettings, behavior: str | None, report: Callable[[int, float], None]
+    ) -> None:
+        self._settings, self._behavior, self._report = settings, behavior, report
+        self._behaviors: dict[str, _BehaviorScore] = {}
+        self._stage = 0
+
+    @property
+    def score(self) -> float | None:
+        scores = [score for r in self._behaviors.values() if (score := r.score) is not None]
+        return fmean(scores) if scores else None
+
+    def on_episodes(self, episodes: EndedEpisodes) -> None:
+        if self._behavior not in (None, name := episodes.behavior):
+            return
+        if name not in self._behaviors:
+            self._behaviors[name] = _BehaviorScore(self._settings.for_behavior(name))
+        self._behaviors[name].add(episodes)
+        stage = int(STAGES * min(one.progress for one in self._behaviors.values()))
+        if self._stage < stage < STAGES and (score := self.score) is not None:
+            self._stage = stage
+            self._report(stage, score)
+
+    def on_summary(self, summary: Summary) -> None:
+        if one := self._behaviors.get(summary.behavior):
+            one.elo = summary.figures.get(ELO)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.academy import StatAggregationMethod
-from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.academy import SUM
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, vector
 from brainforge.unity_envs.steps import Actions
 
 SECONDS_PER_STEP = 0.1
@@ -19,7 +19,7 @@ class Ball(Scene):
     wind, each along two axes. The parameter `gravity` is read at the start of each episode.
     """
 
-    behavior = Behavior("Ball", (Sensor("VectorSensor_size8", (8,)),), continuous_size=2)
+    behavior = Behavior("Ball", vector(8), continuous_size=2)
     step_limit = 100
 
     def initialize(self) -> None:
@@ -45,5 +45,5 @@ class Ball(Scene):
 
         fell = np.abs(self.position).max(axis=1) > 1
         if drops := int(np.count_nonzero(fell)):
-            self.academy.report("Ball/Drops", drops, StatAggregationMethod.SUM)
+            self.academy.report("Ball/Drops", drops, SUM)
         return np.where(fell, -1.0, 0.1), fell

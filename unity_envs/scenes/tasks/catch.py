@@ -7,6 +7,7 @@ from brainforge.unity_envs.steps import Actions
 
 ROWS, COLUMNS, CELL_PIXELS = 7, 5, 4
 RED, GREEN, BLUE = range(3)
+CAMERA = Sensor("CameraSensor", (ROWS * CELL_PIXELS, COLUMNS * CELL_PIXELS, 3), png=True)
 
 
 class Catch(Scene):
@@ -15,11 +16,7 @@ class Catch(Scene):
     The agent sees only the picture, and moves the paddle left (0), not at all (1) or right (2).
     """
 
-    behavior = Behavior(
-        "Catch",
-        (Sensor("CameraSensor", (ROWS * CELL_PIXELS, COLUMNS * CELL_PIXELS, 3), png=True),),
-        branch_sizes=(3,),
-    )
+    behavior = Behavior("Catch", (CAMERA,), branch_sizes=(3,))
     step_limit = ROWS  # Never reached: the block lands first.
     agents_per_area = 16
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, vector
 from brainforge.unity_envs.steps import Actions
 
 STEPS = 20
@@ -19,9 +19,7 @@ class Duel(Scene):
     velocity, those of its rival, and the ring's radius, and pushes off along two axes.
     """
 
-    behavior = Behavior(
-        "Duel", (Sensor("VectorSensor_size9", (9,)),), continuous_size=2, rivals=("Duel",)
-    )
+    behavior = Behavior("Duel", vector(9), continuous_size=2, rivals=("Duel",))
     step_limit = STEPS  # Never reached: by then the ring is gone.
     agents_per_area = 32
 

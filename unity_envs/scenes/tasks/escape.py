@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.groups import GroupScene
-from brainforge.unity_envs.scenes.scene import Behavior, Sensor
-from brainforge.unity_envs.scenes.tasks.grid import MOVES
+from brainforge.unity_envs.scenes.scene import Behavior, GroupScene, vector
+from brainforge.unity_envs.scenes.tasks import MOVES
 from brainforge.unity_envs.steps import Actions
 
 SIDE = 7
@@ -20,12 +19,7 @@ class Escape(GroupScene):
     to the trap, the way to the door, and whether that is open.
     """
 
-    behavior = Behavior(
-        "Escape",
-        (Sensor("VectorSensor_size5", (5,)),),
-        branch_sizes=(len(MOVES),),
-        group_size=MEMBERS,
-    )
+    behavior = Behavior("Escape", vector(5), branch_sizes=(len(MOVES),), group_size=MEMBERS)
     step_limit = 20
     agents_per_area = 16 * MEMBERS
 

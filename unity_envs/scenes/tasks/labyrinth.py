@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
-from brainforge.unity_envs.scenes.tasks.grid import MOVES, read_plan
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, vector
+from brainforge.unity_envs.scenes.tasks import MOVES, read_plan
 from brainforge.unity_envs.steps import Actions
 
 PLAN = """
@@ -28,11 +28,7 @@ class Labyrinth(Scene):
     The agent sees which place it stands on, one-hot. A move into a wall leaves it where it is.
     """
 
-    behavior = Behavior(
-        "Labyrinth",
-        (Sensor(f"VectorSensor_size{len(FLOOR)}", (len(FLOOR),)),),
-        branch_sizes=(len(MOVES),),
-    )
+    behavior = Behavior("Labyrinth", vector(len(FLOOR)), branch_sizes=(len(MOVES),))
     step_limit = 60
     agents_per_area = 32
 

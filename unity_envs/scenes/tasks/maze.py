@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
-from brainforge.unity_envs.scenes.tasks.grid import MOVES, read_plan
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, vector
+from brainforge.unity_envs.scenes.tasks import MOVES, read_plan
 from brainforge.unity_envs.steps import Actions
 
 PLAN = """
@@ -29,9 +29,7 @@ class Maze(Scene):
     masked; making one all the same costs 1 and ends the episode.
     """
 
-    behavior = Behavior(
-        "Maze", (Sensor("VectorSensor_size4", (4,)),), branch_sizes=(len(MOVES),), masked=True
-    )
+    behavior = Behavior("Maze", vector(4), branch_sizes=(len(MOVES),), masked=True)
     step_limit = 30
     agents_per_area = 16
 

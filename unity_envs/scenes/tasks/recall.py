@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainforge.unity_envs.scenes.scene import Behavior, Scene, Sensor
+from brainforge.unity_envs.scenes.scene import Behavior, Scene, vector
 from brainforge.unity_envs.steps import Actions
 
 SYMBOLS = 4
@@ -16,9 +16,7 @@ class Recall(Scene):
     an agent is right one time in four.
     """
 
-    behavior = Behavior(
-        "Recall", (Sensor("VectorSensor_size5", (SYMBOLS + 1,)),), branch_sizes=(SYMBOLS,)
-    )
+    behavior = Behavior("Recall", vector(SYMBOLS + 1), branch_sizes=(SYMBOLS,))
     step_limit = LONGEST_WAIT + 1
     agents_per_area = 16
 

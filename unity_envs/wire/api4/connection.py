@@ -1,17 +1,18 @@
 """Implements the trainer's side of the API-4 protocol, for one player."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from brainforge.config.errors import UserError
-from brainforge.config.settings import RunSettings, Sampler
+from brainforge.config.sections import parameters
+from brainforge.config.settings import RunSettings
 from brainforge.unity_envs.steps import Actions, Brain
-from brainforge.unity_envs.wire.api4.agent_tracker import AgentTracker
-from brainforge.unity_envs.wire.api4.parameters import ResetParameters
-from brainforge.unity_envs.wire.api4.reader import API_VERSION, Api4AgentReader
+from brainforge.unity_envs.wire.api4.reader import API_VERSION, AgentTracker, Api4AgentReader
 from brainforge.unity_envs.wire.codec import ActionWriter
 from brainforge.unity_envs.wire.connection import ParsedRequest, ProtocolError, unknown_protocol
 from brainforge.unity_envs.wire.proto import api4_pb2 as wire
-from brainforge.unity_envs.wire.protocol import STATUS_OK
+from brainforge.unity_envs.wire.protocol import STATUS_OK, sample_intervals
 
 _FIRST_STEP = 3
 """The number of the first request after the handshake."""
@@ -25,15 +26,14 @@ class Api4Connection:
     def __init__(self, settings: RunSettings, seed: int) -> None:
         self._seed = seed
         # The game's one switch for speed: without it, it runs in real time in a large window.
-        self._is_training = not (
-            settings.checkpoint_settings.inference and settings.engine_settings.time_scale == 1
-        )
+        is_real_time = settings.engine_settings.time_scale == 1
+        self._is_training = not (settings.checkpoint_settings.inference and is_real_time)
         self._parameters = ResetParameters([], seed)
         self._trackers: dict[str, AgentTracker] = {}
         self._writers: dict[Brain, ActionWriter] = {}
         self._requests = 0
 
-    def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
+    def set_parameters(self, samplers: Mapping[str, parameters.Sampler]) -> None:
         self._parameters.update(samplers)
 
     def read_request(self, request: bytes, id_offset: int) -> ParsedRequest:
@@ -95,13 +95,50 @@ class Api4Connection:
             raise unknown_protocol(hello.api_version)
         brains = [wire.Brain.FromString(brain) for brain in hello.brains]
         self._parameters = ResetParameters(hello.parameters.values, self._seed)
-        self._trackers = {
-            brain.name: AgentTracker(Api4AgentReader(brain))
-            for brain in brains
-            if brain.type == wire.Brain.EXTERNAL
-        }
+        external = [brain for brain in brains if brain.type == wire.Brain.EXTERNAL]
+        self._trackers = {brain.name: AgentTracker(Api4AgentReader(brain)) for brain in external}
         if not self._trackers:
             raise UserError(
                 f"None of the game's brains {[brain.name for brain in brains]} is External, so "
                 "there is nothing to train. Set a Brain Type to External in Unity."
             )
+
+
+class ResetParameters:
+    """Draws one player's reset parameters, since an API-4 game has no samplers of its own."""
+
+    def __init__(self, names: Iterable[str], player_seed: int) -> None:
+        self.is_stale = False
+        """Whether a draw would give the game new values."""
+        self._names, self._player_seed = sorted(names), player_seed
+        self._sources: dict[str, tuple[parameters.Sampler, np.random.Generator]] = {}
+
+    def update(self, samplers: Mapping[str, parameters.Sampler]) -> None:
+        for name, sampler in samplers.items():
+            if name not in self._names:
+                raise UserError(
+                    f"environment_parameters has {name!r}, but the game's reset parameters are "
+                    f"{', '.join(map(repr, self._names)) or 'none'}. Rename it, or take it out."
+                )
+            random = np.random.default_rng([sampler.seed % 2**32, self._player_seed])
+            self._sources[name], self.is_stale = (sampler, random), True
+
+    def draw(self) -> dict[str, float]:
+        samplers = [sampler for sampler, _ in self._sources.values()]
+        self.is_stale = not all(
+            isinstance(sampler, parameters.ConstantSampler) for sampler in samplers
+        )
+        return {name: _draw(*source) for name, source in self._sources.items()}
+
+
+def _draw(sampler: parameters.Sampler, random: np.random.Generator) -> float:
+    match sampler:
+        case parameters.ConstantSampler(value=value):
+            return value
+        case parameters.UniformSampler(min_value=low, max_value=high):
+            return random.uniform(low, high)
+        case parameters.GaussianSampler(mean=mean, st_dev=deviation):
+            return random.normal(mean, deviation)
+        case parameters.MultiRangeSampler(intervals=intervals):
+            return sample_intervals(random, np.array(intervals), 1).item()
+    raise TypeError(sampler)

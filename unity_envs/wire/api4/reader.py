@@ -1,4 +1,8 @@
-"""Turns one API-4 brain's agent entries into `Steps`."""
+"""Turns one API-4 brain's agent entries into `Steps`, and follows its agents' episodes.
+
+Unity resets a finished agent before it reports it. So a `done` entry is both the end of an
+episode, whose last observation is never sent, and the first decision of the next.
+"""
 
 from collections.abc import Sequence
 
@@ -20,6 +24,9 @@ from brainforge.unity_envs.wire.sensors import (
 )
 
 API_VERSION = "API-4"
+MAX_MISSED_STEPS = 2000
+"""Unity does not report that an agent has left. One counts as gone after missing between this
+many and twice as many of its brain's steps."""
 
 
 class Api4AgentReader:
@@ -28,20 +35,15 @@ class Api4AgentReader:
     def __init__(self, announced: wire.Brain) -> None:
         name, size = announced.name, announced.action_size
         actions = ActionSpec(size, ()) if announced.action_is_continuous else ActionSpec(0, (size,))
-        self._cameras = [
-            sensor_spec(
-                f"camera_{i}", (each.height, each.width, 1 if each.grey else 3), CHANNELS_LAST
-            )
-            for i, each in enumerate(announced.cameras)
-        ]
+        shapes = [(each.height, each.width, 1 if each.grey else 3) for each in announced.cameras]
+        self._cameras = [sensor_spec(f"camera_{i}", s, CHANNELS_LAST) for i, s in enumerate(shapes)]
         self._frames = announced.stacked_vectors
         self._states = 0 if announced.vector_is_continuous else announced.vector_size
         width = announced.vector_size * self._frames
         self._vector = sensor_spec("vector", (width,), (1,)) if width else None
         sensors = [*self._cameras, self._vector] if self._vector else self._cameras
-        self.brain = Brain(
-            name, 0, BehaviorSpec(sensors, checked_actions(name, actions)), API_VERSION
-        )
+        spec = BehaviorSpec(sensors, checked_actions(name, actions))
+        self.brain = Brain(name, 0, spec, API_VERSION)
         self._choices = sum(actions.discrete_branches)
         self._agent_size = agent_size(self.brain.spec)
 
@@ -65,10 +67,10 @@ class Api4AgentReader:
                 f"The brain {self.brain.name!r} has {len(self._cameras)} cameras, but its agents "
                 f"sent {sorted(counts)} pictures. Give each agent one camera for each of them."
             )
-        columns = [
-            _read_pictures([entry.pictures[index] for entry in entries], camera)
-            for index, camera in enumerate(self._cameras)
-        ]
+        columns = []
+        for index, camera in enumerate(self._cameras):
+            pixels = np.stack([decode_picture(entry.pictures[index], camera) for entry in entries])
+            columns.append(map_channels(pixels, [0, 0, 0], 1) if camera.shape[2] == 1 else pixels)
         if self._vector:
             columns.append(self._read_vectors([entry.vector for entry in entries], self._vector))
         return columns
@@ -94,6 +96,50 @@ class Api4AgentReader:
         return one_hot.reshape(len(states), -1)
 
 
-def _read_pictures(files: list[bytes], camera: ObservationSpec) -> np.ndarray:
-    pixels = np.stack([decode_picture(file, camera) for file in files])
-    return map_channels(pixels, [0, 0, 0], 1) if camera.shape[2] == 1 else pixels
+class AgentTracker:
+    """Keeps each agent's latest entry, to split `done` entries into an end and a decision."""
+
+    def __init__(self, reader: Api4AgentReader) -> None:
+        self._reader = reader
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget all agents at a reset, so that their stale `done` and reward are ignored."""
+        self.in_first_episode: set[int] = set()
+        """The agents that were there at the reset and have not finished an episode since."""
+        self._latest: dict[int, wire.Agent] = {}
+        self._missing: set[int] = set()
+        self._steps = 0
+
+    def read(self, entries: Sequence[wire.Agent], id_offset: int) -> list[Steps]:
+        """Return the terminal steps, if there are any, and then a decision for every entry."""
+        latest, ids = self._latest, [entry.id for entry in entries]
+        if not self._steps:
+            self.in_first_episode.update(ids)
+        ended = [entry for entry in entries if entry.done and entry.id in latest]
+        steps = [self._end_episodes(ended, id_offset)] if ended else []
+        rewards = [each.reward if each.id in latest and not each.done else 0 for each in entries]
+        steps.append(self._reader.decisions(entries, rewards, id_offset))
+
+        latest.update(zip(ids, entries, strict=True))
+        self._missing.difference_update(ids)
+        self._steps += 1
+        return steps
+
+    def _end_episodes(self, entries: list[wire.Agent], id_offset: int) -> Steps:
+        """End episodes on their previous observation, so that a time limit can bootstrap."""
+        self.in_first_episode.difference_update(entry.id for entry in entries)
+        previous = [self._latest[entry.id] for entry in entries]
+        steps = self._reader.decisions(previous, [entry.reward for entry in entries], id_offset)
+        steps.done, steps.interrupted = True, np.array([entry.interrupted for entry in entries])
+        return steps
+
+    def pop_vanished(self) -> set[int]:
+        """Every `MAX_MISSED_STEPS`, forget and return the agents unseen since the last time."""
+        if self._steps % MAX_MISSED_STEPS:
+            return set()
+        gone = self._missing
+        self._latest = {id_: entry for id_, entry in self._latest.items() if id_ not in gone}
+        self._missing = set(self._latest)
+        self.in_first_episode -= gone
+        return gone

@@ -13,9 +13,9 @@ from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.curriculum import Curriculum
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.tools.evaluation.scores import score
-from brainforge.trainers.tools.report.curves import Curve
 from brainforge.trainers.tools.report.findings import outcome
-from brainforge.trainers.tools.sweep.score import Scorer
+from brainforge.trainers.tools.report.runs import Curve
+from brainforge.trainers.tools.sweep.trial import Scorer
 from support.puppet import agent
 from support.scripted import train
 from support.specs import in_group, make_brain, make_steps

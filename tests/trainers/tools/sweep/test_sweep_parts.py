@@ -11,9 +11,9 @@ from brainforge.config.loading import PRESETS, load_settings
 from brainforge.config.sections.hyperparameters import TRAINER_TYPES
 from brainforge.trainers.callbacks import EndedEpisodes, Summary
 from brainforge.trainers.tools.sweep.folder import SweepFolder
-from brainforge.trainers.tools.sweep.score import Scorer
 from brainforge.trainers.tools.sweep.space import SearchSpace
 from brainforge.trainers.tools.sweep.study import Study
+from brainforge.trainers.tools.sweep.trial import Scorer
 from support.cli import call
 
 
