@@ -41,7 +41,7 @@ setup(
         "onnx>=1.17",
         "onnxruntime>=1.20",
         "optree>=0.14",
-        "pillow>=11",
+        "pillow>=13.0,<13.2",  # unity_envs/wire/sensors.py calls an undocumented decoder.
         "protobuf>=7.35.1",  # The *_pb2 modules refuse a version older than their generator.
         "psutil>=6",
         "pydantic>=2.14,<3",  # 2.13 fails to serialise the settings.

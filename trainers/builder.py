@@ -66,6 +66,8 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
     if resumed and not networks.only_plays and checkpoints.folder.best.exists():
         best_model.restore(checkpoints.folder.best)
 
+    if not (networks.only_plays or progress.spent_budget):
+        checkpoints.check_export()
     return Trainer(
         networks=networks,
         slot=PolicySlot(policy, buffer, stats),
@@ -78,7 +80,7 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
         best_model=best_model,
         early_stopping=EarlyStopping(settings),
         checkpoints=checkpoints,
-        summaries=SummaryWriter(brain.name, stats, timers),
+        summaries=SummaryWriter(brain.name, stats, timers, run.console.started),
         curriculum=run.curriculum,
         callbacks=run.callbacks,
     )

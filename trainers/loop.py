@@ -79,7 +79,7 @@ class TrainingLoop:
     def _collect(self) -> list[GameStat]:
         """Play one turn, with a trainer for each new behaviour, and return the game's stats."""
         stats = []
-        while True:
+        while True:  # A turn with a new brain is played once that brain has a slot.
             try:
                 result = self._collector.collect(self._slots)
             except Diverged as error:

@@ -49,8 +49,6 @@ class Trainer:
         self.is_inference = self.networks.only_plays
         self.is_learning = not (self.is_inference or self.progress.spent_budget)
         self._previous_step = self.progress.step
-        if self.is_learning:
-            self.checkpoints.check_export()
 
     @property
     def is_finished(self) -> bool:

@@ -181,10 +181,10 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         settings["normalize"] = bool(policy.normalizers)
     if 3 in ranks:
         first = policy.convolutions[: len(policy.convolutions) // ranks.count(3)]
-        filters = [len(convolution.bias) for convolution in first]
+        shapes = [(len(each.bias), len(each.kernel)) for each in first]  # filters and size
         settings["vis_encode_type"] = "resnet"  # ML-Agents' only encoder with other layers
         for kind, encoder in VISUAL_ENCODERS.items():
-            if not encoder.build and filters == [shape[0] for shape in encoder.convolutions]:
+            if not encoder.build and shapes == [shape[:2] for shape in encoder.convolutions]:
                 settings["vis_encode_type"] = kind
     if any(map(is_goal, spec.observation_specs)):
         settings["goal_conditioning_type"] = "none"

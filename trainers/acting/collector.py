@@ -46,7 +46,7 @@ class CollectorResult:
 
 class Game(Protocol):
     closed: bool  # by its user
-    players: int  # the number of games that step apart from each other
+    players: int  # the number of copies of the game that step independently
 
 
 class Collector(ABC):
@@ -93,7 +93,7 @@ class LocalCollector(Collector):
 
     def collect(self, slots: Mapping[BrainKey, PolicySlot]) -> CollectorResult:
         began = perf_counter()
-        turn, self._waiting_turn = self._waiting_turn or self.game.wait(), None
+        turn = self._waiting_turn or self.game.wait()
         received = perf_counter()
         if self._used_slots:  # Until then, the game was only starting.
             self.game_seconds += received - began
@@ -101,7 +101,7 @@ class LocalCollector(Collector):
             self._waiting_turn = turn
             return CollectorResult(new_brains=[turn])
 
-        self.turns += 1
+        self.turns, self._waiting_turn = self.turns + 1, None
         actions, played = {}, []
         for steps in turn.steps:
             slot = slots[steps.brain.key]

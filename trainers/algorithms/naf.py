@@ -25,7 +25,8 @@ class NAF:
         self.actor, self.signals, self._settings = parts.actor, parts.signals, settings
         updates = ReplayUpdates(parts, self._step)
         self.replay, self.block_steps = updates.replay, updates.block_steps
-        self.exploration, self.update = updates.exploration, updates.run
+        self.exploration = updates.exploration
+        self.update = updates.run  # It stores each block, and calls `_step` on minibatches.
 
         self.critic = model.critic(self.signals.names, self.actor.body)
         self.curvature = model.curvature(self.actor.body)

@@ -47,7 +47,7 @@ class RolloutBatch(NamedTuple):
 class PPO:
     """Learns an actor and a critic from the latest steps, keeping each change of policy small."""
 
-    exploration = replay = None
+    exploration = replay = None  # It adds no noise, and keeps no old steps.
 
     def __init__(self, parts: Parts) -> None:
         model, settings = parts.model, parts.behavior.hyperparameters
@@ -122,7 +122,10 @@ class PPO:
 
 
 class ActorLoss:
-    """The clipped policy loss, less an entropy bonus, plus a KL penalty. POCA uses it too."""
+    """The clipped policy loss, less an entropy bonus, plus a KL penalty. POCA uses it too.
+
+    As in every loss, `is_step` is 0 in rows of padding, and `now` holds the scheduled settings.
+    """
 
     def __init__(self, parts: Parts) -> None:
         assert isinstance(parts.behavior.hyperparameters, ActorLossSettings)
@@ -146,7 +149,7 @@ class ActorLoss:
         if batch.old_policy:
             loss += self._kl_coefficient * mean(batch.old_policy.kl(policy))
         if settings.target_kl:
-            figures[STOP] = figures[KL] - settings.target_kl
+            figures[STOP] = figures[KL] - settings.target_kl  # Above 0, this ends the update.
         return loss, figures
 
     def batch_of(self, experience: Experience, estimates: Estimates) -> RolloutBatch:

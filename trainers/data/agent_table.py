@@ -1,5 +1,7 @@
 """Keeps a few columns of state for each agent that is in an episode."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -31,8 +33,11 @@ class AgentTable:
         """
         key = ids.tobytes()
         if key != self._cached[0]:
-            known = self._indices
-            indices = [known[id_] if id_ in known else self._add(id_) for id_ in ids.tolist()]
+            indices: list[Any] = list(map(self._indices.get, ids.tolist()))
+            row = 0
+            for _ in range(indices.count(None)):  # Python then loops over the new agents only.
+                row = indices.index(None, row)
+                indices[row] = self._add(int(ids[row]))
             self._cached = key, np.array(indices, np.intp)
         return self._cached[1]
 

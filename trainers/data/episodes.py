@@ -50,12 +50,12 @@ class Episodes(NamedTuple):
     groups: GroupEpisodes
 
     def of_lesson(self, lesson: int) -> "Episodes":
-        """Return only the episodes that began in this lesson."""
-        if (self.groups.lessons == lesson).all() and (self.agents.lessons == lesson).all():
+        """Return only the episodes that began since this lesson did."""
+        if lesson == 0:
             return self
         return Episodes(
-            agents=take(self.agents, np.flatnonzero(self.agents.lessons == lesson)),
-            groups=take(self.groups, np.flatnonzero(self.groups.lessons == lesson)),
+            agents=take(self.agents, np.flatnonzero(self.agents.lessons >= lesson)),
+            groups=take(self.groups, np.flatnonzero(self.groups.lessons >= lesson)),
         )
 
 
@@ -80,16 +80,16 @@ class EpisodeTracker:
         indices = brain.add_rewards(steps, invalid)
         if steps.done:
             return brain.end(steps)
-        if (is_new := brain.add_decisions(steps, indices)).any():
-            rounds = (steps.ids[is_new] >> PLAYER_SHIFT).tolist()
+        if len(new := brain.add_decisions(steps, indices)):
+            rounds = [id_ >> PLAYER_SHIFT for id_ in steps.ids[new].tolist()]
             lessons = [self._lesson_of_round.setdefault(round_, self.lesson) for round_ in rounds]
-            brain.begin(indices[is_new], lessons)
+            brain.begin(indices[new], lessons)
         return brain.cut(steps, self._max_length) if self._max_length else None
 
     def end_turn(self, turn: Turn) -> np.ndarray | None:
         """Drop the episodes that will never end, and return their agents' ids if there are any."""
         # A player hears of a new lesson only in the reply to this turn.
-        if any(lesson != self.lesson for lesson in self._lesson_of_round.values()):
+        if self.lesson and min(self._lesson_of_round.values(), default=0) < self.lesson:
             for steps in turn.steps:
                 rounds = np.unique(steps.ids >> PLAYER_SHIFT).tolist()
                 self._lesson_of_round |= dict.fromkeys(rounds, self.lesson)
@@ -134,11 +134,11 @@ class _BrainTracker:
         return indices
 
     def add_decisions(self, steps: Steps, indices: np.ndarray) -> np.ndarray:
-        """Count a decision for each agent, and return which of them are the first."""
+        """Count a decision for each agent, and return the rows of those that are the first."""
         decisions = self._agents["decisions"][indices]
         self._agents["decisions"][indices] = decisions + 1
         self._agents["group"][indices] = steps.group_ids
-        return decisions == 0
+        return (decisions == 0).nonzero()[0]
 
     def begin(self, indices: np.ndarray, lessons: list[int]) -> None:
         agents = self._agents
@@ -162,32 +162,29 @@ class _BrainTracker:
         agents, indices = self._agents, self._agents.indices(steps.ids)
         agents.release(steps.ids)
         # An agent that ends before its first decision has had no episode.
-        rows = np.flatnonzero(agents["is_valid"][indices] & (agents["decisions"][indices] > 0))
-
-        def column(name: str) -> np.ndarray:
-            return agents[name][indices[rows]]
-
-        interrupted = steps.interrupted[rows] | (not steps.done)
-        last_rewards = (steps.rewards + steps.group_rewards)[rows]
-        groups = each_alone = GroupEpisodes(
-            ids=group_keys(column("group"), steps.ids[rows]),
-            mean_rewards=column("reward"),
-            returns=column("group_reward"),
-            lengths=column("joined_at") + column("decisions"),
-            lessons=column("lesson"),
-            results=np.where(interrupted, 0, np.sign(last_rewards)),
+        counts = agents["is_valid"][indices] & (agents["decisions"][indices] > 0)
+        if np.count_nonzero(counts) < len(counts):
+            steps, indices = steps.take(np.flatnonzero(counts)), indices[counts]
+        decisions, interrupted = agents["decisions"][indices], steps.interrupted | (not steps.done)
+        groups = alone = GroupEpisodes(
+            ids=group_keys(agents["group"][indices], steps.ids),
+            mean_rewards=agents["reward"][indices],
+            returns=agents["group_reward"][indices],
+            lengths=agents["joined_at"][indices] + decisions,
+            lessons=agents["lesson"][indices],
+            results=np.where(interrupted, 0, np.sign(steps.rewards + steps.group_rewards)),
             interrupted=interrupted,
-            was_cut=np.full(len(rows), not steps.done),
+            was_cut=interrupted & (not steps.done),
         )
-        ends_group = each_alone.ids > 0
-        if self._finished or ends_group.any():
-            groups = self._join_members(each_alone, column("decisions"))
-            ends_group &= np.isin(each_alone.ids, groups.ids)
+        ends_group = alone.ids > 0
+        if self._finished or np.count_nonzero(ends_group):
+            groups = self._join_members(alone, decisions)
+            ends_group &= np.isin(alone.ids, groups.ids)
         members = AgentEpisodes(
-            rewards=column("reward"),
-            group_rewards=column("group_reward"),
-            lengths=column("decisions"),
-            lessons=column("lesson"),
+            rewards=alone.mean_rewards,
+            group_rewards=alone.returns,
+            lengths=decisions,
+            lessons=alone.lessons,
             ends_group=ends_group,
         )
         return Episodes(members, groups)

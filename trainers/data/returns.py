@@ -39,8 +39,8 @@ class ReturnTotals(NamedTuple):
     group_return: float = 0.0
 
     def plus(self, rewards: np.ndarray, group_returns: np.ndarray) -> "ReturnTotals":
-        added = len(rewards), float(rewards.sum()), len(group_returns), float(group_returns.sum())
-        return self._make(map(add, self, added))
+        own, shared = rewards.tolist(), group_returns.tolist()
+        return self._make(map(add, self, (len(own), sum(own), len(shared), sum(shared))))
 
     def score_since(self, earlier: "ReturnTotals") -> float:
         """Return the agents' mean reward plus the groups' mean return, by which models compare."""

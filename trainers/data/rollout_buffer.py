@@ -21,7 +21,7 @@ class Decisions(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """Rows as they arrive, when the rewards and the link still point back in time."""
+    """Rows as they arrive, with rewards and links that point back. A scalar fills its column."""
 
     decisions: Decisions
     rewards: np.ndarray
@@ -81,7 +81,7 @@ class RolloutBuffer:
             self._invalidate(steps.take(np.flatnonzero(invalid)))
             valid = np.flatnonzero(~invalid)
             steps, decisions = steps.take(valid), take(decisions, valid)
-        agents, indices, count = self._agents, self._agents.indices(steps.ids), len(steps)
+        agents, indices = self._agents, self._agents.indices(steps.ids)
         previous = agents["row"][indices]
         has_acted = previous != NO_ROW
         ages = agents["age"][indices] + has_acted
@@ -91,13 +91,13 @@ class RolloutBuffer:
             rewards=steps.rewards,
             group_rewards=steps.group_rewards,
             previous_row=previous,
-            done=np.full(count, steps.done),
+            done=np.asarray(steps.done),
             interrupted=steps.interrupted,
             ids=steps.ids,
             group_ids=group_ids,
-            turns=np.full(count, turn),
+            turns=np.asarray(turn),
             ages=ages,
-            versions=np.full(count, version),
+            versions=np.asarray(version),
         )
         first = self._append(rows)
         self.pending_steps += int(np.count_nonzero(has_acted))
@@ -198,7 +198,7 @@ class RolloutBuffer:
         return start
 
     def _allocate(self, arrays: list[np.ndarray], capacity: int) -> None:
-        self._capacity = capacity
+        self._capacity, earlier = capacity, self._columns
         self._columns = [np.empty((capacity, *array.shape[1:]), array.dtype) for array in arrays]
-        for column, array in zip(self._columns, arrays, strict=True):
-            column[: self._size] = array[: self._size]
+        for column, filled in zip(self._columns, earlier, strict=False):
+            column[: self._size] = filled[: self._size]

@@ -187,7 +187,7 @@ def _reachable(demonstrations: Demonstrations, actor: Actor) -> Choices:
     limit = float(actor.for_game(tf.constant(np.inf)))
     if (largest := np.abs(recorded).max(initial=0)) > 1.001 * limit:
         logger.warning(
-            f"Recorded actions reach ±{largest:.3g}, but the policy's end at ±{limit:g}, so they "
-            "are clipped. Have Heuristic() stay within that range, and scale in OnActionReceived()."
+            f"Recorded actions reach ±{largest:.3g}, but the policy's are limited to ±{limit:g}, "
+            "so they are clipped. Keep Heuristic() in range, and scale in OnActionReceived()."
         )
     return demonstrations.choices._replace(continuous=recorded.clip(-limit, limit))

@@ -13,7 +13,7 @@ from brainforge.trainers.learning.curriculum import Curriculum
 logger = logging.getLogger(__name__)
 
 _SPACING = 0.01  # The run grows by this share between two scores, since each may copy all weights.
-_IMBALANCE = 0.2
+_IMBALANCE = 0.2  # the largest change in unfinished steps over a window, as a share of its steps
 
 
 class TrainingScore(NamedTuple):

@@ -62,8 +62,8 @@ class Learner:
         pending, wanted = self._buffer.pending_steps, self._algorithm.block_steps
         if pending <= wanted or not self._is_on_policy:
             return pending > wanted
-        # A crowd fills a buffer in a few turns, and cutting its episodes that often would leave
-        # no room for returns or for memory. Replay joins the pieces again, so it need not wait.
+        # Many agents fill a buffer in a few turns, which would cut episodes too short for returns
+        # or an LSTM. Replay joins the pieces again, so it need not wait.
         return 2 * self._buffer.steps_in_short_pieces(self._shortest_piece) <= pending
 
     def poll(self) -> None:

@@ -137,7 +137,7 @@ class BehaviorNetworks:
         logger.info("%s: starting at step 0 from %s", name, source)
         lacking = (variable.path for variable in variables if not checkpoint.holds(variable))
         if new := ", ".join(sorted({path.split("/")[0].split(".")[0] for path in lacking})):
-            logger.info("%s: these are not all in it, and start afresh: %s", name, new)
+            logger.info("%s: these are missing from it, and start afresh: %s", name, new)
 
 
 def _assign(checkpoint: Checkpoint, variables: Sequence[Any], source: Path) -> None:

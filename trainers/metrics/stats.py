@@ -11,6 +11,7 @@ from brainforge.trainers.metrics.tags import EPISODE_LENGTH, GROUP_RETURN, GROUP
 from brainforge.unity_envs.wire.side_channels import Aggregation
 
 _RECENT_EPISODES = 100
+_NOT_AVERAGED = (Aggregation.MOST_RECENT, Aggregation.SUM)
 
 
 class Stats:
@@ -21,15 +22,11 @@ class Stats:
 
     def add(self, tag: str, values: Any, how: Aggregation = Aggregation.AVERAGE) -> None:
         """Add a number, or an array of them."""
-        values, total = np.asarray(values), self._totals[tag]
-        if how == Aggregation.MOST_RECENT:
-            total[:] = float(values), 1
-        elif how == Aggregation.SUM:
-            total[:] = total[0] + float(values.sum()), 1
-        else:
-            total[:] = total[0] + float(values.sum()), total[1] + values.size
-        if how == Aggregation.HISTOGRAM:
-            self._samples[tag] += values.ravel().tolist()
+        values, total = np.asarray(values).ravel().tolist(), self._totals[tag]
+        total[0] = sum(values, 0.0 if how is Aggregation.MOST_RECENT else total[0])
+        total[1] = 1 if how in _NOT_AVERAGED else total[1] + len(values)
+        if how is Aggregation.HISTOGRAM:
+            self._samples[tag] += values
 
     def add_episodes(self, episodes: Episodes) -> None:
         agents, groups = episodes
@@ -37,7 +34,7 @@ class Stats:
         self.add(REWARD, agents.rewards, Aggregation.HISTOGRAM)
         self.add("Policy/Extrinsic Reward", agents.rewards + agents.group_rewards)
         self.add(EPISODE_LENGTH, agents.lengths - 1)  # ML-Agents counts one fewer.
-        if agents.ends_group.any():
+        if np.count_nonzero(agents.ends_group):
             self.add(GROUP_REWARD, agents.group_rewards[agents.ends_group], Aggregation.HISTOGRAM)
             self.add(GROUP_RETURN, groups.returns)
 

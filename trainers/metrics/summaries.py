@@ -25,8 +25,8 @@ logger = logging.getLogger(__name__)
 
 
 class SummaryWriter:
-    def __init__(self, name: str, stats: Stats, timers: Timers) -> None:
-        self._name, self._stats, self._timers = name, stats, timers
+    def __init__(self, name: str, stats: Stats, timers: Timers, started: float) -> None:
+        self._name, self._stats, self._timers, self._started = name, stats, timers, started
         self._events: EventWriter | None = None
 
     def start_training(self, folder: Path, step: int, settings: BehaviorSettings) -> None:
@@ -54,7 +54,7 @@ class SummaryWriter:
         if self._events:
             self._events.write(step, figures, samples)
         # This is the line of ML-Agents, word for word, because users' scripts read it.
-        elapsed = f"Time Elapsed: {time.monotonic() - self._timers.started:.3f} s"
+        elapsed = f"Time Elapsed: {time.monotonic() - self._started:.3f} s"
         status = "Training." if self._events else "Not Training."
         status += "" if elo is None else f" ELO: {elo:.3f}."
         logger.info("%s. Step: %d. %s. %s %s", self._name, step, elapsed, _score(samples), status)
@@ -85,6 +85,7 @@ class Console:
             disable=not terminal.is_terminal,
         )
         self._tasks: dict[str, progress.Task] = {}
+        self.started = time.monotonic()
 
     def add_behavior(self, name: str, step: int, max_steps: int | None) -> None:
         fields: Any = {"goal": f"/{max_steps:,}" if max_steps else "", "reward": "-", "speed": 0}

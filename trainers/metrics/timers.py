@@ -1,6 +1,5 @@
 """Times a run for timers.json, in the format of `mlagents-learn`, and sums such a file up."""
 
-import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -10,7 +9,7 @@ from mlagents_envs.timers import TimerStack, hierarchical_timer
 
 class Timers:
     def __init__(self) -> None:
-        self._stack, self.started = TimerStack(), time.monotonic()
+        self._stack = TimerStack()
 
     def measure(self, activity: str) -> AbstractContextManager:
         return hierarchical_timer(activity, self._stack)

@@ -1,1 +1,1 @@
-"""Compiling, devices and threads. Every trick for speed is here, and none changes a result."""
+"""Compiling, devices and threads, of which the algorithms know nothing."""

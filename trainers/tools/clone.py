@@ -25,7 +25,7 @@ def clone(settings: RunSettings, package: str = "") -> None:
     options = settings.checkpoint_settings
     if options.resume or options.inference:
         raise UserError(
-            "clone can neither resume nor infer. Take those out of checkpoint_settings. To clone "
+            "clone has no resume or inference. Take those out of checkpoint_settings. To clone "
             "on from a run's weights, give --initialize-from."
         )
     check_package_flag(package)
@@ -33,14 +33,14 @@ def clone(settings: RunSettings, package: str = "") -> None:
     brains = _recorded_brains(settings, package)
     folder = RunFolder(options)
     starting_points = StartingPoints(settings, folder)
-    load_tensorflow(settings)
-    from brainforge.trainers.algorithms import begin_warmup
-    from brainforge.trainers.checkpoints.manager import CheckpointManager
-    from brainforge.trainers.imitation.pretraining import pretrain
-    from brainforge.trainers.learning.networks import BehaviorNetworks
-
     lessons = dict.fromkeys(settings.environment_parameters, 0)
     with stop_on_signals() as stop, folder.claim(), RunWriter(folder, starting_points) as writer:
+        load_tensorflow(settings)
+        from brainforge.trainers.algorithms import begin_warmup
+        from brainforge.trainers.checkpoints.manager import CheckpointManager
+        from brainforge.trainers.imitation.pretraining import pretrain
+        from brainforge.trainers.learning.networks import BehaviorNetworks
+
         ready = []
         for brain in brains:  # All are checked before the first takes its time.
             networks = BehaviorNetworks(brain, settings, starting_points)

@@ -38,8 +38,8 @@ class Academy:
     def receive(self, frames: bytes) -> None:
         for channel, payload in split_frames(frames):
             if channel == PARAMETERS_CHANNEL:
-                name, value = _split_by_length(payload)
-                self._samplers[name.decode("ascii")] = _read_sampler(value)
+                end = 4 + struct.unpack_from("<i", payload)[0]  # of the name, after its length
+                self._samplers[payload[4:end].decode("ascii")] = _read_sampler(payload[end:])
 
     def take_outgoing(self) -> bytes:
         frames, self._outbox = self._outbox, b""
@@ -52,11 +52,6 @@ def _generator(seed: int) -> np.random.Generator:
 
 def _with_length(data: bytes) -> bytes:
     return struct.pack("<i", len(data)) + data
-
-
-def _split_by_length(data: bytes) -> tuple[bytes, bytes]:
-    end = 4 + struct.unpack_from("<i", data)[0]
-    return data[4:end], data[end:]
 
 
 def _read_sampler(data: bytes) -> Draw:

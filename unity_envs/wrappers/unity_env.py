@@ -99,7 +99,8 @@ class UnityEnv(BaseEnv, AbstractContextManager["UnityEnv"]):
         spec = self._spec(behavior_name)
         decisions, terminals = DecisionSteps.empty(spec), TerminalSteps.empty(spec)
         if steps := self._steps.get((behavior_name, False)):
-            masks = _by_branch(~steps.allowed, spec) or None
+            ends = np.cumsum(spec.action_spec.discrete_branches, dtype=int)
+            masks = np.split(~steps.allowed, ends, axis=1)[:-1] or None
             decisions = DecisionSteps(action_mask=masks, **self._columns(steps))
         if steps := self._steps.get((behavior_name, True)):
             terminals = TerminalSteps(interrupted=steps.interrupted, **self._columns(steps))
@@ -216,7 +217,3 @@ def _settings(options: Mapping[str, Any], scene: str | None) -> RunSettings:
     if settings.env_settings.ray_address:
         raise UserError("UnityEnv runs its players on this machine. Leave ray_address out.")
     return settings
-
-
-def _by_branch(masks: np.ndarray, spec: BehaviorSpec) -> list[np.ndarray]:
-    return np.split(masks, np.cumsum(spec.action_spec.discrete_branches, dtype=int), axis=1)[:-1]

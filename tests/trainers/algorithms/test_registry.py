@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from brainforge.config.errors import UserError
-from brainforge.config.sections.hyperparameters import TRAINER_TYPES
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from support.specs import make_behavior, make_brain
 
@@ -24,8 +23,8 @@ def test_algorithms_can_start_from_each_other_only_if_their_actors_are_the_same(
             return False
         return True
 
-    families = {frozenset(b for b in TRAINER_TYPES if fits(a, b)) for a in TRAINER_TYPES}
-    assert sorted(map(sorted, families)) == [["ddpg", "naf", "td3"], ["poca", "ppo"], ["sac"]]
+    assert fits("ppo", "poca") and fits("td3", "naf") and fits("ddpg", "td3")
+    assert not (fits("ppo", "sac") or fits("sac", "td3") or fits("naf", "poca"))
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_an_episode_belongs_to_the_lesson_that_its_player_had_when_it_began():
         lessons += episodes.agents.lessons.tolist()
     # The second began before the player had been sent the new lesson.
     assert lessons == [0, 0, 1]
-    assert [len(episodes.of_lesson(n).groups.ids) for n in (0, 1)] == [0, 1]
+    assert [len(episodes.of_lesson(n).groups.ids) for n in (1, 2)] == [1, 0]
 
 
 def test_totals_give_the_score_of_any_stretch_of_episodes():

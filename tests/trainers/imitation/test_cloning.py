@@ -157,4 +157,4 @@ def test_actions_out_of_reach_are_clipped_with_a_warning(caplog):
     recorded.choices.continuous[:2] = [[-5, 0.5], [1, 3]]
     batch = Student("ppo", CONTINUOUS, recorded=recorded).cloning.gather(np.arange(2), False)
     assert batch.choices.continuous.tolist() == [[-1, 0.5], [1, 1]]
-    assert "reach ±5, but the policy's end at ±1" in caplog.text
+    assert "reach ±5, but the policy's are limited to ±1" in caplog.text

@@ -28,12 +28,12 @@ def evaluate(
     options: EvaluationOptions,
 ) -> Evaluation:
     """Play each run or ONNX file in the `scene`, the game of `settings`, or the Editor."""
-    episodes, against = options.episodes, options.against
+    episodes, against, checkpoints = options.episodes, options.against, options.checkpoints
     if not targets or min(episodes, options.max_episode_steps) < 1:
         raise UserError("Give a model, and 1 or more for --episodes and --max-episode-steps.")
     settings = with_steady_players(settings.with_seed())
-    seed, chosen = settings.env_settings.seed, (options.behavior, options.checkpoints)
-    candidates = [one for target in targets for one in candidates_in(target, *chosen)]
+    candidates = [c for t in targets for c in candidates_in(t, options.behavior, checkpoints)]
+    seed = settings.env_settings.seed
     opponents = candidates_in(against) if against else []
     for file in {file for candidate in candidates + opponents for file in candidate.files}:
         OnnxPolicy(file, seed)  # A bad file is refused before the others have taken their time.

@@ -145,5 +145,5 @@ class _TrialRunner:
         if self._failures >= _HOPELESS_FAILURES and not self._has_score:
             raise UserError(
                 f"The first {self._failures} trials failed before they had a score, so the fault "
-                "is hardly in their values. Mend it, then go on with --resume."
+                "is probably not in their values. Fix it, then go on with --resume."
             )
