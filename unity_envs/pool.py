@@ -30,6 +30,8 @@ class Turn:
     """The rounds whose open episodes will never finish, because the player was reset or lost."""
     vanished: list[int] = field(default_factory=list)
     """The ids of agents that left in mid-episode without a terminal step."""
+    is_paused: bool = False
+    """True in the one turn that finds all players silent, as when the Editor is paused."""
 
 
 class Pool(AbstractContextManager["Pool"]):

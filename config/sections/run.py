@@ -1,6 +1,7 @@
 """The sections that hold for a whole run. Each of their keys is also a flag."""
 
 import logging
+import math
 import re
 from collections.abc import Callable
 from ipaddress import ip_address
@@ -58,7 +59,9 @@ class EnvSettings(Section):
     )
     num_areas: Int32 = Field(default=1, ge=1, description="Training areas in each player.")
     timeout_wait: Int32 = Field(
-        default=60, ge=1, description="Seconds to wait for a player to start, and for each step."
+        default=60,
+        ge=-1,
+        description="Seconds for a player to connect, and for a build to step; -1 is no limit.",
     )
     seed: Seed = Field(default=-1, description="The seed of the run; -1 draws one.")
     max_lifetime_restarts: Integer = Field(
@@ -78,6 +81,11 @@ class EnvSettings(Section):
     @property
     def players_at_start(self) -> int:
         return 1 if self.num_envs == "auto" else self.num_envs
+
+    @property
+    def timeout(self) -> float:
+        """Return `timeout_wait` in seconds, which is infinite where there is no limit."""
+        return float(self.timeout_wait) if self.timeout_wait > 0 else math.inf
 
     @field_validator("num_envs", mode="before")
     @classmethod
