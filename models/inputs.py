@@ -11,6 +11,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.sections.network import NetworkSettings
 
 CLIP = 5.0
+_OUTLIER_DEVIATIONS = 20.0
 _CHUNK_SIZE = 1 << 16  # in numbers, not rows
 
 
@@ -34,6 +35,26 @@ class Normalizer(keras.Layer):
         """Set the statistics as if `count` samples with this mean and deviation had been seen."""
         squares = count * deviation.astype(np.float64) ** 2
         self.set_weights([mean, deviation, np.stack([np.full(len(mean), count), mean, squares])])
+
+    @property
+    def is_blank(self) -> bool:
+        return bool((self.moments.numpy()[0] == 0).any())
+
+    def winsorized(self, samples: np.ndarray) -> np.ndarray:
+        """Clip samples to 20 deviations, so that a freak one cannot flatten all later inputs.
+
+        If over one in 400 goes beyond, the deviation still grows at each update until they fit.
+        """
+        count, center, squares = self.moments.numpy()
+        if self.is_blank:
+            some = samples[:: 1 + len(samples) // 1024]
+            center = np.median(some, axis=0)
+            spread = np.quantile(abs(some - center), 0.95, axis=0)
+        else:
+            spread = np.sqrt(squares / count)
+        size = np.maximum(1.0, abs(center))  # The scale of an entry that never varied is a guess.
+        reach = _OUTLIER_DEVIATIONS * np.where(spread > 1e-7 * size, spread, size)
+        return samples.clip((center - reach).astype("f4"), (center + reach).astype("f4"))
 
     def update(self, samples: np.ndarray) -> None:
         """Merge the samples into the running mean and variance (Chan et al. 1979)."""
@@ -83,8 +104,13 @@ class ObservationPreprocessor(keras.Layer):
 
     def update(self, observations: Sequence[np.ndarray], rows: np.ndarray) -> None:
         for scaler, column in zip(self.scalers, observations, strict=True):
-            if isinstance(scaler, Normalizer) and len(rows):
-                scaler.update(column[rows])
+            if isinstance(scaler, Normalizer) and len(rows) and column.size:
+                scaler.update(scaler.winsorized(column[rows]))
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether any normaliser has yet to see a sample."""
+        return any(isinstance(scaler, Normalizer) and scaler.is_blank for scaler in self.scalers)
 
     def check(self, observations: Sequence[np.ndarray]) -> None:
         """Refuse discrete observations out of range, since compiled code drops assertions."""

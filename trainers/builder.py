@@ -7,6 +7,7 @@ from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.network_policy import NetworkPolicy
 from brainforge.trainers.callbacks import Callbacks
 from brainforge.trainers.checkpoints.manager import CheckpointManager
+from brainforge.trainers.checkpoints.saved_settings import game_fingerprint
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 from brainforge.trainers.learning.best_model import BestModelTracker
@@ -59,13 +60,17 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
         if resumed:
             self_play.restore(resumed)
 
-    states = [part.state for part in (progress, run.curriculum, run.teams, self_play) if part]
-    states.append(partial(run.preset.state, brain.name))
+    learner = Learner(networks, policy, buffer, stats, timers, lag)
+    game = game_fingerprint(run.preset.settings, run.writer.scene)
+    best_model = BestModelTracker(
+        settings.judged_episodes, buffer, run.curriculum, progress.step, game
+    )
+    parts = (progress, run.curriculum, run.teams, self_play, learner.guard, best_model)
+    states = [*(part.state for part in parts if part), partial(run.preset.state, brain.name)]
     checkpoints = CheckpointManager(run.writer, networks, states)
-    best_model = BestModelTracker(settings.judged_episodes, buffer, run.curriculum, progress.step)
-    if resumed and not networks.only_plays and checkpoints.folder.best.exists():
-        best_model.restore(checkpoints.folder.best)
-
+    if resumed and not networks.only_plays:
+        learner.guard.restore(resumed)
+        best_model.restore(resumed, checkpoints.folder.best)
     if not (networks.only_plays or progress.spent_budget):
         checkpoints.check_export()
     return Trainer(
@@ -73,9 +78,7 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
         slot=PolicySlot(policy, buffer, stats),
         stats=stats,
         progress=progress,
-        learner=Learner(
-            algorithm, networks.cloning, policy, buffer, stats, timers, settings.time_horizon, lag
-        ),
+        learner=learner,
         self_play=self_play,
         best_model=best_model,
         early_stopping=EarlyStopping(settings),

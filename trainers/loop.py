@@ -21,7 +21,6 @@ from brainforge.trainers.runtime.loading import fit_threads_to
 from brainforge.trainers.trainer import Trainer
 from brainforge.trainers.tuning.preset import TunedPreset
 from brainforge.unity_envs.pool import Turn
-from brainforge.unity_envs.wire.side_channels import GameStat
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class TrainingLoop:
         self._new_trainers: list[Trainer] = []
         self._slots: dict[BrainKey, PolicySlot] = {}
         self._buffers = BufferBudget()
-        self._wait_until = time.monotonic() + settings.env_settings.timeout_wait
+        self._wait_until = time.monotonic() + settings.env_settings.timeout
         collector.set_parameters(run.curriculum.samplers(), run.curriculum.lesson)
 
     def run(self, stop: Event) -> TrainingResult:
@@ -60,13 +59,15 @@ class TrainingLoop:
         with self._run.console, ExitStack() as at_exit:
             at_exit.callback(self._sum_up)
             while not (self._collector.game.closed or stop.is_set() or self._is_finished()):
-                game_stats = self._collect()
+                turn = self._collect()
                 self._begin_new_trainers(at_exit)
                 self._change_lessons()
+                self._change_teams()
                 for trainer in self._trainers.values():
-                    for stat in game_stats:
+                    for stat in turn.stats:
                         trainer.stats.add(*stat)
-                    self._change_teams(trainer)
+                    if turn.is_paused:
+                        trainer.save_latest()
                     trainer.advance()
                 if time.monotonic() - drawn_at > _REDRAW_SECONDS:
                     drawn_at = time.monotonic()
@@ -76,10 +77,11 @@ class TrainingLoop:
         results = {name: trainer.result for name, trainer in self._trainers.items()}
         return TrainingResult(self._run.writer.folder.path, ending, results)
 
-    def _collect(self) -> list[GameStat]:
-        """Play one turn, with a trainer for each new behaviour, and return the game's stats."""
+    def _collect(self) -> Turn:
+        """Play one turn, with a trainer for each new behaviour."""
         stats = []
         while True:  # A turn with a new brain is played once that brain has a slot.
+            self._collector.pairing = self._run.teams.update_pairing()
             try:
                 result = self._collector.collect(self._slots)
             except Diverged as error:
@@ -91,7 +93,8 @@ class TrainingLoop:
             for turn in result.new_brains:
                 self._add_brains(turn)
             if not result.new_brains:
-                return stats
+                result.turn.stats = stats
+                return result.turn
 
     def _add_episodes(self, brain: BrainKey, episodes: Episodes) -> None:
         (name, team), teams = brain, self._run.teams
@@ -101,7 +104,6 @@ class TrainingLoop:
             return
         if trainer.self_play:
             teams.add_matches(trainer.self_play, episodes.groups, trainer.stats)
-        self._run.curriculum.add_episodes(name, episodes)
         trainer.add_episodes(episodes)
 
     def _add_brains(self, turn: Turn) -> None:
@@ -112,7 +114,7 @@ class TrainingLoop:
                 settings = self._run.preset.settings.for_behavior(brain.name)
                 fit_threads_to(brain.spec, settings)
                 if not self._is_inference:
-                    self._buffers.claim(steps, settings)
+                    self._buffers.claim(steps, settings, self._collector.game.players)
                 self._trainers[brain.name] = build_trainer(brain, self._run)
                 self._new_trainers.append(self._trainers[brain.name])
             if brain.key not in self._slots:
@@ -152,12 +154,19 @@ class TrainingLoop:
             if any(criteria.require_reset for criteria in met):
                 self._collector.reset()
 
-    def _change_teams(self, trainer: Trainer) -> None:
-        if trainer.self_play and trainer.self_play.is_team_change_due(trainer.progress.step):
-            trainer.self_play.restart_team_count(trainer.progress.step)
-            if self._run.teams.change():
-                self._assign_teams()
-                self._collector.reset()
+    def _change_teams(self) -> None:
+        """Let another team learn once a behaviour of this one has had its turn, or all are done."""
+        teams, trainers = self._run.teams, self._trainers.values()
+        rivals = [(trainer, trainer.self_play) for trainer in trainers if trainer.self_play]
+        learning = [(t, own) for t, own in rivals if teams.learning in own.opponents]
+        is_due = any(own.is_team_change_due(t.progress.step) for t, own in learning)
+        if not (is_due or (learning and all(t.is_finished for t, _ in learning))):
+            return
+        for trainer, own in rivals:
+            own.restart_team_count(trainer.progress.step)
+        if teams.change({team for t, own in rivals if t.is_learning for team in own.opponents}):
+            self._assign_teams()
+            self._collector.reset()
 
     def _show_progress(self, trainer: Trainer) -> None:
         reward = trainer.stats.recent.mean_reward
@@ -168,9 +177,9 @@ class TrainingLoop:
         timers.add("game", collector.game_seconds, collector.turns)
         timers.add("acting", collector.acting_seconds, collector.turns)
         for name, trainer in self._trainers.items():
-            if (result := trainer.result).best_model:
-                score = f"from step {result.best_step} with a reward of {result.best_reward:.3f}"
-                logger.info("%s: the best model, %s, is %s", name, score, result.best_model)
+            if best := trainer.best_model.best:
+                file = trainer.checkpoints.folder.best_model
+                logger.info("%s: the best model, %s, is %s", name, best.describe(), file)
         if collector.game_seconds:
             logger.info("Time: %s", describe_split(time_split(timers.tree())))
 

@@ -9,6 +9,7 @@ from brainforge.trainers.acting.collector import Collector, LocalCollector
 from brainforge.trainers.acting.nan_guard import NanGuard
 from brainforge.trainers.callbacks import Callback, Callbacks, TrainingResult
 from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.saved_settings import with_saved_settings
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.cluster.connection import find_cluster
@@ -25,12 +26,13 @@ def train(
     side_channels: CustomChannels = (),
 ) -> TrainingResult:
     """Train in the built-in `scene`, in the game of `env_settings`, or else in the Editor."""
+    settings, scene = with_saved_settings(settings, scene)
     settings = settings.with_seed()
     find = find_cluster if settings.env_settings.ray_address else _find_local_game
     open_collector = find(settings, scene, side_channels)
     with stop_on_signals() as stop:
         folder = RunFolder(settings.checkpoint_settings)
-        writer = RunWriter(folder, StartingPoints(settings, folder))
+        writer = RunWriter(folder, StartingPoints(settings, folder), scene)
         with folder.claim(), writer, open_collector(folder.logs) as collector:
             load_tensorflow(settings)  # The players boot meanwhile.
             from brainforge.trainers.loop import TrainingLoop

@@ -9,7 +9,9 @@ from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisodes, Saved, Summary
 from brainforge.trainers.checkpoints.manager import CheckpointManager
+from brainforge.trainers.checkpoints.run_folder import CONFIGURATION
 from brainforge.trainers.data.episodes import Episodes
+from brainforge.trainers.data.outliers import OutlierLimit, without_outliers
 from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.curriculum import Curriculum
 from brainforge.trainers.learning.early_stopping import EarlyStopping
@@ -49,6 +51,7 @@ class Trainer:
         self.is_inference = self.networks.only_plays
         self.is_learning = not (self.is_inference or self.progress.spent_budget)
         self._previous_step = self.progress.step
+        self._return_limits = OutlierLimit(factor=100), OutlierLimit(factor=100)
 
     @property
     def is_finished(self) -> bool:
@@ -56,7 +59,7 @@ class Trainer:
 
     @property
     def elo(self) -> float | None:
-        return self.self_play.elo if self.self_play else None
+        return self.self_play.rating.value if self.self_play else None
 
     @property
     def result(self) -> BehaviorResult:
@@ -72,18 +75,23 @@ class Trainer:
 
     def begin(self) -> None:
         """Write the behaviour's first files. Nothing touches its folder before this."""
-        step = self.progress.step
+        step, folder = self.progress.step, self.checkpoints.folder
         if self.is_learning:
-            self.summaries.start_training(self.checkpoints.folder.path, step, self.settings)
+            self.summaries.open(folder.path, step, self.settings)
+            self._set_outdated_best_aside()
             self.checkpoints.save_latest(step)
             self.checkpoints.wait()
-        elif self.is_finished:
-            self.checkpoints.write_model()  # A kill may have prevented it.
+        elif self.is_inference:
+            if not (folder.path.parent / CONFIGURATION).exists():  # A trained run keeps its curves.
+                self.summaries.open(folder.path, step, self.settings)
+        elif not self.settings.max_steps:
+            logger.info("%s only plays, because its max_steps is 0.", self.name)
+            self.checkpoints.restore_model()
+        else:
+            self.checkpoints.restore_model()  # A kill may have prevented it.
             unit = self.progress.spent_budget
             budget = f"{getattr(self.settings, f'max_{unit}')} {unit}"
-            logger.info(
-                "%s has trained for %s. To train on, raise max_%s.", self.name, budget, unit
-            )
+            logger.info(f"{self.name} has trained for {budget}. To train on, raise max_{unit}.")
 
     def add_episodes(self, episodes: Episodes) -> None:
         """Pass on the episodes that the learning team has finished."""
@@ -92,8 +100,11 @@ class Trainer:
             return
         self.progress.episodes += len(agents.rewards)
         self.stats.add_episodes(episodes)
+        # A freak reward is in the curves, but must not end a lesson or decide the best model.
+        usual = without_outliers(episodes, *self._return_limits)
+        self.curriculum.add_episodes(self.name, usual)
         if self.is_learning:
-            self.best_model.add_episodes(episodes)
+            self.best_model.add_episodes(usual)
         ended = EndedEpisodes(
             behavior=self.name,
             step=self.progress.step,
@@ -125,9 +136,14 @@ class Trainer:
         elif step // settings.checkpoint_interval > previous // settings.checkpoint_interval:
             self._save()
         elif time.monotonic() - self.checkpoints.saved_at > SAVE_SECONDS:
+            self.save_latest()
+
+    def save_latest(self) -> None:
+        """Save all that --resume needs, and the models, without a numbered checkpoint."""
+        if self.is_learning:
             self.learner.finish()
-            self.checkpoints.save_latest(step)
-            self.checkpoints.save_best()
+            self.checkpoints.save_latest(self.progress.step)
+            self._save_models()
 
     def stop_learning(self) -> None:
         """Save and export. The behaviour can go on acting while others learn."""
@@ -139,8 +155,20 @@ class Trainer:
                 then.callback(self._save, is_last=True)
             self.learner.finish()
         if was_learning:
-            logger.info("%s: the model is %s", self.name, self.checkpoints.folder.model)
-        self.summaries.stop_training()
+            self._announce_model()
+        self.summaries.close()
+
+    def _announce_model(self) -> None:
+        best, latest = self.best_model.best, self.best_model.latest
+        if best and latest and self.best_model.has_fallen:
+            logger.info(
+                f"{self.name}: the last weights, {latest.describe()}, are clearly worse than the "
+                "best. So the model holds the best weights."
+            )
+        elif not (self.learner.updates or self.networks.resumed):
+            steps = f"{self.networks.algorithm.block_steps:,} steps"
+            logger.info("%s ended before its first update, which takes %s.", self.name, steps)
+        logger.info("%s: the model is %s", self.name, self.checkpoints.folder.model)
 
     def _update(self) -> None:
         block = self.learner.take_block()
@@ -152,24 +180,39 @@ class Trainer:
     def _score_weights(self, is_last: bool = False) -> None:
         if not (score := self.best_model.update(self.progress.step, self.elo, is_last)):
             return
+        self._set_outdated_best_aside()
         if self.curriculum.is_in_last_lessons:
             self.early_stopping.add_score(score)
         if score is self.best_model.best:
             state = {"verdict": score._asdict(), **self.learner.played_weights}
             self.checkpoints.keep_as_best(score.step, state)
 
+    def _set_outdated_best_aside(self) -> None:
+        if outdated := self.best_model.outdated:
+            self.best_model.outdated, file = None, self.checkpoints.set_best_aside(outdated.step)
+            message = "%s: the game has changed, so a new best model is sought. The old one is %s"
+            logger.info(message, self.name, file)
+
     def _summarize(self, step: int) -> None:
-        figures = self.summaries.write(step, self.curriculum.lessons, self.elo)
+        figures = self.summaries.write(step, self.curriculum.lessons, self.elo, self.is_learning)
         self.callbacks.send(Summary(self.name, step, figures.get(REWARD), figures))
 
     def _save(self, is_last: bool = False) -> None:
         self.learner.finish()
         step, reward = self.progress.step, self.stats.recent.mean_reward
-        self.checkpoints.save(step, reward)
-        if is_last:
+        if is_last:  # This comes first, so that the checkpoint holds the score.
+            self.checkpoints.check_weights()
             self._score_weights(is_last)
-        self.checkpoints.save_best()
+        self.checkpoints.save(step, reward)
+        self._save_models()
         if self.callbacks.are_listening:
             self.checkpoints.wait()
         file = self.checkpoints.folder.numbered(step)
         self.callbacks.send(Saved(self.name, step, reward, file, file.with_suffix(".onnx")))
+
+    def _save_models(self) -> None:
+        self.checkpoints.save_best()
+        if (best := self.best_model.best) and self.best_model.has_fallen:
+            self.checkpoints.save_model(best.step, best.reward, from_best=True)
+        else:
+            self.checkpoints.save_model(self.progress.step, self.stats.recent.mean_reward)

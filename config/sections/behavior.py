@@ -101,7 +101,9 @@ class BehaviorSettings(Section):
         default_factory=lambda: {"extrinsic": RewardSignalSettings()},
         description="The rewards to learn from.",
     )
-    max_steps: Count = Field(default=500000, description="Agent steps to train each behaviour for.")
+    max_steps: Integer = Field(
+        default=500000, ge=0, description="Agent steps to train each behaviour for; 0 only plays."
+    )
     max_episodes: Count | None = Field(
         default=None, description="Also stop after this many episodes, if that comes first."
     )

@@ -54,6 +54,8 @@ class Collector(ABC):
 
     game: Game
     turns = 0
+    pairing = 0
+    """The number of self-play's opponents, with which episodes are marked as they begin."""
     game_seconds = 0.0
     """The time spent waiting for steps and reading them."""
     acting_seconds = 0.0
@@ -115,7 +117,7 @@ class LocalCollector(Collector):
         self.game.reply(actions)
 
         # The players are at work again, so the bookkeeping costs them no time.
-        result = CollectorResult(turn)
+        result, self.tracker.pairing = CollectorResult(turn), self.pairing
         for slot, steps, invalid, decisions, entropy in played:
             if episodes := self.tracker.add(steps, invalid):
                 result.episodes.append((steps.brain.key, episodes))

@@ -1,5 +1,7 @@
 """Lets an on-policy algorithm learn from steps that older weights have played."""
 
+from functools import partial
+
 import numpy as np
 import tensorflow as tf
 
@@ -27,8 +29,8 @@ class LagCorrection:
     """
 
     def __init__(self, actor: Actor, most_lag: int) -> None:
-        self._actor, self._most_lag = actor, most_lag
-        self._log_probs = RowFunction(self._log_probs_in_graph, _ROWS_AT_ONCE)
+        self._most_lag = most_lag
+        self._log_probs = RowFunction(partial(log_probs_of, actor), _ROWS_AT_ONCE)
 
     def __call__(self, block: Experience, lags: np.ndarray) -> Experience:
         """Correct a block, given the number of updates since each row was played."""
@@ -43,5 +45,6 @@ class LagCorrection:
         weights[lags > self._most_lag] = 0
         return block._replace(log_probs=log_probs, importance=weights)
 
-    def _log_probs_in_graph(self, inputs: Inputs, choices: Choices) -> tf.Tensor:
-        return self._actor.forward(inputs).distribution.log_prob(choices)
+
+def log_probs_of(actor: Actor, inputs: Inputs, choices: Choices) -> tf.Tensor:
+    return actor.forward(inputs).distribution.log_prob(choices)

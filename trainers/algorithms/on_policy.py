@@ -14,14 +14,9 @@ from brainforge.trainers.algorithms.advantages import (
     standardized,
 )
 from brainforge.trainers.algorithms.base import Moment, Parts
+from brainforge.trainers.algorithms.lag import log_probs_of
 from brainforge.trainers.data import sequences
-from brainforge.trainers.data.experience import (
-    NO_ROW,
-    Experience,
-    Transitions,
-    invert_links,
-    sum_along_links,
-)
+from brainforge.trainers.data.experience import NO_ROW, EpisodeSums, Experience, Transitions
 from brainforge.trainers.metrics.tags import EXPLAINED_VARIANCE
 from brainforge.trainers.optimization.critic_warmup import CriticWarmup
 from brainforge.trainers.optimization.losses import Figures, Loss, Objective
@@ -73,18 +68,24 @@ class Rollouts:
         first, *others = self._objective.steps if self._objective else steps
         minibatches = settings.num_epoch * settings.buffer_size // settings.batch_size
         self._steps = IndependentSteps([self.warmup.scale(first), *others], minibatches)
-        self._reward_scale = None
+        self._log_probs = self.compile(partial(log_probs_of, parts.actor))
+        self._is_first_block = False
+        self._reward_scale, self._discounted_sums = None, EpisodeSums(signals.gammas)
         if settings.normalize_rewards:
             self._reward_scale = Normalizer(len(signals.names), "reward_scale")
         self.variables = variables_of(self._reward_scale, signals, self.warmup, self._objective)
 
     def take_in(self, experience: Experience) -> tuple[np.ndarray, Figures]:
-        """Update the normalisers, and return the rewards [rows, signals]."""
-        self._model.senses.update(experience.inputs.observations, experience.steps)
+        """Return the rewards [rows, signals]."""
+        # A new scale of the inputs changes the policy, so `learn` updates the normalisers last.
+        # But the first block would be learned unscaled, so it counts as played with its own scale.
+        self._is_first_block = self._model.senses.is_blank
+        if self._is_first_block:
+            self._model.senses.update(experience.inputs.observations, experience.steps)
+            experience.log_probs[:] = self._log_probs(experience.inputs, experience.choices)
         rewards, figures = self._signals.take_in(experience)
         if scale := self._reward_scale:
-            earlier = invert_links(experience.next_row)
-            scale.update(sum_along_links(rewards, self._signals.gammas, earlier)[experience.steps])
+            scale.update(self._discounted_sums(experience, rewards)[experience.steps])
             rewards = rewards / np.maximum(scale.deviation.numpy(), SMALLEST_REWARD_SCALE)
         return rewards * self._signals.strengths, figures
 
@@ -127,10 +128,12 @@ class Rollouts:
         estimates: Estimates,
         moment: Moment,
         minibatches: np.ndarray | None = None,
+        measure: Callable[[], Figures] = dict,
     ) -> Figures:
         """Take a gradient step on `gather(rows)` for each minibatch, and train the signals.
 
-        The `minibatches` are by default those of `num_epoch` shuffled epochs.
+        The `minibatches` are by default those of `num_epoch` shuffled epochs. `measure` adds
+        figures about the new weights, before the normalisers change them further.
         """
         settings, steps, length = self._settings, experience.steps, self._model.sequence_length
         if minibatches is None:
@@ -145,7 +148,10 @@ class Rollouts:
             self._objective.begin_update()
         signals = partial(self._signals.learn, partial(Transitions.of, experience), minibatches)
         figures = self._steps(gather_sequences, minibatches, now, also=signals)
+        figures |= measure()
         self.warmup.count_update()
+        if not self._is_first_block:
+            self._model.senses.update(experience.inputs.observations, steps)
         values, returns = estimates.values[steps], estimates.returns[steps]
         unexplained = (returns - values).var(axis=0) / (returns.var(axis=0) + 1e-10)
         return figures | {

@@ -5,6 +5,7 @@ member gets the credit for its own action.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,8 +75,8 @@ class POCA:
         def gather(chosen: np.ndarray) -> RolloutBatch:
             return take(batch, chosen)._replace(members=self._members(experience, rows, chosen))
 
-        figures |= self.rollouts.learn(experience, gather, estimates, moment)
-        figures |= self.actor_loss.adapt_kl_penalty(batch, steps)
+        adapt = partial(self.actor_loss.adapt_kl, batch, experience)
+        figures |= self.rollouts.learn(experience, gather, estimates, moment, measure=adapt)
         tags = self.signals.tags("Baseline Estimate")
         return figures | dict(zip(tags, baselines[steps].mean(axis=0), strict=True))
 

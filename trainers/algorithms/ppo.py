@@ -85,8 +85,8 @@ class PPO:
         minibatches = rollouts.shuffle(experience, epochs=self._settings.num_epoch)
 
         # 3. On each minibatch, Adam takes one step down the sum of the losses below.
-        figures |= rollouts.learn(experience, partial(take, batch), estimates, moment, minibatches)
-        return figures | self.actor_loss.adapt_kl_penalty(batch, experience.steps)
+        gather, adapt = partial(take, batch), partial(self.actor_loss.adapt_kl, batch, experience)
+        return figures | rollouts.learn(experience, gather, estimates, moment, minibatches, adapt)
 
     def critic_loss(
         self, batch: RolloutBatch, is_step: tf.Tensor, now: Scheduled, features: Any = None
@@ -162,11 +162,11 @@ class ActorLoss:
             old_policy=self._policy(experience.inputs) if self._settings.kl_coefficient else None,
         )
 
-    def adapt_kl_penalty(self, batch: RolloutBatch, steps: np.ndarray) -> Figures:
+    def adapt_kl(self, batch: RolloutBatch, experience: Experience) -> Figures:
         """Measure how far the update moved the policy, and adapt the penalty for the next one."""
         if not batch.old_policy:
             return {}
-        kl = float(batch.old_policy.kl(self._policy(batch.inputs)).numpy()[steps].mean())
+        kl = float(batch.old_policy.kl(self._policy(batch.inputs)).numpy()[experience.steps].mean())
         figures = {"Policy/KL": kl, "Policy/KL Coefficient": float(self._kl_coefficient)}
         if target := self._settings.adaptive_kl_target:
             self.kl_factor.assign(adapted_kl_coefficient(float(self.kl_factor), kl, target))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +14,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
 from brainforge.config.sections.hyperparameters import TRAINER_TYPES
 from brainforge.config.text import describe_spec
-from brainforge.trainers.checkpoints.files import replacing
+from brainforge.trainers.checkpoints.files import replacing, retrying
 from brainforge.unity_envs.steps import Brain
 
 FORMAT_VERSION = 1
@@ -21,7 +22,8 @@ SUFFIX = ".npz"
 MAX_BYTES = 16 << 30
 
 _SIGNAL_SHAPING_KEYS = ("use_actions", "use_vail", "type")
-_OPTIONAL_VARIABLES = ("kl_factor",)  # POCA saves it only while its KL penalty adapts.
+# POCA saves the first only while its KL penalty adapts, and 0.1.0 did not count the second.
+_OPTIONAL_VARIABLES = ("kl_factor", "skipped_steps")
 
 
 class DamagedCheckpoint(UserError):
@@ -52,7 +54,7 @@ class Checkpoint:
             "state": self.state,
         }
         policy = {"policy": np.frombuffer(self.policy.content, np.uint8)} if self.policy else {}
-        with replacing(path) as file:
+        with replacing(path, can_wait=True) as file:
             np.savez(file, allow_pickle=False, header=json.dumps(header), **policy, **self.arrays)
 
     @classmethod
@@ -65,7 +67,7 @@ class Checkpoint:
                 "Those of mlagents-learn are pickles, which brainforge never opens."
             )
         try:
-            with np.load(path, allow_pickle=False) as archive:
+            with retrying(lambda: np.load(path, allow_pickle=False)) as archive:
                 if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
                     raise UserError(
                         f"{path} holds more than {MAX_BYTES >> 30} GiB, the limit for a "
@@ -96,7 +98,7 @@ class Checkpoint:
     def check_fits(
         self, brain: Brain, settings: dict[str, Any], source: Path, whole: bool = True
     ) -> None:
-        """Refuse another game, another actor or, if `whole`, any other network."""
+        """Refuse another game, another actor or, if `whole`, other critics."""
         if not self.brain.is_shaped_like(brain):
             raise UserError(
                 f"{source} was trained with {describe_spec(self.brain.spec)}, but the game now has "
@@ -114,15 +116,30 @@ class Checkpoint:
         stored = self.arrays.get(variable.path)
         return stored is not None and stored.shape == tuple(variable.shape)
 
+    def lacks(self, variable: Any) -> bool:
+        return not (self.holds(variable) or variable.name.startswith(_OPTIONAL_VARIABLES))
+
+    def changed_signals(self, settings: dict[str, Any]) -> set[str]:
+        """Return the reward signals that have been added, removed or given other networks."""
+        then, now = _shaping_signals(self.settings), _shaping_signals(settings)
+        return {name for name in then | now if then.get(name) != now.get(name)}
+
     def restore(self, variables: Sequence[Any], source: Path) -> None:
         for variable in variables:
             if self.holds(variable):
                 variable.assign(self.arrays[variable.path])
-            elif variable.path not in _OPTIONAL_VARIABLES:
+            elif self.lacks(variable):
                 raise UserError(
                     f"{source} has no {variable.path} of shape {list(variable.shape)}, so it is "
                     "from another network. Use its settings, or start a new run."
                 )
+
+
+def saved_step(path: Path) -> int:
+    """Return a checkpoint's step without reading its weights, or 0 if it cannot be read."""
+    with suppress(Exception), np.load(path, allow_pickle=False) as archive:
+        return int(json.loads(archive["header"].item())["step"])
+    return 0
 
 
 def _shaping_settings(settings: dict[str, Any], whole: bool) -> dict[str, Any]:
@@ -136,13 +153,15 @@ def _shaping_settings(settings: dict[str, Any], whole: bool) -> dict[str, Any]:
     # An older file lacks the keys that its algorithm has gained since.
     defaults = TRAINER_TYPES[kind]().model_dump() if kind in TRAINER_TYPES else {}
     written = (defaults | settings["hyperparameters"]).items()
-    shaping = {"trainer_type": kind} | network | {k: value for k, value in written if k in keys}
-    shaping["reward_signals"] = sorted(settings["reward_signals"])
+    return {"trainer_type": kind} | network | {key: value for key, value in written if key in keys}
+
+
+def _shaping_signals(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    signals = {}
     for name, signal in settings["reward_signals"].items():
-        own = _shaping_network(signal["network_settings"]) if name != "extrinsic" else {}
-        own |= {key: signal[key] for key in _SIGNAL_SHAPING_KEYS if key in signal}
-        shaping |= {f"reward_signals.{name}.{key}": value for key, value in own.items()}
-    return shaping
+        network = _shaping_network(signal["network_settings"]) if name != "extrinsic" else {}
+        signals[name] = network | {key: signal.get(key) for key in _SIGNAL_SHAPING_KEYS}
+    return signals
 
 
 def _first_with_same_actor(trainer_type: str) -> str:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,7 +21,7 @@ from brainforge.models.networks import Actor
 from brainforge.models.onnx.exporter import Exporter
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
-from brainforge.trainers.checkpoints.files import replacing, write_atomically
+from brainforge.trainers.checkpoints.files import catch_up, move, replacing, write_atomically
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.unity_envs.steps import Brain
@@ -55,17 +56,19 @@ class CheckpointManager:
         self._writes: list[futures.Future] = []
         self._best: Checkpoint | None = None
         self._written_best: Checkpoint | None = None
+        self._latest: Checkpoint | None = None
+        self._last_export: tuple[Checkpoint | None, bytes] = None, b""
 
     def save_latest(self, step: int) -> None:
         """Write only the checkpoint that --resume loads."""
         self._write_later(self._gather_for_saving(step).save, self.folder.latest)
 
     def save(self, step: int, reward: float | None) -> None:
-        """Write a numbered checkpoint and its model, which also becomes the behaviour's model."""
+        """Write a numbered checkpoint and its model."""
         self._write_later(self._write_numbered, self._gather_for_saving(step), reward)
         if (replay := self._networks.saved_replay) is not None and len(replay):
             self.wait()  # The buffer is too large to copy, so it is written from this thread.
-            with replacing(self.folder.replay) as file:
+            with replacing(self.folder.replay, can_wait=True) as file:
                 np.savez(file, allow_pickle=False, **replay.state())
 
     def keep_as_best(self, step: int, state: dict[str, Any]) -> None:
@@ -75,6 +78,17 @@ class CheckpointManager:
     def save_best(self) -> None:
         if self._best:
             self._write_later(self._write_best, self._best)
+
+    def save_model(self, step: int, reward: float | None, from_best: bool = False) -> None:
+        """Write the model that people ship: that of the last save, or else the best one."""
+        self._write_later(self._write_model, None if from_best else self._latest, step, reward)
+
+    def set_best_aside(self, step: int) -> Path:
+        """Keep the best model of an earlier game under a name of its own, and return that."""
+        for file in filter(Path.exists, (self.folder.best, self.folder.best_model)):
+            self._write_later(move, file, file.with_stem(f"{file.stem}-{step}"))
+        self._write_later(self._writer.status.set_best, self.folder, None)
+        return self.folder.best_model.with_stem(f"{self.folder.best.stem}-{step}")
 
     def wait(self) -> None:
         """Wait until all that was saved is on the disk, or raise what prevented that."""
@@ -86,6 +100,12 @@ class CheckpointManager:
     def raise_write_errors(self) -> None:
         if self._writes and self._writes[-1].done():
             self.wait()
+
+    def check_weights(self) -> None:
+        """Raise `Diverged` for NaN. Finite weights can overflow together, so the actor is tried."""
+        arrays = (*self._networks.state().values(), self._example_log_probs())
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise Diverged(self._networks.brain.name)
 
     def check_export(self) -> None:
         """Export once before training, because it is better to fail now than after days."""
@@ -99,9 +119,10 @@ class CheckpointManager:
                 "'memory' out."
             )
 
-    def write_model(self) -> None:
-        """Write the current weights as the behaviour's model, with no checkpoint."""
-        write_atomically(self.folder.model, self._exporter.file())
+    def restore_model(self) -> None:
+        """Write the current weights as the model, unless the run has left one."""
+        if not self.folder.model.exists():
+            write_atomically(self.folder.model, self._exporter.file())
 
     def _gather(self, step: int, overrides: dict[str, Any]) -> Checkpoint:
         merged: dict[str, Any] = dict(_BLANK_STATE)
@@ -119,13 +140,10 @@ class CheckpointManager:
         )
 
     def _gather_for_saving(self, step: int) -> Checkpoint:
+        self.check_weights()
         checkpoint = self._gather(step, {})
-        # Finite weights can still overflow together, so the actor is tried too.
-        arrays = (*checkpoint.arrays.values(), self._example_log_probs())
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise Diverged(checkpoint.brain.name)
         futures.wait(self._writes)  # Otherwise checkpoints would pile up before a slow disk.
-        self.saved_at = time.monotonic()
+        self.saved_at, self._latest = time.monotonic(), checkpoint
         return checkpoint
 
     def _example_log_probs(self) -> np.ndarray:
@@ -141,22 +159,30 @@ class CheckpointManager:
         folder, step = self.folder, checkpoint.step
         checkpoint.save(folder.latest)  # It goes first, so it is never older than a numbered one.
         checkpoint.save(folder.numbered(step))
-        model = self._export(checkpoint)
-        write_atomically(folder.numbered(step, ".onnx"), model)
-        write_atomically(folder.model, model)
+        write_atomically(folder.numbered(step, ".onnx"), self._export(checkpoint), can_wait=True)
         folder.prune(self._networks.settings.keep_checkpoints, step)
         self._writer.status.add_checkpoint(folder, checkpoint, reward)
 
+    def _write_model(self, latest: Checkpoint | None, step: int, reward: float | None) -> None:
+        folder = self.folder
+        catch_up(self._writer.folder.path)
+        checkpoint = latest or self._best or Checkpoint.load(folder.best)
+        write_atomically(folder.model, self._export(checkpoint), can_wait=True)
+        source = folder.numbered(step) if folder.numbered(step).exists() else folder.latest
+        self._writer.status.set_model(folder, step, reward, source if latest else folder.best)
+
     def _write_best(self, best: Checkpoint) -> None:
         if best is not self._written_best:
-            write_atomically(self.folder.best_model, self._export(best))
+            write_atomically(self.folder.best_model, self._export(best), can_wait=True)
             best.save(self.folder.best)
             self._writer.status.set_best(self.folder, best)
             self._written_best = best
 
     def _export(self, checkpoint: Checkpoint) -> bytes:
-        weights = self._networks.actor.weights
-        return self._exporter.file([checkpoint.arrays[weight.path] for weight in weights])
+        if checkpoint is not self._last_export[0]:
+            weights = [checkpoint.arrays[weight.path] for weight in self._networks.actor.weights]
+            self._last_export = checkpoint, self._exporter.file(weights)
+        return self._last_export[1]
 
     @cached_property
     def _exporter(self) -> Exporter:

@@ -1,10 +1,13 @@
 """The paths of a run, laid out as `mlagents-learn` does it, and the run's lock."""
 
+import itertools
+import json
 import logging
 import re
 import zlib
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from filelock import FileLock, Timeout
@@ -12,6 +15,7 @@ from filelock import FileLock, Timeout
 from brainforge.config.errors import UserError
 from brainforge.config.sections.run import CheckpointSettings
 from brainforge.trainers.checkpoints.checkpoint import SUFFIX, Checkpoint, DamagedCheckpoint
+from brainforge.trainers.checkpoints.files import remove, retrying, waiting_for
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +23,7 @@ CONFIGURATION = "configuration.yaml"
 LOGS = "run_logs"
 STATUS, TIMERS = "training_status.json", "timers.json"  # in LOGS
 LATEST = f"checkpoint{SUFFIX}"
+_BEHAVIOR_FILES = (f"*{SUFFIX}", "*.onnx", "*.pt", "events.out.*")
 _LONGEST_NAME_BYTES = 200  # File systems allow 255, and a checkpoint adds its step.
 _UNSAFE_IN_NAMES = re.compile(
     r"""
@@ -28,6 +33,20 @@ _UNSAFE_IN_NAMES = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+
+
+def read_status(run: Path) -> dict[str, Any]:
+    """Return a run's training_status.json, or nothing if it is missing or damaged."""
+    with suppress(FileNotFoundError, ValueError):
+        status = json.loads(retrying((run / LOGS / STATUS).read_bytes))
+        return status if isinstance(status, dict) else {}
+    return {}
+
+
+def free_place_aside(folder: Path) -> Path:
+    """Return the first of replaced-1, replaced-2 and so on that is not yet in the folder."""
+    places = (folder / f"replaced-{number}" for number in itertools.count(1))
+    return next(place for place in places if not place.exists())
 
 
 def check_use(path: Path, what: str, is_used: bool, options: CheckpointSettings) -> None:
@@ -70,7 +89,8 @@ class RunFolder:
         self._options = options
         self.path = options.folder
         self.logs = self.path / LOGS
-        is_used = self.path.is_dir() and any(item != self.logs for item in self.path.iterdir())
+        self.is_used = is_used = any(item != self.logs for item in self.path.glob("*"))
+        self._earlier_logs = [file for file in self.logs.rglob("*") if file.name != "lock"]
         if options.resume or not options.inference:
             check_use(self.path, "run", is_used, options)
         elif is_used and not (options.force or options.initialize_from):
@@ -85,6 +105,13 @@ class RunFolder:
         """Return the behaviours' folders that exist, without those of runs inside this one."""
         paths = (path for path in self.path.iterdir() if path.is_dir() and path != self.logs)
         return [self.behavior(unquote(path.name)) for path in paths if not (path / LOGS).exists()]
+
+    def earlier_files(self) -> list[Path]:
+        """Return what an earlier run wrote here. The user's own files are left out."""
+        files = [self.path / CONFIGURATION, *self.path.glob("*.onnx"), *self._earlier_logs]
+        for behavior in self.behaviors():
+            files += [file for kind in _BEHAVIOR_FILES for file in behavior.path.glob(kind)]
+        return [file for file in files if file.is_file()]
 
     def claim(self) -> AbstractContextManager:
         """Make the folder, and lock it. Inference only reads, so it may watch a run in training."""
@@ -119,9 +146,24 @@ class BehaviorFolder:
         names = [path.name for path in self.path.glob(f"*{SUFFIX}")]
         return sorted(int(found[1]) for name in names if (found := pattern.fullmatch(name)))
 
+    @property
+    def is_official(self) -> bool:
+        """Whether `mlagents-learn` wrote the folder."""
+        return any(self.path.glob("*.pt")) and not any(self.path.glob(f"*{SUFFIX}"))
+
+    def models(self) -> list[Path]:
+        """Return the models in the behaviour's own folder, the newest numbered one last."""
+
+        def step(file: Path) -> int:
+            number = file.stem.removeprefix(f"{self._name}-")
+            return int(number) if number.isdecimal() else -1
+
+        return sorted(sorted(self.path.glob("*.onnx")), key=step)
+
     def load_newest(self) -> tuple[Checkpoint, Path] | None:
         """Load the newest undamaged checkpoint, or return None if there never was one."""
-        candidates = [self.latest, *map(self.numbered, reversed(self.saved_steps()))]
+        numbered = map(self.numbered, reversed(self.saved_steps()))
+        candidates = [waiting_for(self.latest), self.latest, *numbered]
         candidates = [path for path in candidates if path.exists()]
         for path in candidates:
             try:
@@ -130,10 +172,11 @@ class BehaviorFolder:
                 logger.warning("%s is damaged (%s), and is passed over.", path, error.__cause__)
         if candidates:
             raise UserError(f"Every checkpoint in {self.path} is damaged. Start a new run.")
-        if any(self.path.glob("*.pt")):
+        if self.is_official:
             raise UserError(
                 f"{self.path} holds checkpoints of mlagents-learn. They are pickles, which "
-                "brainforge never opens. Start a new run, under another --run-id."
+                "brainforge never opens. To train on from its model, give another --run-id and "
+                f"--initialize-from {self.path.parent.name}."
             )
         return None
 
@@ -141,5 +184,5 @@ class BehaviorFolder:
         """Delete all but the last `keep` checkpoints. Any after `newest` are damaged, and stay."""
         steps = [step for step in self.saved_steps() if step <= newest]
         for step in steps[:-keep] if keep > 0 else []:
-            self.numbered(step, ".onnx").unlink(missing_ok=True)
-            self.numbered(step).unlink()
+            if remove(self.numbered(step, ".onnx")):  # If it is in use, a later call tries again.
+                remove(self.numbered(step))

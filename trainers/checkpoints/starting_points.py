@@ -25,10 +25,16 @@ class StartingPoints:
         self._moved: dict[Path, Path] = {}
         self.resumed: dict[str, tuple[Checkpoint, Path]] = {}
         """The checkpoint and file of each behaviour that has yet to resume, oldest first."""
+        self.gone_back: dict[str, int] = {}
+        """The step of each behaviour that resumes from an earlier checkpoint than its newest."""
         if options.resume:
             newest = filter(None, (behavior.load_newest() for behavior in folder.behaviors()))
             for checkpoint, source in sorted(newest, key=lambda found: found[1].stat().st_mtime):
-                self.resumed[checkpoint.brain.name] = checkpoint, source
+                name = checkpoint.brain.name
+                self.resumed[name] = checkpoint, source
+                if earlier := _asked_to_go_back(settings, checkpoint, folder.behavior(name)):
+                    self.resumed[name] = Checkpoint.load(earlier), earlier
+                    self.gone_back[name] = self.resumed[name][0].step
         else:
             _check_json_policies(settings)
 
@@ -41,8 +47,12 @@ class StartingPoints:
         origin = BehaviorFolder(self._origin, name) if self._origin else None
         if init_path:
             path = Path(init_path).expanduser()
-            if origin and path.name == init_path:
+            if path.suffix == ".pt":  # A pickle is never opened, but its model holds the actor.
+                path = path.with_suffix(".onnx")
+            if origin and Path(init_path).name == init_path:
                 path = origin.path / path
+            if path.name == "checkpoint.onnx":
+                path = path.parent.parent / f"{path.parent.name}.onnx"
             # A model of ours stands for the checkpoint beside it, which holds more.
             files = [path.with_suffix(SUFFIX), path] if is_model_path(path) else [path]
             files = [self._moved.get(file.resolve(), file) for file in files]
@@ -52,10 +62,14 @@ class StartingPoints:
         # With --force, a run may start from itself, and a late behaviour's file has moved by now.
         if moved := self._moved.get(origin.latest.resolve()):
             return moved
-        if found := origin.load_newest():
+        if origin.is_official or not origin.path.exists():
+            models = [*origin.models(), self._moved.get(origin.model.resolve(), origin.model)]
+            if model := next(filter(Path.exists, reversed(models)), None):
+                return model
+        elif found := origin.load_newest():
             return found[1]
         raise UserError(
-            f"There is no checkpoint of {name!r} in {origin.path}. Check "
+            f"There is no checkpoint or model of {name!r} in {origin.path}. Check "
             "--initialize-from, or give init_path to only the behaviours that have one."
         )
 
@@ -66,6 +80,16 @@ class StartingPoints:
         if not (path := self.file_for(name, init_path)) or is_model_path(path):
             return None
         return PolicyFile.read(path) if is_policy_path(path) else Checkpoint.load(path).policy
+
+
+def _asked_to_go_back(run: RunSettings, newest: Checkpoint, own: BehaviorFolder) -> Path | None:
+    """Return the run's own checkpoint that `init_path` names, unless the run has followed it."""
+    section = run.behaviors.get(own.behavior, run.default_settings)
+    if not (section and section.init_path) or section.init_path == newest.settings["init_path"]:
+        return None
+    path = Path(section.init_path).expanduser().with_suffix(SUFFIX)
+    path = own.path / path if path.name == str(path) else path
+    return path if path.parent.resolve() == own.path.resolve() else None
 
 
 def _check_json_policies(settings: RunSettings) -> None:

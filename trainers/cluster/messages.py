@@ -44,6 +44,7 @@ class WorkerRequest(NamedTuple):
     players: int
     parameters: Mapping[str, Sampler] | None  # None if they are unchanged
     lesson: int
+    pairing: int
     resets: int  # how often the run has reset the game
     assignments: dict[BrainKey, SlotAssignment]
 

@@ -113,6 +113,7 @@ class RemoteCollector(Collector):
             players=worker.players,
             parameters=changed,
             lesson=self._lesson,
+            pairing=self.pairing,
             resets=self._resets,
             assignments={key: self._assign(worker, slots[key]) for key in sorted(state.brains)},
         )

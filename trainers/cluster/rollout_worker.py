@@ -68,6 +68,7 @@ class RolloutWorker:
         if not (request := self._queues.take_request(wait)):
             return
         self._owes_result, self._assignments = True, request.assignments
+        self._collector.pairing = request.pairing
         if request.players != self._players:
             self._players = request.players
             self._collector.game.resize(request.players)

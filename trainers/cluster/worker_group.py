@@ -80,7 +80,7 @@ class WorkerGroup:
         """Wait until every node has started its players, so a fault there harms no results."""
         try:
             self._check_nodes()
-            deadline = time.monotonic() + self._settings.env_settings.timeout_wait
+            deadline = time.monotonic() + self._settings.env_settings.timeout
             while late := [worker for worker in self.handles if not worker.has_begun]:
                 if time.monotonic() > deadline:
                     error = UserError("It does not answer; see --timeout-wait.")
@@ -162,7 +162,7 @@ class WorkerGroup:
         for node in set(self._nodes) - set(usable) - self._failed:
             logger.warning("%s is lost. Going on without that node.", node.name)
         nodes = [node for node in dict.fromkeys([*self._nodes, *usable]) if node in usable]
-        patience = 0 if self._is_starting else self._settings.env_settings.timeout_wait
+        patience = 0 if self._is_starting else self._settings.env_settings.timeout
         if nodes:
             self._had_nodes_at = now
         elif now - self._had_nodes_at >= patience:

@@ -1,42 +1,72 @@
-"""Tells before training whether the buffers will fit in memory. They fill only hours later."""
+"""Decides how long a crowd's block may grow, and tells before training whether buffers will fit."""
 
 import logging
 
-import psutil
-
 from brainforge.config.errors import UserError
+from brainforge.config.memory import memory_limits
 from brainforge.config.sections.behavior import BehaviorSettings
+from brainforge.config.sections.hyperparameters import OffPolicySettings
 from brainforge.unity_envs.steps import Steps
 
 logger = logging.getLogger(__name__)
 
+SHORTEST_PIECE = 32
+"""An on-policy block should hold this many steps of an episode before it cuts the episode."""
+_FEWEST_UPDATES = 20
 _GIB = 1 << 30
-_BOOKKEEPING_BYTES = 24  # a row's reward, link, age and flags
+_BOOKKEEPING_BYTES = 64  # a row's rewards, link, ids, age and flags
+
+
+def shortest_piece(settings: BehaviorSettings) -> int:
+    memory = settings.network_settings.memory
+    return min(settings.time_horizon, max(SHORTEST_PIECE, memory.sequence_length if memory else 1))
+
+
+def longest_block(settings: BehaviorSettings, row_bytes: int) -> int:
+    """Return how many steps a block may wait for long pieces. The run must still have updates."""
+    return min(settings.max_steps // _FEWEST_UPDATES, _GIB // row_bytes)
 
 
 class BufferBudget:
     def __init__(self) -> None:
         self._claimed = 0
 
-    def claim(self, first: Steps, settings: BehaviorSettings) -> None:
+    def claim(self, first: Steps, settings: BehaviorSettings, players: int = 1) -> None:
         """Add one behaviour. Its `first` steps show whether images are kept as bytes or floats."""
-        continuous, branches = first.brain.spec.action_spec
-        memory = settings.network_settings.memory
-        row = sum(column[0].nbytes for column in (*first.observations, first.allowed))
-        row += 4 * (continuous + len(branches) + (memory.memory_size if memory else 0))
-        row += _BOOKKEEPING_BYTES
-        size, others = settings.hyperparameters.buffer_size, self._claimed
-        system = psutil.virtual_memory()
-        self._claimed += size * row
+        row, agents = _row_bytes(first, settings), len(first) * players
+        rows, others = _rows_held(settings, agents, row), self._claimed
+        total, available = memory_limits()
+        self._claimed += rows * row
         need = (
-            f"The buffer of {first.brain.name!r} will take {size * row / _GIB:,.1f} GiB "
-            f"(buffer_size {size:,} by {row:,} bytes)"
+            f"The buffer of {first.brain.name!r} will take {rows * row / _GIB:,.1f} GiB "
+            f"({rows:,} steps of {row:,} bytes, for {agents:,} agents and buffer_size "
+            f"{settings.hyperparameters.buffer_size:,})"
         ) + (f", beside {others / _GIB:,.1f} GiB for other behaviours" if others else "")
-        if self._claimed > system.total:
+        if self._claimed > total:
             raise UserError(
-                f"{need}, and this machine has {system.total / _GIB:,.1f} GiB. Lower buffer_size, "
-                "or make the observations smaller."
+                f"{need}, and this machine has {total / _GIB:,.1f} GiB. Lower buffer_size or the "
+                "number of agents, or make the observations smaller."
             )
-        if self._claimed > system.available:
-            free = f"{system.available / _GIB:.1f} GiB are free"
+        if self._claimed > available:
+            free = f"{available / _GIB:.1f} GiB are free"
             logger.warning("%s, and %s. Close other programs, or lower buffer_size.", need, free)
+
+
+def _row_bytes(first: Steps, settings: BehaviorSettings) -> int:
+    continuous, branches = first.brain.spec.action_spec
+    memory = settings.network_settings.memory
+    networks = 4 if isinstance(settings.hyperparameters, OffPolicySettings) else 2
+    numbers = 2 * (continuous + len(branches)) + (networks * memory.memory_size if memory else 0)
+    seen = sum(column[0].nbytes for column in (*first.observations, first.allowed))
+    return seen + 4 * numbers + _BOOKKEEPING_BYTES
+
+
+def _rows_held(settings: BehaviorSettings, agents: int, row_bytes: int) -> int:
+    size = settings.hyperparameters.buffer_size
+    extra = 2 * agents  # A block overshoots by a turn, and holds each agent's next observation.
+    if isinstance(settings.hyperparameters, OffPolicySettings):
+        return size + 2 * extra
+    crowded = min(agents * shortest_piece(settings), longest_block(settings, row_bytes))
+    rows = max(size, crowded) + extra
+    # Two blocks are held while one is learned in a thread, or is copied into a larger buffer.
+    return 2 * rows if settings.threaded or rows > 2 * size else rows

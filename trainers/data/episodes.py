@@ -29,18 +29,19 @@ class AgentEpisodes(NamedTuple):
     group_rewards: np.ndarray
     lengths: np.ndarray  # in decisions
     lessons: np.ndarray  # the lesson that it began in
-    ends_group: np.ndarray  # The agent is in a group, whose episode ended with its own.
 
 
 class GroupEpisodes(NamedTuple):
     """Finished episodes, with one row for each group, however many members were left."""
 
     ids: np.ndarray  # below 0 for an agent in no group
+    members: np.ndarray  # how many episodes of members it held
     mean_rewards: np.ndarray  # the mean of the members' own rewards
-    returns: np.ndarray  # the group reward of the longest-playing member that was left at the end
+    returns: np.ndarray  # all group reward from its start to its end, whoever played then
     lengths: np.ndarray
     lessons: np.ndarray
-    results: np.ndarray  # the sign of that member's last reward: 1 is a win, and -1 a loss
+    pairings: np.ndarray  # the pairing of opponents that it began with
+    results: np.ndarray  # 1 for a win: the sign of the last group reward, or else own reward
     interrupted: np.ndarray  # It was stopped from outside, so its result is 0.
     was_cut: np.ndarray  # It reached the tracker's `max_length`.
 
@@ -70,6 +71,8 @@ class EpisodeTracker:
     def __init__(self, max_length: int | None = None) -> None:
         self.lesson = 0
         """The number of the lesson that is being sent to the players."""
+        self.pairing = 0
+        """The number of the opponents that self-play has chosen now."""
         self._brains: dict[BrainKey, _BrainTracker] = defaultdict(_BrainTracker)
         self._max_length = max_length
         self._lesson_of_round: dict[int, int] = {}
@@ -83,7 +86,7 @@ class EpisodeTracker:
         if len(new := brain.add_decisions(steps, indices)):
             rounds = [id_ >> PLAYER_SHIFT for id_ in steps.ids[new].tolist()]
             lessons = [self._lesson_of_round.setdefault(round_, self.lesson) for round_ in rounds]
-            brain.begin(indices[new], lessons)
+            brain.begin(indices[new], lessons, self.pairing)
         return brain.cut(steps, self._max_length) if self._max_length else None
 
     def end_turn(self, turn: Turn) -> np.ndarray | None:
@@ -110,6 +113,7 @@ class _FinishedMembers:
     """The members of one group whose own episodes are over."""
 
     lesson: int
+    pairing: int
     count: int = 0
     total_reward: float = 0.0
     length: int = 0
@@ -119,9 +123,16 @@ class _BrainTracker:
     """The episodes of one team of one behaviour."""
 
     def __init__(self) -> None:
-        # `joined_at` is the length of its group's episode when the agent's own began.
         self._agents = AgentTable(
-            reward=0.0, group_reward=0.0, decisions=0, group=0, joined_at=0, lesson=0, is_valid=True
+            reward=0.0,
+            group_reward=0.0,
+            decisions=0,
+            group=0,
+            joined_at=0,  # the length of its group's episode when its own began
+            group_reward_before=0.0,  # what its group had earned by then
+            lesson=0,
+            pairing=0,
+            is_valid=True,
         )
         self._finished: dict[int, _FinishedMembers] = {}  # by group
 
@@ -140,12 +151,23 @@ class _BrainTracker:
         self._agents["group"][indices] = steps.group_ids
         return (decisions == 0).nonzero()[0]
 
-    def begin(self, indices: np.ndarray, lessons: list[int]) -> None:
+    def begin(self, indices: np.ndarray, lessons: list[int], pairing: int) -> None:
         agents = self._agents
-        agents["lesson"][indices] = lessons
-        for index in indices if self._finished else ():
-            if finished := self._finished.get(agents["group"][index]):
-                agents["joined_at"][index] = finished.length
+        agents["lesson"][indices], agents["pairing"][indices] = lessons, pairing
+        if np.count_nonzero(agents["group"][indices]):
+            self._join_groups(indices.tolist())
+
+    def _join_groups(self, newcomers: list[int]) -> None:
+        """Tell each newcomer how far its group's episode has come, from a member that plays."""
+        agents = self._agents
+        others = sorted(set(agents.all_indices().tolist()).difference(newcomers))
+        elders = dict(zip(agents["group"][others].tolist(), others, strict=True))
+        for index, group in zip(newcomers, agents["group"][newcomers].tolist(), strict=True):
+            if group and (elder := elders.get(group)) is not None:
+                earned = agents["group_reward_before"][elder] + agents["group_reward"][elder]
+                agents["group_reward_before"][index] = earned - agents["group_reward"][index]
+                length = agents["joined_at"][elder] + agents["decisions"][elder]
+                agents["joined_at"][index] = length - 1
 
     def cut(self, steps: Steps, max_length: int) -> Episodes | None:
         """End the episodes of the groups that have played for too long."""
@@ -166,45 +188,49 @@ class _BrainTracker:
         if np.count_nonzero(counts) < len(counts):
             steps, indices = steps.take(np.flatnonzero(counts)), indices[counts]
         decisions, interrupted = agents["decisions"][indices], steps.interrupted | (not steps.done)
-        groups = alone = GroupEpisodes(
-            ids=group_keys(agents["group"][indices], steps.ids),
-            mean_rewards=agents["reward"][indices],
-            returns=agents["group_reward"][indices],
-            lengths=agents["joined_at"][indices] + decisions,
+        members = AgentEpisodes(
+            rewards=agents["reward"][indices],
+            group_rewards=agents["group_reward"][indices],
+            lengths=decisions,
             lessons=agents["lesson"][indices],
-            results=np.where(interrupted, 0, np.sign(steps.rewards + steps.group_rewards)),
+        )
+        last_rewards = np.where(steps.group_rewards, steps.group_rewards, steps.rewards)
+        groups = GroupEpisodes(
+            ids=group_keys(agents["group"][indices], steps.ids),
+            members=np.ones(len(indices), int),
+            mean_rewards=members.rewards,
+            returns=agents["group_reward_before"][indices] + members.group_rewards,
+            lengths=agents["joined_at"][indices] + decisions,
+            lessons=members.lessons,
+            pairings=agents["pairing"][indices],
+            results=np.where(interrupted, 0, np.sign(last_rewards)),
             interrupted=interrupted,
             was_cut=interrupted & (not steps.done),
         )
-        ends_group = alone.ids > 0
-        if self._finished or np.count_nonzero(ends_group):
-            groups = self._join_members(alone, decisions)
-            ends_group &= np.isin(alone.ids, groups.ids)
-        members = AgentEpisodes(
-            rewards=alone.mean_rewards,
-            group_rewards=alone.returns,
-            lengths=decisions,
-            lessons=alone.lessons,
-            ends_group=ends_group,
-        )
+        if self._finished or np.count_nonzero(groups.ids > 0):
+            groups = self._merge_members(groups, steps.group_rewards)
         return Episodes(members, groups)
 
-    def _join_members(self, members: GroupEpisodes, decisions: np.ndarray) -> GroupEpisodes:
+    def _merge_members(self, members: GroupEpisodes, last_shared: np.ndarray) -> GroupEpisodes:
         """Merge the members' rows into one for each group that has nobody left playing."""
         playing, last_rows = set(self.open_groups()), {}
-        for row in np.argsort(-decisions, kind="stable").tolist():
-            group, lesson = int(members.ids[row]), int(members.lessons[row])
-            finished = self._finished.setdefault(group, _FinishedMembers(lesson))
-            finished.lesson = min(finished.lesson, lesson)
+        # A member that left just before the end is in the same turn, but has missed the result.
+        for row in np.lexsort((members.interrupted, abs(last_shared))).tolist():
+            group, began = int(members.ids[row]), (members.lessons[row], members.pairings[row])
+            finished = self._finished.setdefault(group, _FinishedMembers(*began))
+            finished.lesson = min(finished.lesson, members.lessons[row])
+            finished.pairing = min(finished.pairing, members.pairings[row])
             finished.count += 1
             finished.total_reward += members.mean_rewards[row]
             finished.length = max(finished.length, members.lengths[row])
-            if group not in playing and group not in last_rows:
+            if group not in playing:
                 last_rows[group] = row
         rows = np.array(sorted(last_rows.values()), np.intp)
         ended = [self._finished[group] for group in members.ids[rows].tolist()]
         self._forget_groups_except(playing)
         return take(members, rows)._replace(
+            members=np.array([group.count for group in ended], np.int64),
+            pairings=np.array([group.pairing for group in ended], np.int64),
             mean_rewards=np.array([group.total_reward / group.count for group in ended]),
             lengths=np.array([group.length for group in ended], np.int64),
             lessons=np.array([group.lesson for group in ended], np.int64),

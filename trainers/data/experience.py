@@ -75,6 +75,21 @@ class Transitions(NamedTuple):
         return optree.tree_map(lambda column: column[-self.rewards.shape[0] :], self.inputs)
 
 
+class EpisodeSums:
+    """Sums values from the start of each episode, across the blocks that it is given in order."""
+
+    def __init__(self, decay: Any) -> None:
+        self._decay, self._sums = decay, np.zeros(0)
+
+    def __call__(self, block: Experience, values: np.ndarray) -> np.ndarray:
+        """Return sums[row] = values[row] + decay * sums[the row before]."""
+        if len(self._sums):
+            values = values.copy()
+            values[: len(block.carried_from)] += self._sums[block.carried_from]
+        self._sums = sum_along_links(values, self._decay, invert_links(block.next_row))
+        return self._sums
+
+
 def take(columns: Columns, rows: Any) -> Columns:
     """Return the same rows of every array in a nest of tuples and dicts."""
     return optree.tree_map(lambda column: column.take(rows, axis=0), columns)

@@ -35,14 +35,30 @@ class ReturnTotals(NamedTuple):
 
     episodes: int = 0
     reward: float = 0.0
+    reward_squares: float = 0.0
     groups: int = 0
     group_return: float = 0.0
+    group_squares: float = 0.0
 
     def plus(self, rewards: np.ndarray, group_returns: np.ndarray) -> "ReturnTotals":
-        own, shared = rewards.tolist(), group_returns.tolist()
-        return self._make(map(add, self, (len(own), sum(own), len(shared), sum(shared))))
+        return self._make(map(add, self, (*_sums(rewards), *_sums(group_returns))))
 
     def score_since(self, earlier: "ReturnTotals") -> float:
         """Return the agents' mean reward plus the groups' mean return, by which models compare."""
-        episodes, reward, groups, group_return = map(sub, self, earlier)
-        return reward / episodes + group_return / max(1, groups)
+        since = self._make(map(sub, self, earlier))
+        return since.reward / since.episodes + since.group_return / max(1, since.groups)
+
+    def error_since(self, earlier: "ReturnTotals") -> float:
+        """Return the standard error of that score, as if its two parts always moved together."""
+        since = self._make(map(sub, self, earlier))
+        own = _standard_error(since.episodes, since.reward, since.reward_squares)
+        return own + _standard_error(since.groups, since.group_return, since.group_squares)
+
+
+def _sums(returns: np.ndarray) -> tuple[int, float, float]:
+    values = returns.tolist()
+    return len(values), sum(values), sum(value * value for value in values)
+
+
+def _standard_error(count: int, total: float, squares: float) -> float:
+    return max(0.0, squares - total**2 / count) ** 0.5 / count if count else 0.0

@@ -67,6 +67,10 @@ class RolloutBuffer:
         """The number of steps that the episodes in progress have had so far."""
         return int(self._agents["age"][self._agents.all_indices()].sum())
 
+    @property
+    def row_bytes(self) -> int:
+        return sum(column.nbytes for column in self._columns) // self._capacity
+
     def steps_in_short_pieces(self, shortest: int) -> int:
         """Count the steps of unfinished episodes that have fewer than `shortest` in this block."""
         agents, indices = self._agents, self._agents.all_indices()

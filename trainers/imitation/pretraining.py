@@ -73,7 +73,7 @@ def split(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _fit_normalizers(senses: ObservationPreprocessor, demonstrations: Demonstrations) -> None:
     """Fit the normalisers, except those that were loaded from another run."""
     for scaler, column in zip(senses.scalers, demonstrations.inputs.observations, strict=True):
-        if isinstance(scaler, Normalizer) and not scaler.moments.numpy().any():
+        if isinstance(scaler, Normalizer) and scaler.is_blank:
             samples = column[demonstrations.steps]
             mean, variance = samples.mean(axis=0, dtype="f8"), samples.var(axis=0, dtype="f8")
             variance[variance < 1e-12] = 1.0  # Otherwise its first change would look huge.

@@ -1,8 +1,9 @@
 """Scores the weights by training's own episodes, and remembers which did best."""
 
 import logging
+import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
 from brainforge.trainers.data.episodes import Episodes
@@ -14,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 _SPACING = 0.01  # The run grows by this share between two scores, since each may copy all weights.
 _IMBALANCE = 0.2  # the largest change in unfinished steps over a window, as a share of its steps
+# The best of many scores is a little lucky, so a clear lead needs three standard errors.
+_CLEAR_ERRORS, _CLEAR_SHARE, _CLEAR_ELO = 3.0, 0.02, 50.0
 
 
 class TrainingScore(NamedTuple):
@@ -25,14 +28,26 @@ class TrainingScore(NamedTuple):
     episodes: int
     lessons: dict[str, int]
     is_sound: bool = True  # False if the run ended before it had enough episodes
+    error: float = 0.0  # the standard error of `reward`
 
     @property
     def value(self) -> float:
         return self.reward if self.elo is None else self.elo
 
-    def beats(self, later: "TrainingScore") -> bool:
+    def beats(self, later: "TrainingScore", margin: float = 0.0) -> bool:
         is_comparable = self.lessons == later.lessons and (self.elo is None) == (later.elo is None)
-        return self.is_sound and is_comparable and later.value < self.value
+        return self.is_sound and is_comparable and later.value < self.value - margin
+
+    def clearly_beats(self, later: "TrainingScore") -> bool:
+        noise = _CLEAR_ERRORS * math.hypot(self.error, later.error)
+        margin = max(noise, _CLEAR_SHARE * abs(self.reward)) if self.elo is None else _CLEAR_ELO
+        return self.beats(later, margin)
+
+    def describe(self) -> str:
+        if self.elo is not None:
+            return f"from step {self.step} with an ELO of {self.elo:.0f}"
+        mean = f"a mean reward of {self.reward:.3f} over the {self.episodes} episodes before it"
+        return f"from step {self.step} with {mean}"
 
 
 class _WindowStart(NamedTuple):
@@ -42,22 +57,48 @@ class _WindowStart(NamedTuple):
 
 
 class BestModelTracker:
-    """Scores a window of at least `min_episodes` recent episodes. Each lesson starts anew."""
+    """Scores a window of at least `min_episodes` recent episodes. Each lesson starts anew.
+
+    So does a resumed run whose game has changed: if the `game` has another fingerprint, or if
+    the resumed weights score clearly less than they did, as after a change in the Editor.
+    """
 
     def __init__(
-        self, min_episodes: int, buffer: RolloutBuffer, curriculum: Curriculum, step: int
+        self,
+        min_episodes: int,
+        buffer: RolloutBuffer,
+        curriculum: Curriculum,
+        step: int,
+        game: str = "",
     ) -> None:
         self.best: TrainingScore | None = None
+        self.latest: TrainingScore | None = None
+        self.outdated: TrainingScore | None = None
+        """A best score from another game, until `Trainer` has set its model aside."""
+        self._game, self._is_just_resumed = game, False
         self._min_episodes, self._buffer, self._curriculum = min_episodes, buffer, curriculum
         self._totals = ReturnTotals()
         self._begin_lesson(step)
 
-    def restore(self, path: Path) -> None:
-        """Take the score to beat from a resumed run's best checkpoint."""
+    @property
+    def has_fallen(self) -> bool:
+        """Whether the latest weights are clearly worse than the best."""
+        return bool(self.best and self.latest and self.best.clearly_beats(self.latest))
+
+    def state(self) -> dict[str, Any]:
+        return {"score": self.latest and self.latest._asdict(), "game": self._game}
+
+    def restore(self, checkpoint: Checkpoint, best_file: Path) -> None:
+        """Take a resumed run's last score, and the one to beat."""
         try:
-            self.best = TrainingScore(**Checkpoint.load(path).state["verdict"])
+            if best_file.exists():
+                self.best = TrainingScore(**Checkpoint.load(best_file).state["verdict"])
         except (DamagedCheckpoint, KeyError):
-            logger.warning("%s is damaged, so the best model is sought anew.", path)
+            logger.warning("%s is damaged, so the best model is sought anew.", best_file)
+        if checkpoint.state.get("game", self._game) != self._game:
+            self.best, self.outdated = None, self.best
+        elif score := checkpoint.state.get("score"):
+            self.latest, self._is_just_resumed = TrainingScore(**score), True
 
     def add_episodes(self, episodes: Episodes) -> None:
         agents, groups = episodes.of_lesson(self._curriculum.lesson)
@@ -83,7 +124,11 @@ class BestModelTracker:
             episodes=self._totals.episodes - self._starts[0].totals.episodes,
             lessons=self._lessons,
             is_sound=start is not None,
+            error=self._totals.error_since(self._starts[0].totals),
         )
+        if self._is_just_resumed and self.latest and self.latest.clearly_beats(score):
+            self.best, self.outdated = None, self.best
+        self.latest, self._is_just_resumed = score, False
         if not (self.best and self.best.beats(score)):
             self.best = score
         return score

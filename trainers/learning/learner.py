@@ -7,18 +7,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from brainforge.trainers.acting.network_policy import NetworkPolicy
-from brainforge.trainers.algorithms.base import Algorithm, Moment
+from brainforge.trainers.algorithms.base import Moment
 from brainforge.trainers.algorithms.lag import LagCorrection
+from brainforge.trainers.data.buffer_budget import longest_block, shortest_piece
 from brainforge.trainers.data.experience import Experience
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
-from brainforge.trainers.imitation.cloning import Cloning
+from brainforge.trainers.learning.networks import BehaviorNetworks
+from brainforge.trainers.learning.update_guard import UpdateGuard
 from brainforge.trainers.metrics.stats import Stats
 from brainforge.trainers.metrics.tags import TOO_OLD
 from brainforge.trainers.metrics.timers import Timers
 from brainforge.trainers.optimization.losses import Figures
+from brainforge.trainers.optimization.optimizer import variables_of
+from brainforge.unity_envs.wire.side_channels import Aggregation
 
-SHORTEST_PIECE = 32
-"""An on-policy block should hold this many steps of an episode before it cuts the episode."""
 THREAD_LAG, CLUSTER_LAG = 1, 2
 """The most updates by which the weights that played a step may be behind when it is learned."""
 
@@ -36,21 +38,21 @@ class Learner:
 
     def __init__(
         self,
-        algorithm: Algorithm,
-        cloning: Cloning | None,
+        networks: BehaviorNetworks,
         policy: NetworkPolicy,
         buffer: RolloutBuffer,
         stats: Stats,
         timers: Timers,
-        time_horizon: int,
         max_lag: int,
     ) -> None:
-        self._algorithm, self._cloning = algorithm, cloning
+        self._algorithm = algorithm = networks.algorithm
+        self._cloning, self._settings = networks.cloning, networks.settings
+        self.guard = UpdateGuard(networks.brain, variables_of(algorithm, networks.cloning))
         self._policy, self._buffer, self._stats, self._timers = policy, buffer, stats, timers
         self._max_lag, self._is_on_policy = max_lag, algorithm.replay is None
-        self._shortest_piece = min(time_horizon, max(SHORTEST_PIECE, policy.model.sequence_length))
         self._correct_lag = LagCorrection(algorithm.actor, max_lag)
         self._thread = ThreadPoolExecutor(1, "update")
+        self.updates = 0
         self._running: Future[tuple[Figures, float]] | None = None
         self._recent_weights: deque[dict[str, np.ndarray]] = deque(maxlen=max_lag + 1)
         self.played_weights: dict[str, np.ndarray] = {}
@@ -62,9 +64,11 @@ class Learner:
         pending, wanted = self._buffer.pending_steps, self._algorithm.block_steps
         if pending <= wanted or not self._is_on_policy:
             return pending > wanted
+        settings = self._settings
         # Many agents fill a buffer in a few turns, which would cut episodes too short for returns
         # or an LSTM. Replay joins the pieces again, so it need not wait.
-        return 2 * self._buffer.steps_in_short_pieces(self._shortest_piece) <= pending
+        is_cut_short = 2 * self._buffer.steps_in_short_pieces(shortest_piece(settings)) > pending
+        return not is_cut_short or pending >= longest_block(settings, self._buffer.row_bytes)
 
     def poll(self) -> None:
         """Finish the running update if it is done, or if the buffer is about to be full."""
@@ -88,6 +92,7 @@ class Learner:
 
     def start(self, block: Experience, moment: Moment) -> None:
         assert not self._running
+        block, self.updates = self.guard.clip(block), self.updates + 1
         if not self._max_lag:
             self._report(*self._update(block, moment))
             return
@@ -100,8 +105,9 @@ class Learner:
         if running := self._running:
             running.exception()  # A Ctrl-C in this wait must leave the update to be waited for.
             self._running = None
-            self._report(*running.result())
+            figures, seconds = running.result()
             self._policy.sync_weights()
+            self._report(figures, seconds)
 
     def _update(self, block: Experience, moment: Moment) -> tuple[Figures, float]:
         began = time.perf_counter()
@@ -124,3 +130,5 @@ class Learner:
         self._timers.add("update", seconds)
         for tag, figure in figures.items():
             self._stats.add(tag, figure)
+        if skipped := self.guard.count_skipped():
+            self._stats.add("Losses/Skipped Steps", skipped, Aggregation.SUM)

@@ -100,8 +100,12 @@ class BehaviorNetworks:
     def _resume(self, checkpoint: Checkpoint, source: Path) -> None:
         """Restore every variable, or only the actor's if the run does not learn."""
         whole, replay = not self.only_plays, self.saved_replay
-        checkpoint.check_fits(self.brain, self.settings.model_dump(mode="json"), source, whole)
-        _assign(checkpoint, (self.algorithm if whole else self.actor).variables, source)
+        settings = self.settings.model_dump(mode="json")
+        checkpoint.check_fits(self.brain, settings, source, whole)
+        if whole and checkpoint.changed_signals(settings):
+            self._take_what_fits(checkpoint, source)
+        else:
+            _assign(checkpoint, (self.algorithm if whole else self.actor).variables, source)
         # Cloning may have been added since.
         checkpoint.restore(list(filter(checkpoint.holds, variables_of(self.cloning))), source)
         logger.info("%s: starting at step %d from %s", self.brain.name, checkpoint.step, source)
@@ -125,19 +129,22 @@ class BehaviorNetworks:
                 logger.warning("%s may get worse until its new critics have caught up.", name)
             begin_warmup(algorithm)
         else:
+            logger.info("%s: starting at step 0 from %s", name, source)
             self._take_what_fits(Checkpoint.load(source), source)
 
     def _take_what_fits(self, checkpoint: Checkpoint, source: Path) -> None:
-        """Load another run's actor, which must fit, and as much of the rest as does."""
+        """Load a checkpoint's actor, which must fit, and as much of the rest as does."""
         name, variables = self.brain.name, self.algorithm.variables
         settings = self.settings.model_dump(mode="json")
         checkpoint.check_fits(self.brain, settings, source, whole=False)
         _assign(checkpoint, self.actor.variables, source)
-        _assign(checkpoint, list(filter(checkpoint.holds, variables)), source)
-        logger.info("%s: starting at step 0 from %s", name, source)
-        lacking = (variable.path for variable in variables if not checkpoint.holds(variable))
+        changed = checkpoint.changed_signals(settings)
+        signals = tuple(f"{signal}{end}" for signal in changed for end in (".", "/", "_adam/"))
+        fitting = [v for v in variables if checkpoint.holds(v) and not v.path.startswith(signals)]
+        _assign(checkpoint, fitting, source)
+        lacking = (v.path for v in variables if checkpoint.lacks(v) or v.path.startswith(signals))
         if new := ", ".join(sorted({path.split("/")[0].split(".")[0] for path in lacking})):
-            logger.info("%s: these are missing from it, and start afresh: %s", name, new)
+            logger.info("%s: these are new or have changed, and start afresh: %s", name, new)
 
 
 def _assign(checkpoint: Checkpoint, variables: Sequence[Any], source: Path) -> None:

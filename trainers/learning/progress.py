@@ -10,7 +10,8 @@ from brainforge.trainers.data.rollout_buffer import RolloutBuffer
 
 def budget_share(settings: BehaviorSettings, step: int, episodes: int) -> float:
     """Return the share of the budget that is used, from 0 to 1."""
-    return max(step / settings.max_steps, episodes / (settings.max_episodes or inf))
+    share = step / settings.max_steps if settings.max_steps else 1.0
+    return max(share, episodes / (settings.max_episodes or inf))
 
 
 class Progress:
@@ -29,7 +30,7 @@ class Progress:
     @property
     def spent_budget(self) -> str | None:
         """The budget that has run out: "steps", "episodes" or None."""
-        if self.step > self._settings.max_steps:
+        if self.step > self._settings.max_steps or not self._settings.max_steps:
             return "steps"
         return "episodes" if self.episodes >= (self._settings.max_episodes or inf) else None
 

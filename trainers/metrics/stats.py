@@ -34,8 +34,8 @@ class Stats:
         self.add(REWARD, agents.rewards, Aggregation.HISTOGRAM)
         self.add("Policy/Extrinsic Reward", agents.rewards + agents.group_rewards)
         self.add(EPISODE_LENGTH, agents.lengths - 1)  # ML-Agents counts one fewer.
-        if np.count_nonzero(agents.ends_group):
-            self.add(GROUP_REWARD, agents.group_rewards[agents.ends_group], Aggregation.HISTOGRAM)
+        if np.count_nonzero(groups.ids > 0):
+            self.add(GROUP_REWARD, groups.returns, Aggregation.HISTOGRAM)
             self.add(GROUP_RETURN, groups.returns)
 
     def take_summary(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:

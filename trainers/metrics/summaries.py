@@ -29,15 +29,17 @@ class SummaryWriter:
         self._name, self._stats, self._timers, self._started = name, stats, timers, started
         self._events: EventWriter | None = None
 
-    def start_training(self, folder: Path, step: int, settings: BehaviorSettings) -> None:
-        """Open an event file. Summaries go to TensorBoard only until `stop_training`."""
+    def open(self, folder: Path, step: int, settings: BehaviorSettings) -> None:
+        """Open an event file. Summaries go to TensorBoard only until `close`."""
         text = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False)
         self._events = EventWriter(folder, step, textwrap.indent(text, "    "))
 
-    def stop_training(self) -> None:
+    def close(self) -> None:
         self._events = None
 
-    def write(self, step: int, lessons: Mapping[str, int], elo: float | None) -> dict[str, float]:
+    def write(
+        self, step: int, lessons: Mapping[str, int], elo: float | None, is_learning: bool
+    ) -> dict[str, float]:
         """Write the statistics since the last summary, and return them by tag."""
         for name, lesson in lessons.items():
             self._stats.add(LESSON + name, lesson)
@@ -55,7 +57,7 @@ class SummaryWriter:
             self._events.write(step, figures, samples)
         # This is the line of ML-Agents, word for word, because users' scripts read it.
         elapsed = f"Time Elapsed: {time.monotonic() - self._started:.3f} s"
-        status = "Training." if self._events else "Not Training."
+        status = "Training." if is_learning else "Not Training."
         status += "" if elo is None else f" ELO: {elo:.3f}."
         logger.info("%s. Step: %d. %s. %s %s", self._name, step, elapsed, _score(samples), status)
         return figures
@@ -76,7 +78,7 @@ class Console:
             progress.TextColumn("{task.description}", style="bold", markup=False),
             progress.BarColumn(bar_width=12),  # In a full line, the echo of Ctrl-C would wrap.
             progress.TextColumn("{task.completed:,}{task.fields[goal]}"),
-            progress.TextColumn("reward {task.fields[reward]}"),
+            progress.TextColumn("last 100: {task.fields[reward]}"),
             progress.TextColumn("{task.fields[speed]:,.0f} steps/s"),
             progress.TimeRemainingColumn(elapsed_when_finished=True),
             console=terminal,
@@ -100,6 +102,10 @@ class Console:
             self._bars.refresh()
 
     def __enter__(self) -> Self:
+        logger.info(
+            "Each Mean Reward is of the episodes since the line before."
+            + ("" if self._bars.disable else " A bar shows the mean reward of the last 100.")
+        )
         self._bars.start()
         return self
 

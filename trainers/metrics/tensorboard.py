@@ -26,7 +26,7 @@ _HISTOGRAM_BINS = 30
 
 
 class EventWriter:
-    """Appends to one event file. A write that fails leaves a gap, and the run goes on."""
+    """Appends to one event file. What cannot be written now goes out with the next write."""
 
     def __init__(self, folder: Path, first_step: int, settings_text: str) -> None:
         from tensorboard.plugins.text.summary_v2 import text_pb
@@ -34,6 +34,7 @@ class EventWriter:
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"{EVENTS}{time.time():.6f}"
         self._whole_bytes, self._has_warned = 0, False
+        self._unwritten: list[bytes] = []
         self._add(0, file_version="brain.Event:2")
         # This tells TensorBoard to drop what a killed run logged after its last checkpoint.
         self._add(first_step + 1, session_log=SessionLog(status=SessionLog.START))
@@ -50,9 +51,12 @@ class EventWriter:
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         event = Event(wall_time=time.time(), step=step, **content)
+        self._unwritten.append(event.SerializeToString())
         try:
             with self._path.open("ab") as file:
-                RecordWriter(file).write(event.SerializeToString())
+                for record in self._unwritten:
+                    RecordWriter(file).write(record)
+            self._unwritten.clear()
             self._whole_bytes = self._path.stat().st_size
         except OSError as error:
             with suppress(OSError):  # Half a record would hide all that follow it.
@@ -60,7 +64,9 @@ class EventWriter:
             if not self._has_warned:
                 self._has_warned = True
                 logger.warning(
-                    "Cannot write %s: %s. Its curves get a gap.", self._path, error.strerror
+                    "Cannot write %s: %s. Its curves will catch up if they can.",
+                    self._path,
+                    error.strerror,
                 )
 
 

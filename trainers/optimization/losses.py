@@ -15,7 +15,7 @@ from brainforge.trainers.runtime.gradient_steps import GradientSteps
 from brainforge.trainers.runtime.parallel import mean_over_slices, useful_slices
 
 Figures = dict[str, Any]
-"""Numbers or scalar tensors, by TensorBoard tag."""
+"""Numbers, scalar tensors or arrays to average, by TensorBoard tag."""
 POLICY_LOSS, VALUE_LOSS = "Losses/Policy Loss", "Losses/Value Loss"
 STOP = GradientSteps.STOP
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from brainforge.models.target import trainable_weights
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+SKIPPED = "skipped_steps"
 FINAL_VALUES = {"learning_rate": 1e-10, "beta": 1e-5, "epsilon": 0.1}  # as in ML-Agents
 
 
@@ -17,18 +18,19 @@ class Optimizer:
     """Adam (Kingma and Ba 2015), which skips a step whose gradient is not finite.
 
     The paths of its variables are keys of checkpoints: `<name>/iteration`, `<name>/learning_rate`,
-    `<name>/<weight>_momentum` and `<name>/<weight>_velocity`.
+    `<name>/skipped_steps`, `<name>/<weight>_momentum` and `<name>/<weight>_velocity`.
     """
 
     def __init__(
         self, name: str, networks: Iterable[keras.Layer | None], max_norm: float | None = None
     ) -> None:
         self._weights = trainable_weights(*filter(None, networks))
-        self._max_norm = max_norm
+        self._name, self._max_norm = name, max_norm
         with keras.name_scope(name):
             self._iteration, self._last_rate = _counters()
+            self._skipped = _zeros(SKIPPED, dtype="int64")
             self._moments = {id(weight): _moments(weight) for weight in self._weights}
-        self.variables = [self._iteration, self._last_rate]
+        self.variables = [self._iteration, self._last_rate, self._skipped]
         self.variables += [moment for pair in self._moments.values() for moment in pair]
 
     @property
@@ -47,6 +49,9 @@ class Optimizer:
             view._weights = trainable_weights(*networks)
             if views:
                 view._iteration, view._last_rate = _counters()
+                with keras.name_scope(self._name):
+                    view._skipped = _zeros(f"{SKIPPED}_{len(views)}", dtype="int64")
+                self.variables.append(view._skipped)
             views.append(view)
         return views
 
@@ -79,6 +84,7 @@ class Optimizer:
             if weight.constraint:  # A plug-in's layer may have one.
                 weight.assign(weight.constraint(weight))
         self._iteration.assign_add(tf.cast(is_finite, tf.int64))
+        self._skipped.assign_add(tf.cast(~is_finite, tf.int64))
         self._last_rate.assign(tf.where(is_finite, rate, self._last_rate))
 
 

@@ -13,7 +13,7 @@ from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.target import trainable_weights
 from brainforge.trainers.data.demonstrations import DemoLoader
-from brainforge.trainers.data.experience import Experience, Transitions
+from brainforge.trainers.data.experience import EpisodeSums, Experience, Transitions
 from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.optimization.optimizer import Optimizer, variables_of
 from brainforge.trainers.rewards.base import LearnedSignal, Pairs, build_signal
@@ -62,6 +62,7 @@ class Signals:
                 self._trained.append(learned)
         self.has_networks = bool(self._trained)
         self._block_rewards = RowFunction(self._rewards_by_row, longest=256)
+        self._episode_sums = EpisodeSums(decay=1.0)
         self._steps = GradientSteps(self._step, _MINIBATCHES_TOGETHER)
 
     def tags(self, what: str) -> list[str]:
@@ -86,10 +87,9 @@ class Signals:
         rewards = np.zeros((len(block.rewards), len(self.names)), np.float32)
         both = Transitions.of(block, steps)
         rewards[steps] = self._block_rewards(both._replace(inputs=both.before), both.after)
-        if not (episodes := np.count_nonzero(block.done)):
-            return rewards, {}
-        means = zip(self.tags("Reward"), rewards.sum(0) * self.strengths / episodes, strict=True)
-        return rewards, {tag: mean for tag, mean in means if "Extrinsic" not in tag}
+        returns = self._episode_sums(block, rewards)[block.done & (block.ages > 0)] * self.strengths
+        by_signal = zip(self.tags("Reward"), returns.T, strict=True)
+        return rewards, {tag: each for tag, each in by_signal if "Extrinsic" not in tag}
 
     def learn(self, gather: Callable[[np.ndarray], Transitions], rows: np.ndarray) -> Figures:
         """Take one gradient step of each signal for each minibatch of `rows`."""

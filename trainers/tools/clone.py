@@ -55,6 +55,7 @@ def clone(settings: RunSettings, package: str = "") -> None:
             begin_warmup(networks.algorithm)
             writer.begin(settings, lessons)
             checkpoints.save(step=0, reward=None)
+            checkpoints.save_model(step=0, reward=None)
             checkpoints.wait()
             logger.info("%s: the model is %s", name, checkpoints.folder.model)
 

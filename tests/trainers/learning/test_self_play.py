@@ -4,9 +4,10 @@ import pytest
 
 from brainforge.config.sections.behavior import SelfPlaySettings
 from brainforge.trainers.acting.network_policy import NetworkPolicy
+from brainforge.trainers.checkpoints.run_folder import LATEST
 from brainforge.trainers.data.episodes import EpisodeTracker
 from brainforge.trainers.learning import teams as teams_module
-from brainforge.trainers.learning.self_play import LATEST, SelfPlay, rating_change
+from brainforge.trainers.learning.self_play import SelfPlay, rating_change
 from brainforge.trainers.learning.teams import Teams
 from brainforge.trainers.metrics.stats import Stats
 from support.specs import CONTINUOUS, in_group, make_brain, make_model, make_steps, play_episodes

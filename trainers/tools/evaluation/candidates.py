@@ -1,11 +1,11 @@
 """Finds the models that a command line means, and the parameters they were trained with."""
 
-import json
 import logging
+import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,7 +15,14 @@ from brainforge.config.errors import UserError
 from brainforge.config.sections.parameters import EnvironmentParameters, Sampler
 from brainforge.config.settings import RunSettings
 from brainforge.config.yaml_file import read_yaml
-from brainforge.trainers.checkpoints.run_folder import CONFIGURATION, LOGS, STATUS
+from brainforge.models.onnx.policy import OnnxPolicy
+from brainforge.trainers.checkpoints.files import WAITING, retrying
+from brainforge.trainers.checkpoints.run_folder import (
+    CONFIGURATION,
+    LOGS,
+    BehaviorFolder,
+    read_status,
+)
 from brainforge.trainers.checkpoints.saved_runs import locate
 from brainforge.trainers.learning.curriculum import Curriculum
 
@@ -50,8 +57,8 @@ def candidates_in(
     models = _models_of(target)
     if not models:
         raise UserError(
-            f"{target} holds no <Behavior>.onnx. Give the folder of a run that has saved one, such "
-            "as results/ppo, or an .onnx file."
+            f"{target} holds no model. Give an .onnx file, or the folder of a run such as "
+            "results/ppo. A run in training saves its first model within three minutes."
         )
     if behavior not in (None, *models):
         raise UserError(
@@ -63,7 +70,7 @@ def candidates_in(
     return [
         Candidate(file, target, {name: file}, models)
         for name, final in scored.items()
-        for file in sorted(final.with_suffix("").glob("*.onnx")) or [final]
+        for file in BehaviorFolder(target, name).models() or [final]
     ]
 
 
@@ -78,8 +85,49 @@ def _file(file: Path, behavior: str | None) -> Candidate:
 
 
 def _models_of(run: Path) -> dict[str, Path]:
-    files = sorted(run.glob("*.onnx"))
-    return {unquote(file.stem): file for file in files if file.with_suffix("").is_dir()}
+    """Return each behaviour's model. People rename or move it, and a young run may lack it."""
+    paths = [path for path in sorted(run.iterdir()) if path.is_dir() and path.name != LOGS]
+    folders = [BehaviorFolder(run, unquote(p.name)) for p in paths if not (p / LOGS).exists()]
+    loose = [file for file in sorted(run.glob("*.onnx")) if not file.stem.endswith(WAITING)]
+    if not folders:
+        is_run = (run / CONFIGURATION).exists()
+        return {unquote(file.stem): file for file in loose if is_run}
+    models = {folder.behavior: folder.model for folder in folders if folder.model.exists()}
+    lacking = [folder for folder in folders if folder.behavior not in models]
+    loose = [file for file in loose if file not in models.values()]
+    for folder in lacking:
+        renamed = loose if len(lacking) == len(loose) == 1 else []
+        for file in [*folder.models(), *renamed][-1:]:
+            models[folder.behavior] = file
+    return dict(sorted(models.items()))
+
+
+class ModelFiles:
+    """Plays copies of the models, since a run in training replaces and deletes its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._copies: dict[Path, Path] = {}
+
+    def keep(self, candidate: Candidate) -> bool:
+        """Copy and check a candidate's files, and return whether they were still there."""
+        for file in [file for file in candidate.files if file not in self._copies]:
+            copy = self._folder / f"{len(self._copies)}.onnx"
+            try:
+                retrying(partial(shutil.copyfile, file, copy))
+            except FileNotFoundError:
+                return False
+            self._copies[file] = copy
+            self.open(file, seed=0)  # A bad file is refused before the others take their time.
+        return True
+
+    def open(self, file: Path, seed: int, deterministic: bool = False) -> OnnxPolicy:
+        try:
+            policy = OnnxPolicy(self._copies[file], seed, deterministic)
+        except UserError as error:
+            raise UserError(str(error).replace(str(self._copies[file]), str(file))) from error
+        policy.path = file
+        return policy
 
 
 def parameters_for(candidates: Sequence[Candidate], settings: RunSettings) -> dict[str, Sampler]:
@@ -100,7 +148,7 @@ def parameters_for(candidates: Sequence[Candidate], settings: RunSettings) -> di
 
 def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
     """Read a run's parameters in its final lessons, and nothing else, which could name code."""
-    path, status = run / CONFIGURATION, {}
+    path, status = run / CONFIGURATION, read_status(run)
     written = read_yaml(path).get("environment_parameters") if path.is_file() else None
     try:
         parameters = TypeAdapter(EnvironmentParameters).validate_python(written or {})
@@ -109,8 +157,6 @@ def _parameters_of(run: Path, settings: RunSettings) -> dict[str, Sampler]:
             f"The environment_parameters in {path} cannot be read. Mend them, "
             "or copy the model out of the run's folder."
         ) from error
-    with suppress(FileNotFoundError, ValueError):
-        status = json.loads((run / LOGS / STATUS).read_bytes())
     curriculum = Curriculum(settings.model_copy(update={"environment_parameters": parameters}))
     curriculum.skip_to({name: status.get(name, {}).get("lesson_num", _LAST) for name in parameters})
     return curriculum.samplers()

@@ -1,28 +1,23 @@
 """Plays one candidate in a game, alone or against an opponent."""
 
 import logging
-import math
 import re
 import time
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-import numpy as np
-
 from brainforge.config.errors import UserError
 from brainforge.config.sections.run import EnvSettings
-from brainforge.models.onnx.policy import OnnxPolicy
 from brainforge.trainers.acting.collector import LocalCollector, PolicySlot
 from brainforge.trainers.acting.exported_policy import ExportedPolicy
 from brainforge.trainers.acting.policy import IdlePolicy, Policy
 from brainforge.trainers.data.episodes import BrainKey, GroupEpisodes, join_rows
-from brainforge.trainers.data.experience import take
-from brainforge.trainers.tools.evaluation.candidates import Candidate
+from brainforge.trainers.tools.evaluation.candidates import Candidate, ModelFiles
+from brainforge.trainers.tools.evaluation.episode_sampler import EpisodeSampler
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
@@ -40,19 +35,27 @@ class EvaluationOptions(NamedTuple):
     max_episode_steps: int
 
 
+class EvaluationSetup(NamedTuple):
+    options: EvaluationOptions
+    game: EnvSettings
+    files: ModelFiles
+
+
 class EvaluationRun:
-    """Plays the first team if `side` is 0, and otherwise the others."""
+    """Plays the team with the lowest id if `side` is 0, and otherwise the other teams."""
 
     def __init__(
         self,
-        options: EvaluationOptions,
-        game: EnvSettings,
-        side: int,
+        setup: EvaluationSetup,
+        episodes: int,
         own: Candidate,
         opponent: Candidate | None = None,
+        side: int = 0,
     ) -> None:
-        self._options, self._game, self._plays_first_team = options, game, side == 0
+        self._options, self._game, self._files = setup
+        self._wanted, self._plays_first_team = episodes, side == 0
         self._candidate, self._opponent = own, opponent
+        self.brains: list[Brain] = []
         self._scored: dict[str, Path] = {}
         self._opposing: dict[str, Path] = {}
         self._first_team = 0
@@ -74,7 +77,7 @@ class EvaluationRun:
                 began = reported = time.monotonic()
             result = collector.collect(self._slots)
             for turn in result.new_brains:
-                self._add_brains([steps.brain for steps in turn.steps])
+                self.add_brains([steps.brain for steps in turn.steps])
             for name, sampler in self._samplers.items():
                 brains = [brain for brain in self._counted if brain[0] == name]
                 ended = [episodes.groups for brain, episodes in result.episodes if brain in brains]
@@ -86,20 +89,20 @@ class EvaluationRun:
         samplers = self._samplers.items()
         return {(name, self._scored[name]): join_rows(s.episodes) for name, s in samplers}
 
-    def _add_brains(self, brains: Sequence[Brain]) -> None:
+    def add_brains(self, brains: Sequence[Brain]) -> None:
         if not self._slots:
             self._assign_files(brains)
         for brain in brains:
             if brain.key not in self._slots:
+                self.brains.append(brain)
                 self._slots[brain.key] = PolicySlot(self._add_policy(brain))
 
     def _assign_files(self, brains: Sequence[Brain]) -> None:
         """Decide from the first turn's brains which behaviours a single file plays."""
         self._first_team = min(brain.team for brain in brains)
-        self._scored = self._candidate.scored or _behaviors_of(self._candidate.source, brains)
+        self._scored = behaviors_of(self._candidate, brains, self._files)
         if opponent := self._opponent:
-            own = opponent.scored or _behaviors_of(opponent.source, brains)
-            self._opposing = opponent.run_models | own
+            self._opposing = opponent.run_models | behaviors_of(opponent, brains, self._files)
         present = sorted({brain.name for brain in brains})
         models = self._candidate.run_models | self._scored
         if not (self._options.behavior or models.keys() & present):
@@ -118,23 +121,23 @@ class EvaluationRun:
         elif name in self._scored:
             self._counted.append(brain.key)
             if name not in self._samplers:
-                self._samplers[name] = EpisodeSampler(options.episodes, self._game.seed)
+                self._samplers[name] = EpisodeSampler(self._wanted, self._game.seed)
         if not file:
             logger.warning("There is no model for %s, whose agents get actions of 0.", name)
             return IdlePolicy()
         seed = zlib.crc32(f"{self._game.seed} {name} {brain.team}".encode())
-        return ExportedPolicy(OnnxPolicy(file, seed, options.deterministic), brain)
+        return ExportedPolicy(self._files.open(file, seed, options.deterministic), brain)
 
     def _is_over(self, seconds: float) -> bool:
         if not (self._slots and all(sampler.is_full for sampler in self._samplers.values())):
             return False
-        return not self._absent() or seconds > self._game.timeout_wait
+        return not self._absent() or seconds > self._game.timeout
 
     def _absent(self) -> list[str]:
         return sorted(self._scored.keys() - {name for name, _ in self._slots})
 
     def _progress(self) -> str:
-        wanted, samplers = self._options.episodes, self._samplers.items()
+        wanted, samplers = self._wanted, self._samplers.items()
         return ", ".join(f"{s.count} of {wanted} episodes of {name}" for name, s in samplers)
 
     def _check_all_played(self) -> None:
@@ -153,57 +156,18 @@ class EvaluationRun:
             logger.warning("%s", fault)
 
 
-def _behaviors_of(file: Path, brains: Sequence[Brain]) -> dict[str, Path]:
-    """Return the behaviour that the file is named after, or else all that it fits."""
+def behaviors_of(one: Candidate, brains: Sequence[Brain], files: ModelFiles) -> dict[str, Path]:
+    """Return its scored models. A file plays the behaviour of its name, or else all it fits."""
+    if one.scored:
+        return one.scored
+    file = one.source
     stem, names = unquote(file.stem), {brain.name for brain in brains}
     for name in (stem, re.sub("-([0-9]+|best)$", "", stem)):
         if name in names:
             return {name: file}
-    policy = OnnxPolicy(file, seed=0)
+    policy = files.open(file, seed=0)
     misfits = {brain.name: policy.misfit(brain.spec) for brain in brains}
     if all(misfits.values()):
         reasons = " ".join(f"It cannot play {name!r}: {why}." for name, why in misfits.items())
         raise UserError(f"{file} does not fit the game. {reasons} {_LATE_CURE}")
     return {name: file for name, misfit in misfits.items() if not misfit}
-
-
-class EpisodeSampler:
-    """Chooses which of a behaviour's episodes count towards its score.
-
-    Short episodes finish first, which would bias the mean. So an episode is chosen as it begins,
-    and each agent or group gets an equal share however fast it plays.
-    """
-
-    def __init__(self, wanted: int, seed: int) -> None:
-        self.episodes: list[GroupEpisodes] = []
-        """The chosen episodes that have ended."""
-        self.count = 0
-        self._wanted, self._random = wanted, np.random.default_rng(seed)
-        self._playing: set[int] = set()
-        self._chosen: set[int] = set()
-        self._shares = Counter[int]()  # how many episodes of each group were chosen
-
-    @property
-    def is_full(self) -> bool:
-        return self.count >= self._wanted
-
-    def update(self, ended: Sequence[GroupEpisodes], playing: Sequence[int]) -> None:
-        """Take the episodes that a turn has ended, and the groups that are in one after it."""
-        for groups in ended:
-            ids = groups.ids.tolist()
-            if rows := [row for row, id_ in enumerate(ids) if id_ in self._chosen]:
-                self.episodes.append(take(groups, rows))
-                self.count += len(rows)
-            self._chosen.difference_update(ids)
-            self._playing.difference_update(ids)
-        begun = [id_ for id_ in playing if id_ not in self._playing]
-        self._playing = set(playing)
-        # Later episodes take the places of those whose agents left in the middle.
-        self._shares.subtract(self._chosen - self._playing)
-        self._chosen &= self._playing
-        if begun and (places := self._wanted - self.count - len(self._chosen)):
-            share = math.ceil(self._wanted / len(playing))
-            due = [id_ for id_ in begun if self._shares[id_] < share]
-            self._random.shuffle(due)  # Otherwise the last places would always go to one team.
-            self._shares.update(due[:places])
-            self._chosen.update(due[:places])

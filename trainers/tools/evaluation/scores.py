@@ -6,6 +6,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+import numpy as np
+
 from brainforge.config.text import aligned, printable
 from brainforge.trainers.data.episodes import GroupEpisodes
 
@@ -27,6 +29,7 @@ class Score:
     wins: int | None  # only against another model
     draws: int | None
     losses: int | None
+    rating: float | None = None  # only where several models have played each other
 
     @property
     def total_reward(self) -> float:
@@ -49,8 +52,12 @@ class Evaluation:
         return {"behaviors": best, **asdict(self)}
 
 
-def score(model: Path, episodes: GroupEpisodes, is_match: bool) -> Score:
-    rewards, shared = episodes.mean_rewards.tolist(), episodes.returns.tolist()
+def score(model: Path, episodes: GroupEpisodes, is_match: bool, rating: Any = None) -> Score:
+    # The mean is over agents, as in training, but only whole groups are independent samples.
+    mean = np.average(episodes.mean_rewards, weights=episodes.members)
+    weights = episodes.members / episodes.members.mean()
+    rewards = (mean + weights * (episodes.mean_rewards - mean)).tolist()
+    shared = episodes.returns.tolist()
     has_groups, results = (episodes.ids > 0).any(), episodes.results.tolist()
     return Score(
         model=str(model),
@@ -64,6 +71,7 @@ def score(model: Path, episodes: GroupEpisodes, is_match: bool) -> Score:
         wins=results.count(1) if is_match else None,
         draws=results.count(0) if is_match else None,
         losses=results.count(-1) if is_match else None,
+        rating=rating,
     )
 
 
@@ -98,6 +106,7 @@ def _table(behavior: str, scores: list[Score]) -> str:
 def _row(score: Score) -> dict[str, str]:
     record = f"{score.wins}-{score.draws}-{score.losses}"
     return {
+        "Rating": "" if score.rating is None else f"{score.rating:.0f}",
         "Mean reward": _estimate(score.mean_reward, score.interval),
         "Group reward": _estimate(score.mean_group_reward, score.group_interval),
         "Won-drawn-lost": "" if score.wins is None else record,

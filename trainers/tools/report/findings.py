@@ -12,6 +12,7 @@ from brainforge.trainers.tools.report.runs import Curve
 _FEWEST_POINTS = 4
 _BINS = 10
 _NOISE_WIDTHS = 4
+_RATING_MARGIN = 25  # A rating wanders, so its steps understate its noise.
 
 
 def score(curves: Mapping[str, Curve]) -> Curve | None:
@@ -23,17 +24,28 @@ def score(curves: Mapping[str, Curve]) -> Curve | None:
     return own._replace(values=own.values + np.interp(own.steps, shared.steps, shared.values))
 
 
-def outcome(curves: Mapping[str, Curve]) -> dict[str, Any]:
+def outcome(curves: Mapping[str, Curve], saved_step: int = 0) -> dict[str, Any]:
     """Return the figures of a behaviour's row in the report's table."""
     reward, elo = score(curves), _finite(curves.get(tags.ELO))
+    # Against rivals that improve too, only the rating shows which weights were the best.
+    skill = elo or (reward and _in_last_lessons(reward, curves))
     return {
-        "steps": int(max((curve.steps[-1] for curve in curves.values()), default=0)),
+        "steps": int(max([saved_step, *(curve.steps[-1] for curve in curves.values())])),
         "seconds": float(max((curve.seconds[-1] for curve in curves.values()), default=0)),
         "final_reward": reward and float(reward.values[-1]),
-        "best_reward": reward and float(reward.values.max()),
-        "best_step": reward and int(reward.steps[reward.values.argmax()]),
+        "best_reward": None if elo else skill and float(skill.values.max()),
+        "best_step": skill and int(skill.steps[skill.values.argmax()]),
         "elo": elo and float(elo.values[-1]),
+        "best_elo": elo and float(elo.values.max()),
     }
+
+
+def _in_last_lessons(reward: Curve, curves: Mapping[str, Curve]) -> Curve:
+    """Return the points after the last change of lesson, or else the last point."""
+    lessons = [curve for tag, curve in curves.items() if tag.startswith(tags.LESSON)]
+    changes = [step for c in lessons for step in c.steps[1:][np.diff(c.values) != 0]]
+    is_late = reward.steps > max(changes, default=-1)
+    return reward.take(is_late | (reward.steps == reward.steps[-1]))
 
 
 def about_time(split: Mapping[str, float]) -> Iterator[Finding]:
@@ -64,14 +76,16 @@ def about_learning(curves: Mapping[str, Curve]) -> Iterator[Finding]:
         yield Finding("no_summary", "No summary was written. Train on, or lower summary_freq.")
     elif tags.REWARD not in curves:
         yield Finding("no_episodes", "No episode ended. Set Max Step, or call EndEpisode.")
+    elif elo := _finite(curves.get(tags.ELO), _FEWEST_POINTS):
+        yield from _about_reward(elo, "rating", least_margin=_RATING_MARGIN)
     elif reward := _finite(score(curves), _FEWEST_POINTS):
         lessons = (c.values.any() for tag, c in curves.items() if tag.startswith(tags.LESSON))
-        if not (any(lessons) or tags.ELO in curves):  # Lessons and rivals change what rewards mean.
+        if not any(lessons):  # Lessons change what rewards mean.
             yield from _about_reward(reward)
     if entropy := _finite(curves.get(tags.ENTROPY), _FEWEST_POINTS):
         yield from _about_entropy(entropy)
     if explained := _finite(curves.get(tags.EXPLAINED_VARIANCE), _FEWEST_POINTS):
-        yield from _about_critic(explained, score(curves))
+        yield from _about_critic(explained, _finite(curves.get(tags.ELO)) or score(curves))
     kl = _finite(curves.get(tags.KL), _FEWEST_POINTS)
     if kl and (typical := np.median(kl.values)) > 0.1:
         yield Finding(
@@ -81,29 +95,32 @@ def about_learning(curves: Mapping[str, Curve]) -> Iterator[Finding]:
         )
 
 
-def _about_reward(reward: Curve) -> Iterator[Finding]:
+def _about_reward(
+    reward: Curve, what: str = "reward", least_margin: float = 0
+) -> Iterator[Finding]:
     bins = reward.thinned(_BINS)
     means, per_bin = bins.values, len(reward.values) / len(bins.values)
     first, best, last = means[0], means.max(), means[-1]
     # The median change between neighbours is about one deviation, whatever the trend.
     changes = np.diff(reward.values)
     noise = _NOISE_WIDTHS * np.median(np.abs(changes - np.median(changes))) / per_bin**0.5
-    margin = max(noise, 0.1 * np.ptp(means))
+    margin = max(noise, 0.1 * np.ptp(means), least_margin)
     if best - last > 2 * margin and best - first > margin:
         yield Finding(
             "reward_fell",
-            f"The reward fell from {best:.4g} near step {bins.steps[means.argmax()]:,.0f} to "
+            f"The {what} fell from {best:.4g} near step {bins.steps[means.argmax()]:,.0f} to "
             f"{last:.4g}. Use the best checkpoint, and lower learning_rate.",
         )
     elif best - first <= noise:
         yield Finding(
             "reward_flat",
-            f"The reward has not risen: from {first:.4g} to {last:.4g}. Unless it began trained, "
+            f"The {what} has not risen: from {first:.4g} to {last:.4g}. Unless it began trained, "
             "run brainforge doctor to check the observations and rewards.",
         )
     elif last == best and last - means[-3] > margin:
         yield Finding(
-            "reward_rising", "The reward was still rising at the end. Raise max_steps and --resume."
+            "reward_rising",
+            f"The {what} was still rising at the end. Raise max_steps and --resume.",
         )
 
 

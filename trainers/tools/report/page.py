@@ -15,7 +15,7 @@ from brainforge.trainers.tools.report.runs import Curve, RunLogs, differences, r
 
 _MOST_POINTS = 300
 # The charts of tags that begin like this show at once, in this order. The others are folded away.
-_ENVIRONMENT = (tags.REWARD, tags.GROUP_REWARD, tags.ELO, tags.LESSON, tags.EPISODE_LENGTH)
+_ENVIRONMENT = (tags.ELO, tags.REWARD, tags.GROUP_REWARD, tags.LESSON, tags.EPISODE_LENGTH)
 _LEADING = (*_ENVIRONMENT, tags.ENTROPY, tags.EXPLAINED_VARIANCE, "Losses/")
 
 
@@ -41,7 +41,7 @@ def _summary(run: RunLogs) -> dict[str, Any]:
     findings = [{"behavior": None, **found._asdict()} for found in about_time(run.time)]
     for name, curves in run.behaviors.items():
         findings += [{"behavior": name, **found._asdict()} for found in about_learning(curves)]
-    behaviors = {name: outcome(curves) for name, curves in run.behaviors.items()}
+    behaviors = {name: outcome(c, run.saved_steps[name]) for name, c in run.behaviors.items()}
     return {"behaviors": behaviors, "time": run.time, "findings": findings}
 
 

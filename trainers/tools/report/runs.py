@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,12 +12,21 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
-import yaml
 from google.protobuf.message import DecodeError
 
 from brainforge.config.errors import UserError
-from brainforge.trainers.checkpoints.run_folder import CONFIGURATION, LOGS, TIMERS
+from brainforge.config.section import section_of
+from brainforge.config.yaml_file import read_yaml
+from brainforge.trainers.checkpoints.checkpoint import saved_step
+from brainforge.trainers.checkpoints.run_folder import (
+    CONFIGURATION,
+    LATEST,
+    LOGS,
+    TIMERS,
+    read_status,
+)
 from brainforge.trainers.checkpoints.saved_runs import locate
+from brainforge.trainers.checkpoints.saved_settings import flatten
 from brainforge.trainers.metrics.tensorboard import EVENTS, Event, SessionLog
 from brainforge.trainers.metrics.timers import time_split
 
@@ -26,7 +36,7 @@ logger = logging.getLogger(__name__)
 _HEADER, _CHECKSUM_SIZE = struct.Struct("<Q4x"), 4
 _EVENT_FILES = f"{EVENTS}*"
 _NAMING_KEYS = ("checkpoint_settings.run_id", "checkpoint_settings.results_dir")
-_UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, yaml.YAMLError)
+_UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, UserError)
 
 
 class Curve(NamedTuple):
@@ -101,6 +111,7 @@ class RunLogs(NamedTuple):
     behaviors: dict[str, dict[str, Curve]]
     settings: dict[str, str]  # by dotted key
     time: dict[str, float]  # empty until the run has ended
+    saved_steps: dict[str, int]  # by behaviour
 
 
 def read_runs(targets: Sequence[Path]) -> list[RunLogs]:
@@ -125,7 +136,8 @@ def _run_folders(target: Path) -> list[Path]:
     target = locate(target)
     if not target.is_dir():
         raise UserError(f"There is no folder {target}. Give a run's folder, such as results/ppo.")
-    if not (found := {file.parent.resolve().parent for file in target.rglob(_EVENT_FILES)}):
+    files = [file for file in target.rglob(_EVENT_FILES) if not _is_replaced(file, target)]
+    if not (found := {file.parent.resolve().parent for file in files}):
         raise UserError(
             f"There are no curves ({_EVENT_FILES}) in {target}. Give the folder of a run that has "
             "trained, such as results/ppo."
@@ -133,36 +145,39 @@ def _run_folders(target: Path) -> list[Path]:
     return sorted(found)
 
 
+def _is_replaced(file: Path, target: Path) -> bool:
+    """Tell whether --force has set the file aside, somewhere below the folder that was named."""
+    folders = file.relative_to(target).parts[:-2]
+    return any(re.fullmatch("replaced-[0-9]+", name) for name in folders)
+
+
 def _read_run(name: str, folder: Path) -> RunLogs:
     paths = sorted({file.parent for file in folder.glob(f"*/{_EVENT_FILES}")})
     behaviors = {unquote(path.name): read_curves(path.glob(_EVENT_FILES)) for path in paths}
     settings = _read_optional(folder / CONFIGURATION, _settings)
     time = _read_optional(folder / LOGS / TIMERS, _time)
-    return RunLogs(name=name, behaviors=behaviors, settings=settings, time=time)
+    status = read_status(folder)
+    steps = {unquote(path.name): _saved_step(path, status) for path in paths}
+    return RunLogs(name=name, behaviors=behaviors, settings=settings, time=time, saved_steps=steps)
 
 
-def _read_optional(path: Path, parse: Callable[[bytes], dict[str, Any]]) -> dict[str, Any]:
+def _saved_step(behavior: Path, status: Mapping[str, Any]) -> int:
+    listed = section_of(section_of(status, unquote(behavior.name)), "final_checkpoint")
+    return saved_step(behavior / LATEST) or int(listed.get("steps", 0))
+
+
+def _read_optional(path: Path, parse: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
     try:
-        return parse(path.read_bytes()) if path.is_file() else {}
+        return parse(path) if path.is_file() else {}
     except _UNREADABLE:
         logger.warning("%s is damaged, so the report does without it.", path)
         return {}
 
 
-def _settings(content: bytes) -> dict[str, str]:
-    return dict(_flatten(yaml.load(content, yaml.CSafeLoader)))
+def _settings(path: Path) -> dict[str, str]:
+    return dict(flatten(read_yaml(path)))
 
 
-def _flatten(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in section.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        elif isinstance(value, str):
-            yield f"{prefix}{key}", value
-        elif value is not None:
-            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False)
-
-
-def _time(content: bytes) -> dict[str, float]:
-    split = time_split(json.loads(content))
+def _time(path: Path) -> dict[str, float]:
+    split = time_split(json.loads(path.read_bytes()))
     return split if split["game"] > 0 else {}

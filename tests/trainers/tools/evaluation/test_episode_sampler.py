@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from brainforge.trainers.data.episodes import EpisodeTracker, join_rows
-from brainforge.trainers.tools.evaluation.run import EpisodeSampler
+from brainforge.trainers.tools.evaluation.episode_sampler import EpisodeSampler
 from brainforge.trainers.tools.evaluation.scores import interval
 from brainforge.unity_envs.pool import Turn
 from support.specs import in_group, make_brain, make_steps
