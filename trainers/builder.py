@@ -65,7 +65,7 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
     best_model = BestModelTracker(
         settings.judged_episodes, buffer, run.curriculum, progress.step, game
     )
-    parts = (progress, run.curriculum, run.teams, self_play, learner.guard, best_model)
+    parts: Any = progress, run.curriculum, run.teams, self_play, learner.guard, best_model
     states = [*(part.state for part in parts if part), partial(run.preset.state, brain.name)]
     checkpoints = CheckpointManager(run.writer, networks, states)
     if resumed and not networks.only_plays:

@@ -65,20 +65,103 @@ def test_resuming_passes_over_damaged_checkpoints_and_keeps_the_new_one(trained)
     np.testing.assert_equal(saved.arrays, expected.arrays)
 
 
-def test_a_forced_run_may_start_from_itself_and_sets_the_old_checkpoints_aside(trained):
+def test_a_forced_run_may_start_from_itself_and_sets_the_whole_old_run_aside(trained):
     before, folder = latest(trained), trained / "results" / "ppo" / "Ball"
-    old = {name: data for name, data in read_files(folder).items() if "events" not in name}
-    old["Ball.onnx"] = (folder.parent / "Ball.onnx").read_bytes()
+    old = read_files(folder.parent)
     outcome = call(trained, *ball("--force", "--initialize-from", "ppo", "--max-steps", 100))
     assert (outcome.code, outcome.err) == (0, "")
     after = latest(trained)
     assert after.step == 108
     np.testing.assert_equal(after.arrays, before.arrays)
-    assert read_files(folder / "replaced") == old
+    assert read_files(folder.parent / "replaced-1") == old
     assert [path.name for path in folder.glob("Ball-[0-9]*.npz")] == ["Ball-108.npz"]
     assert read_board(folder).Tags()["scalars"] == []
     saved = yaml.safe_load((folder.parent / "configuration.yaml").read_bytes())
     assert saved["checkpoint_settings"]["force"] is False
+
+
+def test_each_replaced_run_stays_apart_and_can_be_read(trained):
+    for steps in (100, 200):
+        assert call(trained, *ball("--force", "--max-steps", steps)).code == 0
+    places = ["results/ppo/replaced-1", "results/ppo/replaced-2", "results/ppo"]
+    runs = json.loads(call(trained, "report", *places, "--json").out)["runs"].values()
+    assert [run["behaviors"]["Ball"]["steps"] // 100 for run in runs] == [320, 1, 2]
+
+
+def test_resume_alone_takes_the_game_and_the_settings_that_the_run_saved(trained):
+    def saved():
+        return yaml.safe_load((trained / "results" / "ppo" / "configuration.yaml").read_bytes())
+
+    before = saved()
+    outcome = call(trained, "train", "--resume", "--max-steps", 32500)
+    assert (outcome.code, outcome.err) == (0, "")
+    assert latest(trained).step > 32500
+    assert "Changed: behaviors.Ball.max_steps, from 32000 to 32500" in outcome.out
+    assert all("max_steps" in line for line in outcome.out.splitlines() if "Changed" in line)
+    assert saved()["environment_parameters"] == before["environment_parameters"]
+
+
+def test_resume_alone_never_imports_code_that_the_run_names(trained):
+    path = trained / "results" / "ppo" / "configuration.yaml"
+    (trained / "named.py").write_text("open('imported', 'w')")
+    saved = yaml.safe_load(path.read_bytes())
+    saved["behaviors"]["Ball"]["trainer_type"] = "named:Algorithm"
+    path.write_text(yaml.safe_dump(saved))
+    outcome = call(trained, "train", "--resume")
+    assert outcome.code != 0 and "If you trust that file, give it as the YAML" in outcome.err
+    assert not (trained / "imported").exists()
+
+
+def test_resuming_from_an_earlier_checkpoint_keeps_the_later_ones(trained):
+    folder = trained / "results" / "ppo" / "Ball"
+    older, newer = sorted(folder.glob("Ball-[0-9]*.npz"))
+    expected, later = Checkpoint.load(older), newer.read_bytes()
+    (trained / "ball.yaml").write_text(f"behaviors: {{Ball: {{init_path: {older.name}}}}}")
+    for more in (100, 200):  # The second time, it goes on from where it has got to.
+        outcome = call(trained, *ball("--resume", "--max-steps", expected.step + more))
+        assert outcome.code == 0 and ("are now in" in outcome.out) == (more == 100)
+        assert 0 < latest(trained).step - expected.step - more <= 12
+    np.testing.assert_equal(latest(trained).arrays, expected.arrays)
+    assert (folder.parent / "replaced-1" / "Ball" / newer.name).read_bytes() == later
+
+
+def test_resuming_with_another_reward_signal_keeps_the_policy(trained):
+    before = latest(trained).arrays
+    signals = "{extrinsic: {}, curiosity: {strength: 0.02}}"
+    (trained / "ball.yaml").write_text(f"behaviors: {{Ball: {{reward_signals: {signals}}}}}")
+    assert call(trained, *ball("--resume", "--max-steps", 32200)).code == 0
+    after = latest(trained)
+    actor = [name for name in before if name.startswith("actor")]
+    assert actor and after.step > 32200
+    np.testing.assert_equal([after.arrays[n] for n in actor], [before[n] for n in actor])
+
+
+def test_the_best_model_of_another_game_is_set_aside(trained):
+    folder = trained / "results" / "ppo" / "Ball"
+    old, step = (
+        (folder / "Ball-best.onnx").read_bytes(),
+        Checkpoint.load(folder / "Ball-best.npz").step,
+    )
+    (trained / "ball.yaml").write_text("environment_parameters: {gravity: 30}")
+    outcome = call(trained, *ball("--resume", "--max-steps", 34000))
+    assert "the game has changed" in outcome.out
+    assert (folder / f"Ball-best-{step}.onnx").read_bytes() == old
+    assert Checkpoint.load(folder / "Ball-best.npz").step > 32000
+
+
+def test_a_behaviour_with_no_steps_to_train_only_plays(trained):
+    arguments = ball("--run-id", "next", "--initialize-from", "ppo", "--max-steps", 0)
+    outcome = call(trained, *arguments)
+    assert outcome.code == 0 and "Ball only plays" in outcome.out
+    models = [(trained / "results" / run / "Ball.onnx").read_bytes() for run in ("ppo", "next")]
+    assert models[0] == models[1]
+
+
+def test_inference_under_a_new_run_id_writes_curves(trained):
+    arguments = ball("--inference", "--run-id", "watch", "--initialize-from", "ppo")
+    assert call(trained, *arguments, interrupt_at="Not Training.").code == 0
+    [point] = read_board(trained / "results/watch/Ball").Scalars("Environment/Cumulative Reward")
+    assert point.value > 9.5
 
 
 def test_a_forced_run_that_has_yet_to_save_shows_no_result_of_the_old_one(trained):

@@ -52,6 +52,11 @@ def train(folder, script, *flags, parameters=None, **settings):
     """`settings` replace the sections of `SMALL`, for every behaviour."""
     config = {"default_settings": SMALL | settings, "environment_parameters": parameters}
     (folder / "game.yaml").write_text(yaml.safe_dump(config))
+    return play(folder, script, "train", "game.yaml", *flags)
+
+
+def play(folder, script, *arguments):
+    """Run any command that connects to a game."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with (
@@ -59,7 +64,7 @@ def train(folder, script, *flags, parameters=None, **settings):
         ThreadPoolExecutor() as thread,
     ):
         played = thread.submit(_play, script, port)
-        outcome = call(folder, "train", "game.yaml", "--seed", 1, "--base-port", 0, *flags)
+        outcome = call(folder, *arguments, "--seed", 1, "--base-port", 0)
     played.result()
     return outcome
 

@@ -41,16 +41,16 @@ class ReturnTotals(NamedTuple):
     group_squares: float = 0.0
 
     def plus(self, rewards: np.ndarray, group_returns: np.ndarray) -> "ReturnTotals":
-        return self._make(map(add, self, (*_sums(rewards), *_sums(group_returns))))
+        return ReturnTotals(*map(add, self, (*_sums(rewards), *_sums(group_returns))))
 
     def score_since(self, earlier: "ReturnTotals") -> float:
         """Return the agents' mean reward plus the groups' mean return, by which models compare."""
-        since = self._make(map(sub, self, earlier))
+        since = ReturnTotals(*map(sub, self, earlier))
         return since.reward / since.episodes + since.group_return / max(1, since.groups)
 
     def error_since(self, earlier: "ReturnTotals") -> float:
         """Return the standard error of that score, as if its two parts always moved together."""
-        since = self._make(map(sub, self, earlier))
+        since = ReturnTotals(*map(sub, self, earlier))
         own = _standard_error(since.episodes, since.reward, since.reward_squares)
         return own + _standard_error(since.groups, since.group_return, since.group_squares)
 

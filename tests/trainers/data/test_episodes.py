@@ -45,14 +45,23 @@ def test_a_group_has_one_episode_and_one_result_however_its_members_leave():
     tracker = EpisodeTracker()
     tracker.add(steps([1, 2, 3], group=7))
     early = tracker.add(steps([1], own=-3, done=True, shared=1))
-    assert (early.agents.ends_group.tolist(), len(early.groups.ids)) == ([False], 0)
+    assert (len(early.agents.rewards), len(early.groups.ids)) == (1, 0)
     tracker.add(steps([2, 3, 4], group=7, shared=[1, 1, 0]))  # 4 takes the place of 1.
-    agents, groups = tracker.add(steps([4, 3, 2], own=[1, 0, 0], done=True, shared=3))
-    assert agents.ends_group.all()
+    groups = tracker.add(steps([4, 3, 2], own=[1, 0, 0], done=True, shared=3)).groups
     # The members earn (-3 + 1 + 0 + 0) / 4. Only 2 and 3 saw the group's whole 1 + 3.
     summary = groups.ids, groups.mean_rewards, groups.returns, groups.lengths, groups.results
     assert np.ravel(summary).tolist() == [7, -0.5, 4, 2, 1]
     assert tracker.open_groups(BRAIN.key) == []
+
+
+def test_a_group_s_return_outlives_all_of_its_first_members():
+    tracker = EpisodeTracker()
+    tracker.add(steps([1], group=7))
+    tracker.add(steps([1], group=7, shared=2))
+    tracker.add(steps([1, 2], group=7, shared=[1, 0]))
+    tracker.add(steps([1], done=True))
+    groups = tracker.add(steps([2], done=True, shared=4)).groups
+    assert (groups.returns.tolist(), groups.lengths.tolist()) == ([2 + 1 + 4], [3])
 
 
 def test_an_interrupted_match_has_no_winner():

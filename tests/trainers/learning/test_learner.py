@@ -1,6 +1,7 @@
 """Updates in a thread, while the game plays on."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import optree
@@ -31,16 +32,10 @@ class SlowLearner:
         self.harness = harness = Harness(settings)
         self.policy = NetworkPolicy(harness.model, harness.algorithm.actor, 0, has_own_weights=True)
         self.buffer, self.stats = harness.buffer, Stats()
-        self.learner = Learner(
-            harness.algorithm,
-            None,
-            self.policy,
-            self.buffer,
-            self.stats,
-            Timers(),
-            settings.time_horizon,
-            1,
+        networks = SimpleNamespace(
+            algorithm=harness.algorithm, cloning=None, settings=settings, brain=harness.brain
         )
+        self.learner = Learner(networks, self.policy, self.buffer, self.stats, Timers(), 1)
         self.release, self.blocks = threading.Semaphore(0), []
         update, finish = harness.algorithm.update, self.learner.finish
 

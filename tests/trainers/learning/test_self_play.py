@@ -4,12 +4,13 @@ import pytest
 
 from brainforge.config.sections.behavior import SelfPlaySettings
 from brainforge.trainers.acting.network_policy import NetworkPolicy
-from brainforge.trainers.checkpoints.run_folder import LATEST
 from brainforge.trainers.data.episodes import EpisodeTracker
 from brainforge.trainers.learning import teams as teams_module
 from brainforge.trainers.learning.self_play import SelfPlay, rating_change
 from brainforge.trainers.learning.teams import Teams
 from brainforge.trainers.metrics.stats import Stats
+from support.puppet import agent
+from support.scripted import latest, train
 from support.specs import CONTINUOUS, in_group, make_brain, make_model, make_steps, play_episodes
 
 BRAIN = make_brain(actions=CONTINUOUS)
@@ -31,8 +32,9 @@ def mark_of(opponent):
     return round(30 * sent[0, 0].item())
 
 
-def ended(*last_rewards, interrupted=False):
-    return play_episodes(last_rewards, interrupted).groups
+def ended(*last_rewards, interrupted=False, pairing=0):
+    groups = play_episodes(last_rewards, interrupted).groups
+    return groups._replace(pairings=groups.pairings + pairing)
 
 
 def saved(state):
@@ -83,7 +85,7 @@ def test_the_pool_and_its_ratings_survive_a_checkpoint():
     self_play, actor = make_self_play(save_steps=1)
     self_play.join(1)
     mark(actor, 3)
-    self_play.change_rating(LATEST, 100)
+    self_play.rating.value += 100
     self_play.advance(5)
     resumed, _ = make_self_play(window=1, initial_elo=7, play_against_latest_model_ratio=0)
     resumed.restore(saved(self_play.state()))
@@ -98,9 +100,10 @@ def test_only_whole_games_are_rated_and_the_opponent_loses_what_the_learner_gain
     teams, stats = Teams(), Stats()
     teams.join(1, striker)
     teams.join(0, goalie)
-    for episodes in (ended(5), ended(-1, interrupted=True)):
+    pairing = teams.update_pairing()
+    for episodes in (ended(5, pairing=pairing), ended(-1, interrupted=True, pairing=pairing)):
         teams.add_matches(striker, episodes, stats)
-    assert (striker.elo, goalie.rating(0)) == (1200.5, 1199.5)
+    assert (striker.rating.value, goalie.opponents[0].rating.value) == (1200.5, 1199.5)
     teams.add_matches(striker, ended(0, -2, -2), stats)
     figures, _ = stats.take_summary()
     assert [figures[f"Self-play/{tag}"] for tag in ("Wins", "Draws", "Losses")] == [1, 1, 2]
@@ -110,8 +113,21 @@ def test_a_game_against_the_latest_self_changes_no_rating():
     self_play, teams = make_self_play(play_against_latest_model_ratio=1)[0], Teams()
     for team in (0, 1):
         teams.join(team, self_play)
-    teams.add_matches(self_play, ended(1, 1), Stats())
-    assert (self_play.opponents[1].snapshot, self_play.elo) == (LATEST, 1200)
+    teams.add_matches(self_play, ended(1, 1, pairing=teams.update_pairing()), Stats())
+    assert self_play.rating.value == 1200
+
+
+def test_a_match_counts_for_the_opponent_that_began_it():
+    self_play = make_self_play(save_steps=1, play_against_latest_model_ratio=0)[0]
+    teams = Teams()
+    for team in (0, 1):
+        teams.join(team, self_play)
+    first = teams.update_pairing()
+    self_play.advance(5)
+    while teams.update_pairing() == first:
+        self_play.swap()
+    teams.add_matches(self_play, ended(1, pairing=first), Stats())
+    assert self_play.state()["self_play"]["ratings"] == [1199.5, 1200]
 
 
 @pytest.mark.parametrize(("resumed", "order"), [(None, [2, 5, 2]), (5, [5, 2, 5]), (9, [2, 5, 2])])
@@ -122,7 +138,7 @@ def test_teams_learn_in_turn_from_the_first_seen_or_the_one_resumed(resumed, ord
         teams.join(team, self_play)
     learning = [teams.learning]
     for step in (10, 11, 21, 22):
-        if self_play.is_team_change_due(step) and teams.change():
+        if self_play.is_team_change_due(step) and teams.change(unfinished={2, 5}):
             self_play.restart_team_count(step)
             learning.append(teams.learning)
     assert learning == order
@@ -148,3 +164,16 @@ def test_a_match_is_rated_once_however_many_members_are_left():
             teams.add_matches(self_play, ended.groups, stats)
     figures, _ = stats.take_summary()
     assert [figures[f"Self-play/{tag}"] for tag in ("Wins", "Draws", "Losses")] == [1, 0, 1]
+
+
+def test_both_teams_learn_when_one_has_two_behaviours(tmp_path):
+    brains = ("Striker?team=0", "Goalie?team=0", "Rival?team=1")
+
+    def script(game):
+        for turn in range(2000):
+            ends = [[agent(i, done=True, reward=1 - i)] * (turn % 4 == 3) for i in range(3)]
+            game.ask({brain: [*ends[i], agent(i)] for i, brain in enumerate(brains)})
+
+    outcome = train(tmp_path, script, max_steps=300, self_play={"team_change": 100})
+    assert outcome.code == 0
+    assert all(latest(tmp_path, name).step > 300 for name in ("Striker", "Goalie", "Rival"))

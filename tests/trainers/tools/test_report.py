@@ -64,7 +64,8 @@ def test_thinning_averages_a_curve_and_keeps_a_lesson_whole(tmp_path):
         ({KL: NOISE + 0.5}, ["large_updates"]),
         ({"Losses/Value Loss": [1] * 99 + [np.nan]}, ["not_finite"]),
         ({REWARD: NOISE}, ["reward_flat"]),
-        ({REWARD: NOISE, ELO: 1200 + LEARNT}, []),
+        ({REWARD: -LEARNT, ELO: 1200 + 20 * LEARNT}, []),
+        ({ELO: [*(1200 + 20 * LEARNT[:80]), *[1210] * 20]}, ["reward_fell"]),
         ({REWARD: NOISE, GROUP_REWARD: LEARNT}, []),
         ({REWARD: np.linspace(0, 9, 100) + NOISE}, ["reward_rising"]),
         ({REWARD: [*LEARNT[:80], *[2] * 20]}, ["reward_fell"]),
@@ -85,7 +86,7 @@ def test_runs_are_compared_by_result_settings_and_time(tmp_path):
     assert result["differences"] == {"ball.rate": {"a": "0.1", "b": "0.2"}}
     a, b = result["runs"].values()
     ends = {"steps": 3000, "seconds": 30, "final_reward": 2, "best_reward": 3, "best_step": 2000}
-    assert a["behaviors"] == {"Ball": ends | {"elo": None}}
+    assert a["behaviors"] == {"Ball": ends | {"elo": None, "best_elo": None}}
     assert a["time"] == {"game": 8, "acting": 1, "learning": 1}
     assert "80% of the time. Add players" in a["findings"][0]["message"]
     assert b["findings"] == []

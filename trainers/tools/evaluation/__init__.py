@@ -78,7 +78,8 @@ def _score_all(
     candidates: list[Candidate],
     opponent: Candidate | None = None,
 ) -> dict[tuple[str, Path], Score]:
-    episodes, scores = setup.options.episodes, {}
+    episodes = setup.options.episodes
+    scores: dict[tuple[str, Path], Score] = {}
     shares = [episodes - episodes // 2, episodes // 2] if opponent else [episodes]
     for candidate in candidates:
         logger.info("Playing %s", candidate.source)

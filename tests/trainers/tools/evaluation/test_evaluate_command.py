@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -72,6 +73,24 @@ def test_two_models_meet_on_both_sides(tmp_path):
     assert (score["wins"], score["draws"], score["losses"], score["mean_reward"]) == (41, 0, 0, 1)
 
 
+def test_the_checkpoints_of_rivals_are_ranked_by_play_against_each_other(tmp_path):
+    (tmp_path / "run" / "Duel").mkdir(parents=True)
+    for step, pull in ((100, -1.0), (200, 1.0), (300, -0.1)):
+        write_wrestler(tmp_path / "run" / "Duel" / f"Duel-{step}.onnx", pull)
+    arguments = "run", "--checkpoints", "--scene", "duel", "--episodes", 20
+    ranking = evaluate(tmp_path, *arguments)["rankings"]["Duel"]
+    assert [score["model"][-8:-5] for score in ranking] == ["200", "300", "100"]
+    assert ranking[0]["rating"] > 1300 > 1100 > ranking[-1]["rating"]
+
+
+@pytest.mark.parametrize("place", ["Shipped.onnx", "Ball/Ball-500.onnx"])
+def test_a_run_whose_model_was_renamed_or_removed_still_plays(place, official, tmp_path):
+    (tmp_path / "run" / "Ball").mkdir(parents=True)
+    shutil.copy(official / "Ball.onnx", tmp_path / "run" / place)
+    score = evaluate(tmp_path, "run", "--scene", "ball", "--episodes", 2)["behaviors"]["Ball"]
+    assert Path(score["model"]) == Path("run", place)
+
+
 def test_a_run_plays_in_the_lesson_that_it_had_reached(official, tmp_path):
     run = tmp_path / "results" / "ppo"
     (run / "Ball").mkdir(parents=True)
@@ -99,7 +118,7 @@ def test_a_run_plays_in_the_lesson_that_it_had_reached(official, tmp_path):
     ("arguments", "cause"),
     [
         ("absent.onnx --scene ball", "no model at absent.onnx"),
-        (". --scene ball", "holds no <Behavior>.onnx"),
+        (". --scene ball", "holds no model"),
         ("Ball.onnx --scene ball --episodes 0", "1 or more"),
         ("Ball.onnx --scene maze", "cannot play 'Maze': it gives 2 continuous actions"),
         ("Recall.onnx --scene recall", "Recall.onnx cannot play 'Recall'"),
