@@ -1,7 +1,7 @@
 """Builds the parts of one behaviour's trainer, and restores them if the run resumes."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brainforge.trainers.acting.collector import PolicySlot
 from brainforge.trainers.acting.network_policy import NetworkPolicy
