@@ -1,18 +1,24 @@
 """Finds the class that a setting names, by import path or entry point.
 
 Importing runs code, so settings that name a class can be read only inside `trusting()`. Code that
-reads a stored file is therefore safe by default.
+reads a stored file is therefore safe by default. Inside `without_importing()`, they are checked as
+far as they can be without their code.
 """
 
+import math
 import os
 import pkgutil
 import sys
+import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import ConfigDict, SerializationInfo, create_model, model_serializer
 
 from brainforge.config.errors import UserError
 from brainforge.config.section import Section, describe, list_options
@@ -22,6 +28,7 @@ Kind = Literal["algorithms", "encoders", "reward_signals"]
 Settings = TypeVar("Settings", bound=Section)
 
 _is_trusted = ContextVar("is_trusted", default=False)
+_not_imported: ContextVar[set[str] | None] = ContextVar("not_imported", default=None)
 
 
 class BadPlugin(ValueError):
@@ -38,6 +45,17 @@ def trusting(is_trusted: bool = True) -> Iterator[None]:
         _is_trusted.reset(token)
 
 
+@contextmanager
+def without_importing() -> Iterator[set[str]]:
+    """Import no plug-in inside, trusted or not, and collect the names of those that are met."""
+    names: set[str] = set()
+    token = _not_imported.set(names)
+    try:
+        yield names
+    finally:
+        _not_imported.reset(token)
+
+
 def settings_class(
     kind: Kind, name: Any, base: type[Settings], built_in: Collection[str] = ()
 ) -> type[Settings]:
@@ -45,6 +63,9 @@ def settings_class(
     if not (isinstance(name, str) and (":" in name or name in _installed(kind))):
         options = list_options(str(name), [*built_in, *_installed(kind), "your own module:Class"])
         raise ValueError(f"{describe(name)} is not a choice. {options}")
+    if (not_imported := _not_imported.get()) is not None:
+        not_imported.add(name)
+        return _stand_in(base)
     if not _is_trusted.get():
         raise UserError(
             f"The stored settings name the code {name!r}, and importing it would run it. If you "
@@ -53,16 +74,45 @@ def settings_class(
     try:
         plugin = plugin_class(kind, name)
     except Exception as error:  # whatever the user's module raises
-        raise BadPlugin(
-            f"cannot import {name!r} ({type(error).__name__}: {error}). Install its package, or "
-            "start in the folder that holds its module."
-        ) from error
+        raise BadPlugin(f"cannot import {name!r} {_explain_import(error)}") from error
     if not isinstance(plugin, type):
         raise BadPlugin(f"{name!r} is not a class. Name one as module:Class.")
     settings = getattr(plugin, "Settings", base)
     if not (isinstance(settings, type) and issubclass(settings, base)):
         raise BadPlugin(f"the Settings of {name!r} must be a subclass of {base.__name__}.")
     return settings
+
+
+class _Unchecked(Section):
+    """Takes any key, and dumps only what was written: a plug-in has its own keys and defaults."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_serializer
+    def _dump_written(self, info: SerializationInfo) -> dict[str, Any]:
+        keys = self.model_fields_set & set(info.include or self.model_fields_set)
+        return {str(key): value for key, value in self if key in keys}
+
+
+@cache
+def _stand_in(base: type[Section]) -> Any:
+    # NaN is neither above nor below any number, so an unknown default refuses no written value.
+    unknown: dict[str, Any] = {
+        key: (Annotated[field.annotation, field], math.nan)
+        for key, field in base.model_fields.items()
+        if isinstance(field.default, int | float)
+    }
+    return create_model(base.__name__, __base__=(_Unchecked, base), **unknown)
+
+
+def _explain_import(error: Exception) -> str:
+    cause = f"({type(error).__name__}: {error})"
+    frames = traceback.extract_tb(error.__traceback__)
+    if module := next((frame for frame in frames if frame.name == "<module>"), None):
+        return f"{cause}. Its own code fails, at {module.filename}, line {module.lineno}."
+    if isinstance(error, ImportError):
+        return f"{cause}. Install its package, or start in the folder that holds its module."
+    return f"{cause}. Correct the module, or its name here."
 
 
 def plugin_class(kind: Kind, name: str) -> Any:

@@ -64,7 +64,7 @@ class Section(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
-        if isinstance(data, Mapping):
+        if isinstance(data, Mapping) and cls.model_config.get("extra") != "allow":
             for key in data:
                 if key not in cls.model_fields:
                     cls._report_unknown(key)

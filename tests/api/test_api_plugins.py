@@ -155,7 +155,8 @@ default_settings:
   reward_signals: {lazy: {type: effort}}
 behaviors: {A: {reward_signals: {lazy: {strength: 0.5}}}}
 """)
-    read = json.loads(call(folder, "check", "run.yaml", "--json").out)["behaviors"]["A"]
+    read = json.loads(call(folder, "check", "run.yaml", "--json", "--trust-code").out)
+    read = read["behaviors"]["A"]
     assert (read["trainer_type"], read["hyperparameters"]["extra"]) == ("Mine", 7)
     assert read["network_settings"]["encoder"] == {"type": "small", "sensors": None, "units": 5}
     assert [read["reward_signals"]["lazy"][key] for key in ("type", "strength")] == ["effort", 0.5]
@@ -177,7 +178,7 @@ behaviors: {A: {reward_signals: {lazy: {strength: 0.5}}}}
 )
 def test_bad_settings_are_refused_with_their_line(folder, written, message):
     (folder / "run.yaml").write_text(f"default_settings:\n  {written}")
-    refusal = call(folder, "check", "run.yaml").err
+    refusal = call(folder, "check", "run.yaml", "--trust-code").err
     assert "run.yaml, line 2" in refusal and message in refusal
 
 
