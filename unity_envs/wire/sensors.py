@@ -95,6 +95,11 @@ class SensorReader:
         mapping = list(observation.channel_mapping or plain)
         files = zip(_split_pngs(observation.pngs), range(0, len(mapping), 3), strict=False)
         planes = [decode_picture(file, self.spec) for file, _ in files]
+        missing = math.ceil(len(mapping) / 3) - len(planes)
+        if missing and observation.channel_mapping and planes and not planes[0].any():
+            # A stack's oldest frames are black until they have happened. Older packages send
+            # each as one file, however many a real frame takes.
+            planes = planes[:1] * missing + planes
         if 3 * len(planes) < len(mapping) or set(mapping) - {-1} != set(range(channels)):
             raise wrong_size(self.spec, f"{len(planes)} PNG files mapped to channels {mapping}")
         return map_channels(np.concatenate(planes, axis=2), mapping, channels)

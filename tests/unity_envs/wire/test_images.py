@@ -76,6 +76,39 @@ def test_each_channel_is_the_mean_of_its_planes(stage, files, mapping, sources):
     np.testing.assert_allclose(as_floats(column), [expected], atol=1e-6)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 6, 7])
+@pytest.mark.parametrize("missing", [0, 1, 2])
+@pytest.mark.parametrize("one_file_each", [True, False])
+def test_frames_of_a_stack_that_have_not_happened_are_zeros(
+    stage, channels, missing, one_file_each
+):
+    """Packages differ in whether such a frame is one black file, or as many as a real one."""
+    files = -(-channels // 3)
+    own = [0, 0, 0] if channels == 1 else [*range(channels), -1, -1][: 3 * files]
+    mapping = [-1 if c < 0 else c + frame * channels for frame in range(3) for c in own]
+    frames = np.random.default_rng(0).integers(256, size=(3, HEIGHT, WIDTH, channels), dtype="u1")
+    frames[:missing] = 0
+    padding = [0 * RGB] * (missing if one_file_each else missing * files)
+    planes = np.concatenate([*padding, *(frame[..., own] for frame in frames[missing:])], axis=2)
+    column, _ = see(stage.start(), pngs(planes, [3 * channels, HEIGHT, WIDTH], FIRST, mapping))
+    np.testing.assert_allclose(as_floats(column)[0], np.dstack(frames) / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("sent", "shape"),
+    [
+        (vector(), (0,)),
+        (raw([], [0, 3], [4, 1]), (0, 3)),
+        (raw([], [5, 0], [4, 1]), (5, 0)),
+        (raw([], [0, 80, 80], FIRST), (80, 80, 0)),
+        (pngs(b"", [0, 80, 80], FIRST), (80, 80, 0)),
+    ],
+)
+def test_an_empty_sensor_gives_an_empty_column(stage, sent, shape):
+    column, spec = see(stage.start("4.0.1"), sent, sent)
+    assert (column.shape, spec.shape) == ((2, *shape), shape)
+
+
 def test_large_pictures_keep_their_order_whatever_their_kind_of_png(stage):
     """Noise takes several chunks, and transparency makes a file that Unity would not write."""
     pictures = np.random.default_rng(0).integers(256, size=(5, 160, 170, 4), dtype=np.uint8)
@@ -127,6 +160,8 @@ def test_sensors_keep_their_order_names_and_kinds(stage):
     [
         (pngs(RGB, [3, WIDTH, HEIGHT], FIRST), "sent a picture 2 high, 4 wide"),
         (pngs(RGB, [5, HEIGHT, WIDTH], FIRST), "sent 1 PNG files"),
+        (pngs(RGB, [5, HEIGHT, WIDTH], FIRST, range(5)), "sent 1 PNG files"),
+        (pngs(0 * RGB, [5, HEIGHT, WIDTH], FIRST), "sent 1 PNG files"),
         (pngs(RGB, CHW, FIRST, [0, 1, 7]), r"mapped to channels \[0, 1, 7\]"),
         (pngs(b"", CHW, FIRST), "sent 0 PNG files"),
         (pngs(b"not a picture", CHW, FIRST), "cannot be read.*compression to None"),
