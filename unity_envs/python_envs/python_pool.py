@@ -3,10 +3,12 @@
 import itertools
 import logging
 import re
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -35,11 +37,22 @@ def find_env_factory(gym: str | Callable[..., Any], arguments: Sequence[str]) ->
         make = partial(gymnasium.make, gym, **keywords)
         make().close()
     except (gymnasium.error.Error, ImportError, TypeError, ValueError, yaml.YAMLError) as error:
-        raise UserError(
-            f"Gymnasium cannot make {gym!r}: {str(error).rstrip('.')}. Check --gym and "
-            "--env-args. If a module must register it first, write MODULE:ID."
-        ) from error
+        cure = "Check --gym and --env-args. If a module must register it first, write MODULE:ID."
+        if line := _failing_line(error):
+            cure = f"Its own code fails, at {line}."
+        cause = str(error).rstrip(".")
+        raise UserError(f"Gymnasium cannot make {gym!r}: {cause}. {cure}") from error
     return make
+
+
+def _failing_line(error: BaseException) -> str | None:
+    """Return where the module or the constructor of a user's environment raised `error`."""
+    error = error.__context__ or error  # Gymnasium raises some anew.
+    library = str(Path(gymnasium.__file__).parent)
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.name in ("<module>", "__init__") and not frame.filename.startswith(library):
+            return f"{frame.filename}, line {frame.lineno}"
+    return None
 
 
 def _read_argument(argument: str) -> tuple[str, Any]:

@@ -1,6 +1,7 @@
 import json
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -156,6 +157,16 @@ def test_an_environment_that_cannot_work_is_refused(make, message):
 def test_a_wrong_game_leaves_no_folder(tmp_path, flags, message):
     outcome = call(tmp_path, "train", "--timeout-wait", 1, "--gym", *flags)
     assert (outcome.code, message in outcome.err, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize("fault", ["import absent", "len(1)", "int('x')"])
+def test_a_game_whose_own_code_fails_is_blamed_with_its_line(tmp_path, monkeypatch, request, fault):
+    (tmp_path / "faulty.py").write_text(f"class Game:\n def __init__(self):\n  {fault}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("faulty"))
+    spec = gymnasium.envs.registration.EnvSpec("Faulty-v0", "faulty:Game")
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert "faulty.py, line 3." in call(tmp_path, "train", "--gym", spec.id).err
 
 
 def test_the_module_that_registers_a_game_may_be_in_the_working_folder(tmp_path, monkeypatch):
