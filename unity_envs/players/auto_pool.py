@@ -7,9 +7,8 @@ from collections.abc import Callable, Generator, Mapping
 from statistics import median
 from typing import TypeAlias
 
-import psutil
-
 from brainforge.config.errors import UserError
+from brainforge.config.memory import memory_limits
 from brainforge.config.sections.parameters import Sampler
 from brainforge.unity_envs.players.player import PlayerStartupError
 from brainforge.unity_envs.pool import Pool, Turn
@@ -19,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 MAX_PLAYERS = 64
 _MIN_GAIN = 0.25  # A new player must add this share of an earlier player's speed.
-_SPARE_MEMORY = 0.2  # of the machine's, for the buffers that have yet to fill
+_SPARE_MEMORY = 0.2  # of the total, for the buffers that have yet to fill
 _SPANS, _SPAN_SECONDS, _SPAN_TURNS = 9, 0.3, 8
 
 _Measurement: TypeAlias = Generator[None, int, float]
@@ -77,8 +76,8 @@ class AutoPool(Pool):
         return rate >= best_rate * (1 + _MIN_GAIN * (count - self._best) / self._best)
 
     def _memory_limit(self) -> int:
-        memory = psutil.virtual_memory()
-        room = memory.available - _SPARE_MEMORY * memory.total
+        total, available = memory_limits()
+        room = available - _SPARE_MEMORY * total
         return self.count + int(room * self.count / max(self._pool.held_bytes, 1))
 
     def _measure(self, count: int) -> _Measurement:

@@ -2,9 +2,7 @@
 
 import json
 import re
-from types import SimpleNamespace
 
-import psutil
 import pytest
 
 import brainforge
@@ -62,10 +60,7 @@ class Machine:
 
 
 def give_memory(monkeypatch, held=lambda: 0):
-    def memory():
-        return SimpleNamespace(total=10 * GIB, available=10 * GIB - held())
-
-    monkeypatch.setattr(psutil, "virtual_memory", memory)
+    monkeypatch.setattr(auto_pool, "memory_limits", lambda: (10 * GIB, 10 * GIB - held()))
 
 
 @pytest.mark.parametrize(
