@@ -219,6 +219,6 @@ class TorchSettings(Section):
     def _read_device(cls, device: str | None) -> str | None:
         if device is None:
             return None
-        if not re.fullmatch(r"(cpu|cuda|gpu|mps)(:[0-9]+)?", device.lower()):
+        if not re.fullmatch(r"(cpu|cuda|gpu|mps|xpu)(:[0-9]+)?", device.lower()):
             raise ValueError(f"{device!r} is not a device. Use cpu, cuda or cuda:N.")
         return device.lower()
