@@ -45,7 +45,7 @@ class EnvPool(Pool):
         self._manager = PlayerManager(self._server, self._context, command, logs)
         self._brains: dict[Brain, Brain] = {}  # from each player's own to the shared one
         self._waiting: list[tuple[Player, list[tuple[Brain, int]]]] = []
-        self._checked_at = time.monotonic()
+        self._checked_at, self._is_paused = time.monotonic(), False
         try:
             self._manager.open()
         except BaseException:
@@ -98,6 +98,8 @@ class EnvPool(Pool):
         turn.steps = [join_steps(steps) for steps in parts.values()]
         turn.steps.sort(key=lambda steps: not steps.done)
         turn.abandoned = self._context.rounds.take_abandoned()
+        was_paused, self._is_paused = self._is_paused, self._manager.is_paused
+        turn.is_paused = self._is_paused and not was_paused
         return turn
 
     def _receive_calls(self) -> list[Call]:
@@ -128,9 +130,10 @@ class EnvPool(Pool):
         if not player or player.is_retired:
             call.answer(CLOSE_REPLY)
             return []
+        had_played = player.has_played
         if not (parsed := player.read_request(call)):
             return []
-        if not player.has_played:
+        if player.has_played and not had_played:  # Until then, another may take its place.
             self._manager.release_spare_ports(player)
         turn.stats += unambiguous_stats(parsed.stats, is_first_player=player.index == 0)
         if parsed.closing:

@@ -1,6 +1,7 @@
 """Handles players whose processes brainforge starts, replaces and ends."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -41,6 +42,8 @@ class ManagedPlayer(Player):
         return self.has_played and (is_alone or bool(self._restart_obstacle()))
 
     def _handle_silence(self) -> None:
+        if self._timeout == math.inf:
+            self._notice_pause()
         if not (fault := self._exit_fault() or self._timeout_fault()):
             return
         trouble = self._describe(fault) + self.process.log_tail()

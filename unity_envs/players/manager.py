@@ -41,6 +41,11 @@ class PlayerManager:
     def players(self) -> Sequence[Player]:
         return self.managed or self._external
 
+    @property
+    def is_paused(self) -> bool:
+        connected = [player for player in self.players if player.is_connected]
+        return bool(connected) and all(player.is_paused for player in connected)
+
     def open(self) -> None:
         count = self._settings.players_at_start
         if self._command:
@@ -88,6 +93,9 @@ class PlayerManager:
             )
         message = "Listening on %s: start a player for each of these, with --mlagents-port: %s."
         logger.info(message, host or "loopback", self._port_list())
+        is_sole = count == 1 and EDITOR_PORT not in self._ports
+        if is_sole and self._open_spare_port(EDITOR_PORT, "the Unity Editor"):
+            logger.info("Or press Play in the Unity Editor, which dials port %d.", EDITOR_PORT)
 
     def _port_list(self) -> str:
         return ", ".join(str(player.port) for player in self._external)
@@ -99,11 +107,17 @@ class PlayerManager:
         if self._settings.base_port not in (0, EDITOR_PORT):
             spares.setdefault(self._settings.base_port, "a build")
         for port, caller in spares.items():
-            try:
-                self.player_at[self._server.listen(port)] = editor
-            except UserError:  # Another run's builds are often there.
-                logger.info("Port %d is in use, so %s cannot connect.", port, caller)
+            self._open_spare_port(port, caller)
         logger.info("Listening on port %d: press Play in the Unity Editor.", editor.port)
+
+    def _open_spare_port(self, port: int, caller: str) -> bool:
+        """Await the sole external player on one more port, and return whether that was free."""
+        try:
+            self.player_at[self._server.listen(port, self._settings.listen)] = self._external[0]
+        except UserError:  # Another run is often there.
+            logger.info("Port %d is in use, so %s cannot connect.", port, caller)
+            return False
+        return True
 
     def release_spare_ports(self, player: Player) -> None:
         """Free the other ports on which a sole external player was awaited."""
@@ -123,7 +137,7 @@ class PlayerManager:
             del self.player_at[build.port]
         if self._external and all(player.is_overdue for player in self._external):
             raise UserError(
-                f"No player has been heard for {self._settings.timeout_wait} s. Once brainforge "
+                f"No player has been heard for {self._settings.timeout:.0f} s. Once brainforge "
                 f"is waiting, start one for each of these, with --mlagents-port: "
                 f"{self._port_list()}. Or give a build with --env, or raise --timeout-wait."
             )

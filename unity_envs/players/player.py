@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 MAX_REPLY_BYTES = 4 << 20
 """Unity quits without any message if it receives a larger reply."""
+PAUSE_SECONDS = 30.0
+"""A player counts as paused after this much silence, or after `timeout_wait` if that is less."""
 NO_DECISION_HINT = "Give the agents a Decision Requester, and set their Behavior Type to Default."
 
 
@@ -73,17 +75,34 @@ class Player(ABC):
         is_alone = self.index == 0 and self._context.settings.env_settings.num_envs == 1
         return "The player" if is_alone else f"Player {self.index}"
 
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None
+
+    @property
+    def _timeout(self) -> float:
+        return self._context.settings.env_settings.timeout
+
     def _await_connection(self) -> None:
         self._connection: Connection | Api4Connection | None = None
         self._call: Call | None = None
         self._silent_seconds = 0.0
-        self.wants_reset = self._is_told_to_quit = self.has_lost_request = False
+        self.wants_reset = self._is_told_to_quit = self.has_lost_request = self.is_paused = False
         self._channel_link = self._context.make_link(self.index)
 
     def check(self, elapsed: float) -> None:
         if not self._call:  # A player that waits for our reply is not at fault.
             self._silent_seconds += elapsed
             self._handle_silence()
+
+    def _notice_pause(self) -> None:
+        """Say once that a connected player has gone silent, and that the run waits for it."""
+        seconds = min(PAUSE_SECONDS, self._timeout)
+        if self._connection and not self.is_paused and self._silent_seconds >= seconds:
+            self.is_paused = True
+            hint = "" if self.has_played else f" If it is not paused: {NO_DECISION_HINT}"
+            silence = self._describe(f"has sent no step for {seconds:.0f} s.")
+            logger.warning("%s Waiting for it, as it may be paused.%s", silence, hint)
 
     def set_parameters(self, samplers: Mapping[str, Sampler]) -> None:
         if self._connection:
@@ -122,7 +141,10 @@ class Player(ABC):
             self._connection.set_parameters(self._context.parameters)
             self._on_connection()
         if parsed.steps:
-            self.has_played, self._silent_seconds, self.has_lost_request = True, 0.0, False
+            if self.is_paused:
+                logger.info("%s plays again.", self.name)
+            self.has_played, self._silent_seconds = True, 0.0
+            self.has_lost_request = self.is_paused = False
         return parsed
 
     def _parse(self, connection: Connection | Api4Connection, call: Call) -> ParsedRequest:
@@ -174,9 +196,9 @@ class Player(ABC):
 
     def _timeout_fault(self) -> str | None:
         """Return what went wrong and how to fix it, if the player has been silent too long."""
-        timeout = self._context.settings.env_settings.timeout_wait
-        if self._silent_seconds < timeout:
+        if self._silent_seconds < self._timeout:
             return None
+        timeout = int(self._timeout)
         if self._connection is None:
             return (
                 f"did not connect to port {self.port} within {timeout} s. "
@@ -188,8 +210,8 @@ class Player(ABC):
                 + NO_DECISION_HINT
             )
         return (
-            f"stalled: it sent no step for {timeout} s. If it was paused or is only slow, "
-            "raise --timeout-wait."
+            f"stalled: it sent no step for {timeout} s. If it is only slow, raise --timeout-wait; "
+            "to debug it, give -1."
         )
 
     def _describe(self, fault: str) -> str:

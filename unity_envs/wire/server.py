@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
 from grpc._cython import cygrpc
 
 from brainforge.config.errors import UserError
@@ -24,6 +25,7 @@ MAX_MESSAGE_BYTES = 512 << 20
 _OPTIONS = (
     (b"grpc.so_reuseport", 0),  # or two trainers would share a port unnoticed
     (b"grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    (b"grpc.keepalive_time_ms", 2**31 - 1),  # never: a player at a breakpoint answers no ping
 )
 _NO_FLAGS = 0
 _TIMED_OUT = cygrpc.CompletionType.queue_timeout
@@ -43,7 +45,7 @@ class Call:
     @property
     def peer(self) -> str:
         """Return the sender's address, which is the same for all calls over one connection."""
-        return str(self.handle.peer())
+        return self.handle.peer().decode()
 
     def answer(self, reply: bytes) -> None:
         self._finish(cygrpc.StatusCode.ok, b"", cygrpc.SendMessageOperation(reply, _NO_FLAGS))
@@ -147,6 +149,17 @@ class Server(AbstractContextManager["Server"]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def has_hung_up(port: int, peer: str) -> bool:
+    """Return whether `peer` has closed its connection, as a crash does and a pause does not."""
+    try:
+        sockets = [s for s in psutil.Process().net_connections("tcp") if s.laddr[1:] == (port,)]
+    except (psutil.Error, OSError):
+        return False
+    callers = {str(s.raddr[1]) for s in sockets if s.status == psutil.CONN_ESTABLISHED}
+    # A system that does not even list our listening socket cannot tell.
+    return bool(sockets) and peer.rpartition(":")[2] not in callers
 
 
 def _own_host(address: str) -> str:

@@ -99,13 +99,16 @@ def test_one_that_plays_keeps_its_port(stage, monkeypatch):
 
 def test_the_run_goes_on_until_nobody_is_left(stage, log):
     early_port, late_port = await_external(stage)
-    early = stage.dial(early_port).shake_hands()
+    early, late = stage.dial(early_port).shake_hands(), stage.dial(late_port)
     stage.set_timeout(1)
     wait_until(lambda: early.play(BALL) and "Player 1 did not connect" in log.text)
-    assert round_of(stage.dial(late_port).shake_hands().play(BALL)) == 1
+    assert round_of(late.shake_hands().play(BALL)) == 1
+    assert log.text.count("did not connect") == 1
+    early.channel.close()
+    late.channel.close()
     with pytest.raises(UserError, match=f"No player has been heard for 1 s.*{late_port}"):
         wait_until(lambda: not stage.pool.wait())
-    assert log.text.count("did not connect") == 1 and "Editor" not in log.text
+    assert log.text.count("has gone without notice") == 2 and "Editor" not in log.text
 
 
 def test_without_restarts_each_one_is_needed(stage):
@@ -125,11 +128,12 @@ def test_a_sole_build_on_the_base_port_is_not_called_the_editor(stage, log):
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has one loopback address")
-def test_listen_names_the_only_address(stage):
+@pytest.mark.parametrize("dialled", [0, 1], ids=["a build", "the Editor"])
+def test_listen_names_the_only_address(stage, dialled):
     before = listening()
-    (port,) = await_external(stage, 1, listen="127.0.0.2")
-    assert listening() - before == {("127.0.0.2", port)}
-    assert stage.dial(port, host="127.0.0.2").shake_hands().play(BALL).steps
+    ports = await_external(stage, 1, listen="127.0.0.2")
+    assert listening() - before == {("127.0.0.2", port) for port in ports}
+    assert stage.dial(ports[dialled], host="127.0.0.2").shake_hands().play(BALL).steps
 
 
 LISTENER = """

@@ -68,13 +68,6 @@ def test_empty_steps_do_not_hide_that_no_agent_decides(stage):
         wait_until(lambda: puppet.play({"Ball": []}).steps or time.sleep(0.05))
 
 
-def test_a_paused_editor_is_explained(stage):
-    start_editor(stage).play(BALL)
-    lose_patience(stage)
-    with pytest.raises(UserError, match=r"The Unity Editor stalled.*--timeout-wait"):
-        stage.next_event()
-
-
 def test_a_long_update_is_not_held_against_a_player(stage):
     puppet = stage.start()
     puppet.play(BALL)
