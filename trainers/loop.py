@@ -47,7 +47,8 @@ class TrainingLoop:
         self._new_trainers: list[Trainer] = []
         self._slots: dict[BrainKey, PolicySlot] = {}
         self._buffers = BufferBudget()
-        self._wait_until = time.monotonic() + settings.env_settings.timeout
+        self._wait_until = time.monotonic() + settings.env_settings.late_behavior_wait
+        self._paused_at: float | None = None
         collector.set_parameters(run.curriculum.samplers(), run.curriculum.lesson)
 
     def run(self, stop: Event) -> TrainingResult:
@@ -63,11 +64,11 @@ class TrainingLoop:
                 self._begin_new_trainers(at_exit)
                 self._change_lessons()
                 self._change_teams()
+                if turn.is_paused or self._paused_at:
+                    self._sit_out_pause(turn)
                 for trainer in self._trainers.values():
                     for stat in turn.stats:
                         trainer.stats.add(*stat)
-                    if turn.is_paused:
-                        trainer.save_latest()
                     trainer.advance()
                 if time.monotonic() - drawn_at > _REDRAW_SECONDS:
                     drawn_at = time.monotonic()
@@ -167,6 +168,16 @@ class TrainingLoop:
         if teams.change({team for t, own in rivals if t.is_learning for team in own.opponents}):
             self._assign_teams()
             self._collector.reset()
+
+    def _sit_out_pause(self, turn: Turn) -> None:
+        """Save when the game pauses, and stop the run's clocks until it plays again."""
+        now = time.monotonic()
+        seconds, self._paused_at = now - (self._paused_at or now), None if turn.steps else now
+        self._wait_until += seconds
+        for trainer in self._trainers.values():
+            trainer.early_stopping.postpone(seconds)
+            if turn.is_paused:
+                trainer.save_latest()
 
     def _show_progress(self, trainer: Trainer) -> None:
         reward = trainer.stats.recent.mean_reward

@@ -87,6 +87,11 @@ class EnvSettings(Section):
         """Return `timeout_wait` in seconds, which is infinite where there is no limit."""
         return float(self.timeout_wait) if self.timeout_wait > 0 else math.inf
 
+    @property
+    def late_behavior_wait(self) -> float:
+        """The seconds to wait for a behaviour. There is always a limit, since it may never come."""
+        return float(self.timeout_wait) if self.timeout_wait > 0 else 60.0
+
     @field_validator("num_envs", mode="before")
     @classmethod
     def _read_num_envs(cls, value: Any) -> Any:

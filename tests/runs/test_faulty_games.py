@@ -4,6 +4,7 @@ import itertools
 import json
 import struct
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 from support.cli import read_board
 from support.puppet import action_spec, agent, frame, pngs, text, vector
 from support.scripted import SMALL, latest, train
+from support.waiting import wait_until
 
 STATS = "a1d8f7b7-cec8-50f9-b78b-d3e165a78520"
 
@@ -207,3 +209,16 @@ def test_names_stay_text_and_inside_the_run(tmp_path):
     assert read_board(BehaviorFolder(run, name).path).Scalars(key)[0].value == 3
     assert name in json.loads((run / "run_logs" / "training_status.json").read_bytes())
     assert "starting at step 116" in train(tmp_path, script, "--run-id", run_id, "--resume").out
+
+
+@pytest.mark.slow
+def test_a_pause_saves_the_run_and_does_not_count_towards_its_minutes(tmp_path):
+    def script(game):
+        for turn in range(20):
+            game.ask({"Ball": [agent(1)]})
+            if turn == 9:
+                wait_until(lambda: latest(tmp_path).step == 9, pause=0.1)
+                time.sleep(18)
+
+    outcome = train(tmp_path, script, "--timeout-wait", 3, max_minutes=0.3)
+    assert (outcome.code, latest(tmp_path).step) == (0, 19)

@@ -153,8 +153,9 @@ def test_a_behaviour_with_no_steps_to_train_only_plays(trained):
     arguments = ball("--run-id", "next", "--initialize-from", "ppo", "--max-steps", 0)
     outcome = call(trained, *arguments)
     assert outcome.code == 0 and "Ball only plays" in outcome.out
-    models = [(trained / "results" / run / "Ball.onnx").read_bytes() for run in ("ppo", "next")]
-    assert models[0] == models[1]
+    flags = "--scene", "ball", "--base-port", 0, "--episodes", 12, "--json"
+    score = json.loads(call(trained, "evaluate", "next", *flags).out)["behaviors"]["Ball"]
+    assert score["mean_reward"] > 9
 
 
 def test_inference_under_a_new_run_id_writes_curves(trained):

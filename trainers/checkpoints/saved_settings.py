@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from brainforge.config.errors import UserError
 from brainforge.config.loading import EVERY_BEHAVIOR, PRESETS, load_settings
@@ -88,8 +88,12 @@ def log_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
             logger.info("Changed: %s, from %s to %s", key, old.get(key, "-"), new.get(key, "-"))
 
 
-def game_fingerprint(settings: RunSettings, scene: str | None) -> str:
-    """Return a checksum that changes with the build's files, its arguments or its parameters."""
+class Fingerprint(NamedTuple):
+    checksum: str = ""  # of the build's files, its arguments and its parameters
+    is_complete: bool = False  # False if the game can change unseen, as in the Editor
+
+
+def game_fingerprint(settings: RunSettings, scene: str | None) -> Fingerprint:
     game, times = settings.resolved()["env_settings"], []
     if game["env_path"]:
         with suppress(UserError, OSError):  # On a cluster, only the nodes need the build.
@@ -98,7 +102,8 @@ def game_fingerprint(settings: RunSettings, scene: str | None) -> str:
             times = sorted(int(file.stat().st_mtime) for file in (build, *data.rglob("*")))
     parameters = settings.resolved()["environment_parameters"]
     parts = [scene, game["gym"], game["env_args"], times[-1:], parameters]
-    return f"{zlib.crc32(json.dumps(parts).encode()):08x}"
+    checksum = f"{zlib.crc32(json.dumps(parts).encode()):08x}"
+    return Fingerprint(checksum, is_complete=bool(scene) or len(times) > 1)
 
 
 def flatten(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

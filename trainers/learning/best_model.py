@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint
+from brainforge.trainers.checkpoints.saved_settings import Fingerprint
 from brainforge.trainers.data.episodes import Episodes
 from brainforge.trainers.data.returns import ReturnTotals
 from brainforge.trainers.data.rollout_buffer import RolloutBuffer
@@ -17,6 +18,7 @@ _SPACING = 0.01  # The run grows by this share between two scores, since each ma
 _IMBALANCE = 0.2  # the largest change in unfinished steps over a window, as a share of its steps
 # The best of many scores is a little lucky, so a clear lead needs three standard errors.
 _CLEAR_ERRORS, _CLEAR_SHARE, _CLEAR_ELO = 3.0, 0.02, 50.0
+_UNKNOWN_GAME = Fingerprint()
 
 
 class TrainingScore(NamedTuple):
@@ -59,8 +61,8 @@ class _WindowStart(NamedTuple):
 class BestModelTracker:
     """Scores a window of at least `min_episodes` recent episodes. Each lesson starts anew.
 
-    So does a resumed run whose game has changed: if the `game` has another fingerprint, or if
-    the resumed weights score clearly less than they did, as after a change in the Editor.
+    So does a resumed run whose `game` has another fingerprint. Where that cannot tell, as in the
+    Editor, the game counts as changed if the run's first score is clearly below its last.
     """
 
     def __init__(
@@ -69,13 +71,13 @@ class BestModelTracker:
         buffer: RolloutBuffer,
         curriculum: Curriculum,
         step: int,
-        game: str = "",
+        game: Fingerprint = _UNKNOWN_GAME,
     ) -> None:
         self.best: TrainingScore | None = None
         self.latest: TrainingScore | None = None
         self.outdated: TrainingScore | None = None
         """A best score from another game, until `Trainer` has set its model aside."""
-        self._game, self._is_just_resumed = game, False
+        self._game, self._is_in_doubt = game, False
         self._min_episodes, self._buffer, self._curriculum = min_episodes, buffer, curriculum
         self._totals = ReturnTotals()
         self._begin_lesson(step)
@@ -86,7 +88,7 @@ class BestModelTracker:
         return bool(self.best and self.latest and self.best.clearly_beats(self.latest))
 
     def state(self) -> dict[str, Any]:
-        return {"score": self.latest and self.latest._asdict(), "game": self._game}
+        return {"score": self.latest and self.latest._asdict(), "game": self._game.checksum}
 
     def restore(self, checkpoint: Checkpoint, best_file: Path) -> None:
         """Take a resumed run's last score, and the one to beat."""
@@ -95,10 +97,10 @@ class BestModelTracker:
                 self.best = TrainingScore(**Checkpoint.load(best_file).state["verdict"])
         except (DamagedCheckpoint, KeyError):
             logger.warning("%s is damaged, so the best model is sought anew.", best_file)
-        if checkpoint.state.get("game", self._game) != self._game:
+        if checkpoint.state.get("game") not in (None, self._game.checksum):
             self.best, self.outdated = None, self.best
         elif score := checkpoint.state.get("score"):
-            self.latest, self._is_just_resumed = TrainingScore(**score), True
+            self.latest, self._is_in_doubt = TrainingScore(**score), not self._game.is_complete
 
     def add_episodes(self, episodes: Episodes) -> None:
         agents, groups = episodes.of_lesson(self._curriculum.lesson)
@@ -126,9 +128,9 @@ class BestModelTracker:
             is_sound=start is not None,
             error=self._totals.error_since(self._starts[0].totals),
         )
-        if self._is_just_resumed and self.latest and self.latest.clearly_beats(score):
+        if self._is_in_doubt and self.latest and self.latest.clearly_beats(score):
             self.best, self.outdated = None, self.best
-        self.latest, self._is_just_resumed = score, False
+        self.latest, self._is_in_doubt = score, False
         if not (self.best and self.best.beats(score)):
             self.best = score
         return score

@@ -21,6 +21,9 @@ class EarlyStopping:
             return f"it has trained for {self._settings.max_minutes:g} minutes (max_minutes)"
         return self._reason
 
+    def postpone(self, seconds: float) -> None:
+        self._deadline += seconds
+
     def add_score(self, score: TrainingScore) -> None:
         """Consider a score from the last lesson of every curriculum."""
         settings = self._settings

@@ -44,12 +44,14 @@ def test_a_gradient_that_is_not_finite_changes_neither_the_weights_nor_adam(bad,
     apply = tf.function(optimizer.apply, jit_compile=True, autograph=False)
     apply(gradients([1, 2], [3, 4]), tf.constant(0.1))
     before = values_of(layer, optimizer)
+    assert before.pop("adam/skipped_steps") == 0
     assert all(array.all() for array in before.values())  # So momentum would move every weight.
 
     apply(gradients([bad, 2], [3, 4]), tf.constant(0.2))
-    np.testing.assert_equal(values_of(layer, optimizer), before)
+    np.testing.assert_equal(values_of(layer, optimizer), before | {"adam/skipped_steps": 1})
     apply(gradients([1, 2], [3, 4]), tf.constant(0.2))
-    assert all((array != before[path]).all() for path, array in values_of(layer, optimizer).items())
+    after = values_of(layer, optimizer)
+    assert all((array != after[path]).all() for path, array in before.items())
 
 
 def test_a_layers_constraint_holds_after_a_step():
@@ -63,6 +65,7 @@ def test_the_variables_have_the_keys_and_types_of_format_1():
     assert {key: (array.dtype.name, array.shape) for key, array in saved.items()} == {
         "my_adam/iteration": ("int64", ()),
         "my_adam/learning_rate": ("float32", ()),
+        "my_adam/skipped_steps": ("int64", ()),  # A checkpoint may lack this one.
         "my_adam/net.layer_kernel_momentum": ("float32", (1, 2)),
         "my_adam/net.layer_kernel_velocity": ("float32", (1, 2)),
         "my_adam/net.layer_bias_momentum": ("float32", (2,)),

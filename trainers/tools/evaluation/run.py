@@ -131,7 +131,7 @@ class EvaluationRun:
     def _is_over(self, seconds: float) -> bool:
         if not (self._slots and all(sampler.is_full for sampler in self._samplers.values())):
             return False
-        return not self._absent() or seconds > self._game.timeout
+        return not self._absent() or seconds > self._game.late_behavior_wait
 
     def _absent(self) -> list[str]:
         return sorted(self._scored.keys() - {name for name, _ in self._slots})
@@ -149,7 +149,7 @@ class EvaluationRun:
         if absent := self._absent():
             fault = (
                 f"No agent of {', '.join(map(repr, absent))} appeared within "
-                f"{self._game.timeout_wait} s. Check the name, or raise --timeout-wait."
+                f"{self._game.late_behavior_wait:g} s. Check the name, or raise --timeout-wait."
             )
             if not self._samplers:
                 raise UserError(fault)
