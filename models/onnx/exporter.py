@@ -110,3 +110,10 @@ def _warn_once(encoder: str, operators: str) -> None:
     logger.warning(
         "The encoder %s needs %s, which packages before 3.0 may lack.", encoder, operators
     )
+
+
+
+def with_description(file: bytes, text: str) -> bytes:
+    model = onnx.load_from_string(file)
+    model.doc_string = text
+    return model.SerializeToString()

@@ -1,6 +1,7 @@
 """Games in which a run could fail to learn without a word."""
 
 import numpy as np
+import onnx
 import pytest
 
 from support.cli import read_board
@@ -81,10 +82,9 @@ def test_the_model_is_the_best_one_if_the_last_is_clearly_worse(tmp_path):
     outcome, run = train(tmp_path, script), tmp_path / "results" / "ppo"
     assert "So the model holds the best weights." in outcome.out
     last = run / "Ball" / f"Ball-{latest(tmp_path).step}.onnx"
-    model = (run / "Ball.onnx").read_bytes()
-    assert last.read_bytes() != model == (run / "Ball" / "Ball-best.onnx").read_bytes()
-
-
+    model = onnx.load(run / "Ball.onnx")
+    assert onnx.load(last).graph != model.graph == onnx.load(run / "Ball/Ball-best.onnx").graph
+    assert model.doc_string.startswith("The best weights of the run, from step")
 def test_a_game_that_pays_less_after_a_resume_in_the_editor_gets_a_new_best_model(tmp_path):
     def paying(reward):
         def script(game):

@@ -18,7 +18,7 @@ from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.config.versions import release
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.models.onnx.exporter import Exporter
+from brainforge.models.onnx.exporter import Exporter, with_description
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.files import catch_up, move, replacing, write_atomically
@@ -167,7 +167,10 @@ class CheckpointManager:
         folder = self.folder
         catch_up(self._writer.folder.path)
         checkpoint = latest or self._best or Checkpoint.load(folder.best)
-        write_atomically(folder.model, self._export(checkpoint), can_wait=True)
+        model = self._export(checkpoint)
+        if not latest:  # The file leaves the run, so it says why it is older than the run's end.
+            model = with_description(model, f"The best weights of the run, from step {step}.")
+        write_atomically(folder.model, model, can_wait=True)
         source = folder.numbered(step) if folder.numbered(step).exists() else folder.latest
         self._writer.status.set_model(folder, step, reward, source if latest else folder.best)
 

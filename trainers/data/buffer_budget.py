@@ -15,8 +15,8 @@ SHORTEST_PIECE = 32
 _FEWEST_UPDATES = 20
 _GIB = 1 << 30
 _BOOKKEEPING_BYTES = 64  # a row's rewards, link, ids, age and flags
-
-
+_COPIES_IN_UPDATE = 12  # of a minibatch as floats: the layers and gradients of two networks
+_COPIES_OF_TURN = 3  # as it is received, decoded and stored
 def shortest_piece(settings: BehaviorSettings) -> int:
     memory = settings.network_settings.memory
     return min(settings.time_horizon, max(SHORTEST_PIECE, memory.sequence_length if memory else 1))
@@ -36,16 +36,19 @@ class BufferBudget:
         row, agents = _row_bytes(first, settings), len(first) * players
         rows, others = _rows_held(settings, agents, row), self._claimed
         total, available = memory_limits()
-        self._claimed += rows * row
+        numbers = sum(column[0].size for column in first.observations)
+        update = _COPIES_IN_UPDATE * settings.hyperparameters.batch_size * 4 * numbers
+        size = (rows + _COPIES_OF_TURN * agents) * row + update
+        self._claimed += size
         need = (
-            f"The buffer of {first.brain.name!r} will take {rows * row / _GIB:,.1f} GiB "
+            f"The buffer of {first.brain.name!r} and its updates will take {size / _GIB:,.1f} GiB "
             f"({rows:,} steps of {row:,} bytes, for {agents:,} agents and buffer_size "
             f"{settings.hyperparameters.buffer_size:,})"
         ) + (f", beside {others / _GIB:,.1f} GiB for other behaviours" if others else "")
         if self._claimed > total:
             raise UserError(
-                f"{need}, and this machine has {total / _GIB:,.1f} GiB. Lower buffer_size or the "
-                "number of agents, or make the observations smaller."
+                f"{need}, and this machine has {total / _GIB:,.1f} GiB. Lower buffer_size, "
+                "batch_size or the number of agents, or make the observations smaller."
             )
         if self._claimed > available:
             free = f"{available / _GIB:.1f} GiB are free"

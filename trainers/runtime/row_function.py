@@ -1,5 +1,6 @@
 """Runs functions of arrays as XLA programs that compile a few times, whatever the batch sizes."""
 
+import math
 from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
@@ -11,8 +12,7 @@ import tensorflow as tf
 from brainforge.trainers.runtime.xla import XlaProgram, host_tensor
 
 _SMALLEST_BATCH = 16
-
-
+_MOST_NUMBERS = 1 << 24  # in one call, which only large pictures reach
 class RowFunction:
     """Compiles a function whose rows are independent. It maps nests of arrays to nests of [B, n].
 
@@ -29,6 +29,9 @@ class RowFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         arrays, layout = optree.tree_flatten(arguments)
+        if not self._programs:
+            fitting = _MOST_NUMBERS // (1 + sum(math.prod(array.shape[1:]) for array in arrays))
+            self._longest = min(self._longest, 1 << (fitting | _SMALLEST_BATCH).bit_length() - 1)
         count, longest = len(arrays[0]), self._longest
         if count > longest:
             # The last piece is padded like the others, or each remainder would compile anew.
