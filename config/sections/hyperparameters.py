@@ -183,7 +183,8 @@ class ExploringSettings(OffPolicySettings):
     place = "under the hyperparameters of trainer_type ddpg, td3 or naf"
     actor_head = "deterministic"
 
-    # They are apt to unlearn a task late in a run, which a falling rate prevents.
+    # They unlearn a task once the buffer has lost its early failures, or at a constant rate.
+    buffer_size: Count = 500000
     learning_rate_schedule: Schedule = "linear"
     exploration: Literal["gaussian", "ornstein_uhlenbeck"] = Field(
         default="gaussian", description="Independent noise, or noise that drifts."

@@ -28,8 +28,8 @@ def ball(reference_player, tmp_path):
 def test_off_policy_defaults_learn_the_ball(trainer_type, ball):
     settings = {"trainer_type": trainer_type, "network_settings": {"normalize": True}}
     ball.train({"behaviors": {"Ball": settings | {"max_steps": 60000}}})
-    if trainer_type in ("ddpg", "naf"):  # With one critic, they can lose the skill again.
-        (ball.results / "Ball/Ball-best.onnx").replace(ball.results / "Ball.onnx")
+    [last] = (ball.results / "Ball").glob("Ball-[0-9]*.onnx")
+    last.replace(ball.results / "Ball.onnx")  # The best model must not cover for it.
     assert ball.play(1500)["Ball"] >= 9
 
 

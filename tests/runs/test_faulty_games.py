@@ -187,9 +187,10 @@ def test_a_buffer_beyond_the_memory_is_refused_before_anything_is_written(traine
         game.ask({"Ball": [agent(0, pngs(np.zeros((100, 100, 3), np.uint8), [3, 100, 100]))]})
 
     vast = {"buffer_size": 1 << 30}
-    outcome = train(tmp_path, script, trainer_type=trainer_type, hyperparameters=vast)
-    # A byte for each colour of each pixel, 4 for the action, and 24 of bookkeeping.
-    assert_clear_error(outcome, "'Ball' will take 30,028.0 GiB", "Lower buffer_size")
+    settings = {"trainer_type": trainer_type, "hyperparameters": vast, "max_steps": 1 << 30}
+    outcome = train(tmp_path, script, **settings)
+    # A byte for each colour of each pixel, 8 for the action, and 64 of bookkeeping.
+    assert_clear_error(outcome, "steps of 30,072 bytes", "will take 30,07", "Lower buffer_size")
     assert [path.name for path in (tmp_path / "results" / "ppo").iterdir()] == ["run_logs"]
 
 

@@ -16,6 +16,7 @@ _FEWEST_UPDATES = 20
 _GIB = 1 << 30
 _BOOKKEEPING_BYTES = 64  # a row's rewards, link, ids, age and flags
 _COPIES_IN_UPDATE = 12  # of a minibatch as floats: the layers and gradients of two networks
+_COMPILER_BYTES = 400 << 20
 _COPIES_OF_TURN = 3  # as it is received, decoded and stored
 def shortest_piece(settings: BehaviorSettings) -> int:
     memory = settings.network_settings.memory
@@ -35,7 +36,7 @@ class BufferBudget:
         """Add one behaviour. Its `first` steps show whether images are kept as bytes or floats."""
         row, agents = _row_bytes(first, settings), len(first) * players
         rows, others = _rows_held(settings, agents, row), self._claimed
-        total, available = memory_limits()
+        total, available = (max(0, size - _COMPILER_BYTES) for size in memory_limits())
         numbers = sum(column[0].size for column in first.observations)
         update = _COPIES_IN_UPDATE * settings.hyperparameters.batch_size * 4 * numbers
         size = (rows + _COPIES_OF_TURN * agents) * row + update
@@ -47,7 +48,7 @@ class BufferBudget:
         ) + (f", beside {others / _GIB:,.1f} GiB for other behaviours" if others else "")
         if self._claimed > total:
             raise UserError(
-                f"{need}, and this machine has {total / _GIB:,.1f} GiB. Lower buffer_size, "
+                f"{need}, and this machine has {total / _GIB:,.1f} GiB for it. Lower buffer_size, "
                 "batch_size or the number of agents, or make the observations smaller."
             )
         if self._claimed > available:
@@ -68,7 +69,7 @@ def _rows_held(settings: BehaviorSettings, agents: int, row_bytes: int) -> int:
     size = settings.hyperparameters.buffer_size
     extra = 2 * agents  # A block overshoots by a turn, and holds each agent's next observation.
     if isinstance(settings.hyperparameters, OffPolicySettings):
-        return size + 2 * extra
+        return min(size, 2 * settings.max_steps) + 2 * extra  # An episode's end takes a row too.
     crowded = min(agents * shortest_piece(settings), longest_block(settings, row_bytes))
     rows = max(size, crowded) + extra
     # Two blocks are held while one is learned in a thread, or is copied into a larger buffer.
