@@ -3,16 +3,15 @@
 import argparse
 import logging
 import sys
-import textwrap
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from importlib.metadata import version
 
 from brainforge.commands import NAMES
-from brainforge.config.errors import UserError
 from brainforge.flags import add_flags
 from brainforge.output import log_to_console, print_output
+from brainforge.trainers.runtime.faults import explain
 
 logger = logging.getLogger("brainforge")
 
@@ -27,27 +26,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print_output(output, as_json=options.json)
         else:
             options.run(options)
-    except UserError as error:
-        return _fail(str(error))
-    except OSError as error:
-        return _fail(f"{error}. Check the path, its permissions and the free space.")
-    except MemoryError:
-        return _fail("There is not enough memory. Lower buffer_size, or the number of agents.")
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        cause = f"{type(error).__name__}: {textwrap.shorten(str(error), 200)}"
-        return _fail(
-            f"brainforge met a fault ({cause}). If it was training, what was sound is saved for "
-            "--resume. Unless the traceback that --debug prints ends in a plug-in or a Gymnasium "
-            "game, the fault is its own: please report it."
-        )
+        logger.error("%s", explain(error), exc_info=logger.isEnabledFor(logging.DEBUG))
+        return 1
     return 0
-
-
-def _fail(message: str) -> int:
-    logger.error("%s", message, exc_info=logger.isEnabledFor(logging.DEBUG))
-    return 1
 
 
 def _parser() -> argparse.ArgumentParser:

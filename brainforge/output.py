@@ -1,5 +1,6 @@
 """Prints the commands' log lines, and their results as text or JSON."""
 
+import errno
 import json
 import logging
 import os
@@ -54,5 +55,8 @@ class _ConsoleHandler(logging.Handler):
 def _print(text: str, stream: TextIO) -> None:
     try:
         print(printable(text), file=stream, flush=True)
-    except BrokenPipeError:  # Ctrl-C has ended `tee`, for example. Python would try again at exit.
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows has EINVAL for a closed pipe.
+            raise
+        # Ctrl-C has ended `tee`, for example. Python would try again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
