@@ -54,6 +54,8 @@ setup(
     extras_require={
         **EXTRAS,
         "all": ALL,
+        # Not in `all`, because NVIDIA's libraries are several gigabytes, and only for Linux.
+        "gpu": ["tensorflow[and-cuda]; sys_platform == 'linux'"],
         "dev": [
             *ALL,
             "grpcio-tools",

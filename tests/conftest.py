@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from brainforge.config.sections.run import TorchSettings
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.runtime.loading import load_tensorflow
 
 pytest_plugins = ["support.offline"]
 
 # Before any test module imports it, so that tests run it as the trainer does.
-load_tensorflow(RunSettings())
+load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
 
 
 def pytest_runtest_setup(item):

@@ -43,6 +43,7 @@ def test_a_terminal_shows_a_progress_bar_and_ctrl_c_saves(tmp_path):
 def test_a_live_run_is_locked_outlives_its_pipe_and_saves_on_sigterm(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     with started(tmp_path, *ENDLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"Device: the CPU" in process.stdout.readline()
         assert b"Step: 5000" in process.stdout.readline()
         process.stdout.close()
         assert "Another trainer is using" in call(tmp_path, *ENDLESS, "--force").err

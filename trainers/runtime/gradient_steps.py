@@ -11,6 +11,8 @@ import numpy as np
 import optree
 import tensorflow as tf
 
+from brainforge.trainers.runtime import devices
+from brainforge.trainers.runtime.gpu_trial import is_better_on
 from brainforge.trainers.runtime.parallel import DeviceCopies, side_by_side
 from brainforge.trainers.runtime.xla import XlaProgram, compiled
 
@@ -54,6 +56,7 @@ class GradientSteps:
         if _kinds(first) != loop.kinds:  # A group has grown, or a camera changed its compression.
             self._loop = None
             return self(gather, rows, settings)
+        loop.try_gpu(first, len(rows), settings)
         with loop.copies.in_place():
             for at in range(0, len(rows), loop.length):
                 count = min(loop.length, len(rows) - at)
@@ -100,14 +103,21 @@ class StepLoop:
         chunk = [tf.TensorSpec([self.length, *shape], dtype) for shape, dtype in self.kinds]
         self._program = XlaProgram(self._loop, tf.TensorSpec([], "int32"), values_spec, *chunk)
         self.name = self._program.name  # as in profiles, and in what XLA dumps
-        self.copies = DeviceCopies(self._program)
+        self.copies = DeviceCopies(self._program, tf.zeros([]).device)
+        self._untried_gpu = None if tf.config.functions_run_eagerly() else devices.update_gpu
+
+    def try_gpu(self, minibatches: Any, total: int, settings: Any) -> None:
+        """The first time, move to the GPU if it is better at an update of `total` minibatches."""
+        if gpu := self._untried_gpu:
+            self._untried_gpu = None
+            inputs = _as_inputs(minibatches, min(total, self.length), settings)
+            name = f"The updates of {next(iter(self.tags), 'a network')}"
+            if is_better_on(gpu, self._program, inputs, math.ceil(total / self.length), name):
+                self.copies = DeviceCopies(self._program, gpu)
 
     def run(self, minibatches: Any, count: int, settings: Any) -> tuple[np.ndarray, bool]:
         """Return the figures [steps taken, tags], and whether the last step asked to stop."""
-        # An operation takes an array in with one copy, and `tf.constant` with two.
-        columns = [tf.raw_ops.Identity(input=array) for array in optree.tree_leaves(minibatches)]
-        values = tf.constant(optree.tree_leaves(settings), tf.float32)
-        done, has_stopped, figures = self._program(tf.constant(count), values, *columns)
+        done, has_stopped, figures = self.copies.run(*_as_inputs(minibatches, count, settings))
         return figures.numpy()[: done.numpy()], has_stopped.numpy()
 
     def _loop(self, count: tf.Tensor, values: tf.Tensor, *columns: tf.Tensor) -> tuple:
@@ -125,6 +135,12 @@ class StepLoop:
                 lambda index, stops, _: (index < count) & ~stops, take_step, start
             )
         return done, stops, history.stack()
+
+
+def _as_inputs(minibatches: Any, count: int, settings: Any) -> list[tf.Tensor]:
+    # An operation takes an array in with one copy, and `tf.constant` with two.
+    columns = [tf.raw_ops.Identity(input=array) for array in optree.tree_leaves(minibatches)]
+    return [tf.constant(count), tf.constant(optree.tree_leaves(settings), tf.float32), *columns]
 
 
 def _kinds(minibatches: Any) -> list[tuple]:

@@ -2,18 +2,19 @@
 
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from types import ModuleType
 
 from mlagents_envs.base_env import BehaviorSpec
 
-from brainforge.config.errors import UserError
 from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.config.settings import RunSettings
+from brainforge.trainers.runtime.devices import choose_device
 
 _STDERR = 2
 _ALL_CORES = 0
@@ -25,7 +26,8 @@ _XLA_FLAGS = (
 )
 
 
-def load_tensorflow(settings: RunSettings) -> None:
+def load_tensorflow(settings: RunSettings, trains: bool = True) -> None:
+    """Load TensorFlow. For a caller that `trains`, also choose the updates' device and log it."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("XLA_FLAGS", " ".join(_XLA_FLAGS))
     os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"  # Each device gets threads of its own.
@@ -39,9 +41,9 @@ def load_tensorflow(settings: RunSettings) -> None:
         tf.get_logger().setLevel(logging.ERROR)
         logging.getLogger("tf2onnx").setLevel(logging.ERROR)
 
+    choose_device(settings.torch_settings.device, trains)
     # A calling program may have started TensorFlow already, and then its choices stand.
     with suppress(RuntimeError):
-        _choose_device(settings.torch_settings.device)
         tf.config.threading.set_inter_op_parallelism_threads(1)
         behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
         needs_all = any(_is_large(each) and _has_cores_to_spare(each) for each in behaviors)
@@ -83,30 +85,15 @@ def _is_large(behavior: BehaviorSettings) -> bool:
     return rows * max(behavior.network_settings.layer_sizes) ** 2 >= _LARGE_PRODUCT
 
 
-def _choose_device(device: str | None) -> None:
-    import tensorflow as tf
-
-    gpus = tf.config.list_physical_devices("GPU")
-    kind, _, number = (device or ("gpu" if gpus else "cpu")).partition(":")
-    index = int(number or 0)
-    if kind != "cpu" and index >= len(gpus):
-        raise UserError(
-            f"The device {device} was asked for, but TensorFlow sees {len(gpus)} GPUs. "
-            "Use --device cpu, or install tensorflow[and-cuda] on Linux or WSL2."
-        )
-    chosen = [] if kind == "cpu" else [gpus[index]]
-    tf.config.set_visible_devices(chosen, "GPU")
-    for gpu in chosen:
-        tf.config.experimental.set_memory_growth(gpu, True)  # The game needs its share.
-
-
 @contextmanager
 def _silenced_stderr() -> Iterator[None]:
     saved = os.dup(_STDERR)
     with open(os.devnull, "wb") as sink:  # noqa: PTH123
         os.dup2(sink.fileno(), _STDERR)
     try:
-        yield
+        # Python's stream for a Windows console raises if its descriptor is anything else.
+        with redirect_stderr(io.StringIO() if sys.platform == "win32" else sys.stderr):
+            yield
     finally:
         os.dup2(saved, _STDERR)
         os.close(saved)

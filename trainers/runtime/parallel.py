@@ -7,9 +7,11 @@ XLA keeps a pool of threads for each device, so `loading` presents the CPU as se
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from itertools import cycle
 from typing import Any, TypeVar
 
+import numpy as np
 import optree
 import tensorflow as tf
 
@@ -25,7 +27,7 @@ def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     """Run the jobs and return their results. No job may use a variable that another changes."""
     if tf.config.functions_run_eagerly():  # A debugger is easier to use in one thread.
         return [job() for job in jobs]
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    devices = tf.config.list_logical_devices("CPU")
 
     def run(job: Callable[[], Result], device: tf.config.LogicalDevice) -> Result:
         with tf.device(device.name):
@@ -36,24 +38,38 @@ def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
 
 
 class DeviceCopies:
-    """Lets a program run on the current device, though its variables are on another.
+    """Runs a program on a device, with copies of those of its variables that are elsewhere.
 
-    Devices of one CPU share their memory, so a variable's value moves without a copy.
+    Devices of one CPU share their memory, so a variable's value moves between them without a copy.
     """
 
-    def __init__(self, program: XlaProgram) -> None:
-        here = tf.zeros([]).device
-        self._pairs = [(v, tf.Variable(v)) for v in program.variables if v.device != here]
-        handles = {variable.handle.ref(): copy.handle for variable, copy in self._pairs}
-        program.captures = [handles.get(capture.ref(), capture) for capture in program.captures]
+    def __init__(self, program: XlaProgram, device: str, copies_all: bool = False) -> None:
+        with tf.device(device):
+            self._device = here = tf.zeros([]).device
+            copied = [v for v in program.variables if copies_all or v.device != here]
+            self._pairs = [(variable, tf.Variable(variable)) for variable in copied]
+        handles = {variable.handle.ref(): twin.handle for variable, twin in self._pairs}
+        self._program = copy(program)
+        self._program.captures = [handles.get(each.ref(), each) for each in program.captures]
+
+    def run(self, *tensors: tf.Tensor) -> Any:
+        with tf.device(self._device):
+            return self._program(*tensors)
+
+    def refresh(self) -> None:
+        for variable, twin in self._pairs:
+            _move(variable, twin)
+
+    def values(self) -> list[np.ndarray]:
+        return [twin.numpy() for _, twin in self._pairs]
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        for variable, copy in self._pairs:
-            _move(variable, copy)
+        """Bring the copies up to date, and afterwards give their values to the variables."""
+        self.refresh()
         yield
-        for variable, copy in self._pairs:
-            _move(copy, variable)
+        for variable, twin in self._pairs:
+            _move(twin, variable)
 
 
 def _move(source: tf.Variable, target: tf.Variable) -> None:
@@ -65,13 +81,12 @@ def _move(source: tf.Variable, target: tf.Variable) -> None:
 def useful_slices(model: LearningModel, settings: Hyperparameters) -> int:
     """Return how many slices a minibatch should have, which is 1 but for entities on one core.
 
-    More cores, like a GPU, are best at large products. Sequences and groups are not sliced.
+    More cores are best at large products. Sequences and groups are not sliced.
     """
     entities = sum(s.shape[0] for s in model.spec.observation_specs if len(s.shape) == 2)
     has_one_core = tf.config.threading.get_intra_op_parallelism_threads() == 1
     has_plain_rows = model.sequence_length == settings.rows_per_step == 1
-    has_gpu = bool(tf.config.list_logical_devices("GPU"))
-    if has_gpu or tf.config.functions_run_eagerly() or not (has_plain_rows and has_one_core):
+    if tf.config.functions_run_eagerly() or not (has_plain_rows and has_one_core):
         return 1
     size = settings.batch_size
     most = min(size, size * entities // _ENTITIES_IN_A_SLICE)

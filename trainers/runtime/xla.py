@@ -4,7 +4,8 @@ Those parts may change in any release, so setup.py pins TensorFlow's minor versi
 a loss in a debugger, call `tf.config.run_functions_eagerly(True)` before training.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ def compiled(function: Callable[..., Any]) -> Any:
 def host_tensor(array: np.ndarray) -> tf.Tensor:
     """Convert an array to a tensor. `tf.constant` would add 40% to the call of a small policy."""
     return EagerTensor(array, _HOST)
+
+
+@contextmanager
+def host_as_default() -> Iterator[None]:
+    """Act as `tf.device` does, but without starting TensorFlow, which would fix its threads."""
+    thread = context.context()
+    earlier = thread.device_name, thread.device_spec
+    thread._set_device(_HOST, tf.DeviceSpec.from_string(_HOST))
+    try:
+        yield
+    finally:
+        thread._set_device(*earlier)
 
 
 class XlaProgram:
