@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,11 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from brainforge.config.errors import UserError
 from brainforge.config.sections.run import CheckpointSettings
 from brainforge.config.text import aligned
-from brainforge.trainers.checkpoints.files import write_atomically
+from brainforge.trainers.checkpoints.files import catch_up, retrying, write_atomically
 from brainforge.trainers.checkpoints.run_folder import LOGS, check_use, claim_folder
 from brainforge.trainers.tools.sweep.study import Study
+
+logger = logging.getLogger(__name__)
 
 _DEFAULT_ID = "sweep"
 
@@ -50,14 +54,27 @@ class SweepFolder:
                 self._set_aside()
             journal = str(self._journal)  # Optuna's default lock is a link, which Windows lacks.
             yield JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
+            for waiting in catch_up(self.path):
+                logger.warning("Another program has a file open, so the newer one is %s.", waiting)
 
     def _set_aside(self) -> None:
+        """Move the earlier sweep into a folder of its own: all of it, or nothing."""
         folders = (self.path / f"replaced-{number}" for number in itertools.count(1))
         aside = next(folder for folder in folders if not folder.exists())
         aside.mkdir()
-        for item in [*self.path.glob("trial-*"), self.best, self.ranking, self._journal]:
-            if item.exists():
-                item.replace(aside / item.name)
+        items = [*self.path.glob("trial-*"), self.best, self.ranking, self._journal]
+        with ExitStack() as undo:
+            undo.callback(aside.rmdir)
+            for item in filter(Path.exists, items):
+                try:
+                    moved = retrying(partial(item.replace, aside / item.name))
+                except PermissionError as error:
+                    raise UserError(
+                        f"--force cannot move {item} aside: {error.strerror}. Close the program "
+                        "that has it open, such as TensorBoard, or pick another --run-id."
+                    ) from error
+                undo.callback(moved.replace, item)
+            undo.pop_all()
 
 
 def write_ranking(study: Study, folder: SweepFolder) -> dict[str, Any]:
@@ -67,10 +84,11 @@ def write_ranking(study: Study, folder: SweepFolder) -> dict[str, Any]:
         # Going through JSON drops the keys' line numbers, and YAML's anchors for shared parts.
         config = json.loads(json.dumps(study.config(best.parameters)))
         heading = f"# Trial {best.number}, which scored {best.score:.6g}.\n"
-        write_atomically(folder.best, (heading + yaml.safe_dump(config, sort_keys=False)).encode())
+        text = heading + yaml.safe_dump(config, sort_keys=False)
+        write_atomically(folder.best, text.encode(), can_wait=True)
     trials = [result._asdict() | {"run": str(folder.trial(result.number))} for result in results]
     ranking = {"best": str(folder.best) if best else None, "trials": trials}
-    write_atomically(folder.ranking, json.dumps(ranking, indent=2).encode())
+    write_atomically(folder.ranking, json.dumps(ranking, indent=2).encode(), can_wait=True)
     return ranking
 
 

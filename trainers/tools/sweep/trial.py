@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -23,6 +24,7 @@ from brainforge.trainers.data.returns import ReturnTotals
 from brainforge.trainers.learning.progress import budget_share
 from brainforge.trainers.metrics.tags import ELO
 from brainforge.trainers.run import train
+from brainforge.trainers.runtime.faults import explain
 
 logger = logging.getLogger(__name__)
 
@@ -85,9 +87,7 @@ class LocalTrial:
 
 
 def _run(spec: TrialSpec, pipe: Connection) -> None:
-    with spec.log.open("w") as log:
-        for stream in (1, 2):
-            os.dup2(log.fileno(), stream)
+    _print_to(spec.log)
     logging.basicConfig(format="[%(levelname)s] %(message)s")
     logging.getLogger("brainforge").setLevel("DEBUG" if spec.config.get("debug") else "INFO")
 
@@ -119,7 +119,19 @@ def _run(spec: TrialSpec, pipe: Connection) -> None:
         send(TrialEnd() if ending == "interrupted" else TrialEnd(scorer.score))
     except Exception as error:
         logger.exception("The trial failed.")
-        send(TrialEnd(error=str(error) if isinstance(error, UserError) else repr(error)))
+        send(TrialEnd(error=explain(error)))
+
+
+def _print_to(path: Path) -> None:
+    """Send all of this process's output to a file, also what libraries write from C."""
+    with path.open("wb") as log:
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+    # The old streams would still treat the file as a Windows console, or use the locale's encoding.
+    sys.stdout, sys.stderr = (
+        os.fdopen(descriptor, "w", 1, "utf-8", errors="backslashreplace", closefd=False)
+        for descriptor in (1, 2)
+    )
 
 
 class _BehaviorScore:
