@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import platform
 import signal
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -13,6 +15,12 @@ if not (3, 11) <= sys.version_info[:2] <= (3, 13):
     sys.exit(
         f"brainforge needs Python 3.11, 3.12 or 3.13, and this is {sys.version.split()[0]}. "
         "Install one of them, and run `python3.13 dev.py` (on Windows, `py -3.13 dev.py`)."
+    )
+
+if sysconfig.get_platform() in ("win32", "win-arm64") or platform.mac_ver()[2] == "x86_64":
+    sys.exit(
+        "TensorFlow has no wheel for this Python: none for Intel Macs, for Windows on ARM or for "
+        "32 bits. docs/platforms.md lists the platforms that work."
     )
 
 ROOT = Path(__file__).resolve().parent

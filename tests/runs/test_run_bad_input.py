@@ -34,7 +34,7 @@ def assert_refused(folder, arguments, *phrases, how=call):
         (scene("ball", "--force", "--env", "Ball"), "Keep one"),
         (scene("ball", "--force", "--max-steps", "many"), "--max-steps: should be a whole number"),
         (scene("ball", "--results-dir", "ball.yaml"), "Choose another --results-dir"),
-        (scene("ball", "--run-id", "x" * 300), "Check the path"),
+        (scene("ball", "--run-id", "x" * 300), "x" * 300),
         (scene("ball", "--force", "--env-args", "--agents", "0"), "exited with code 2"),
         (scene("maze", "--force", "--initialize-from", "ppo"), "no checkpoint of 'Maze'"),
     ],

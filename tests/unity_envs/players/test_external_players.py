@@ -14,6 +14,7 @@ from brainforge.unity_envs.players import external, manager
 from brainforge.unity_envs.steps import PLAYER_SHIFT
 from support.puppet import agent, idle_actions, listening, ports_of
 from support.waiting import wait_until
+from support.wine import lists_sockets
 
 BALL = {"Ball": [agent(0)]}
 
@@ -128,6 +129,7 @@ def test_a_sole_build_on_the_base_port_is_not_called_the_editor(stage, log):
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has one loopback address")
+@lists_sockets
 @pytest.mark.parametrize("dialled", [0, 1], ids=["a build", "the Editor"])
 def test_listen_names_the_only_address(stage, dialled):
     before = listening()

@@ -12,6 +12,7 @@ from brainforge.unity_envs.players import external, manager, player
 from brainforge.unity_envs.pool import Turn
 from support.puppet import STEP, agent, idle_actions, ports_of
 from support.waiting import wait_until
+from support.wine import lists_sockets
 
 BALL = {"Ball": [agent(0)]}
 KINDS = {"editor": {}, "one of two": {"num_envs": 2}, "UnityEnv": {"max_lifetime_restarts": 0}}
@@ -72,6 +73,7 @@ def test_without_a_timeout_a_build_is_awaited_too(stage, monkeypatch, no_limit):
     assert not puppet.play(BALL).abandoned
 
 
+@lists_sockets
 def test_a_paused_editor_keeps_its_port_and_a_crashed_one_does_not(stage):
     editor = stage.dial(open_port(stage)).shake_hands()
     editor.play(BALL)
@@ -83,6 +85,7 @@ def test_a_paused_editor_keeps_its_port_and_a_crashed_one_does_not(stage):
     assert stage.dial(editor.port).shake_hands().play(BALL).steps
 
 
+@lists_sockets
 def test_a_run_whose_editor_has_crashed_ends(stage, log):
     editor = stage.dial(open_port(stage)).shake_hands()
     editor.play(BALL)

@@ -15,6 +15,7 @@ from brainforge.unity_envs.wire.server import Server
 from support.paths import ROOT
 from support.puppet import action_spec, agent, idle_actions, listening, raw
 from support.waiting import wait_until
+from support.wine import lists_sockets
 
 
 def has_ipv6():
@@ -42,6 +43,7 @@ def test_a_player_can_dial_either_family(stage, host):
     assert puppet.play({"Ball": [agent(3)]}).steps[0].ids.tolist() == [3]
 
 
+@lists_sockets
 def test_the_server_listens_on_loopback_only_and_frees_its_port():
     before = listening()
     with Server() as server:
