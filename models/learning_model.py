@@ -15,7 +15,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from mlagents_envs.base_env import BehaviorSpec
+from mlagents_envs.base_env import BehaviorSpec, ObservationSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.json_policy.policy_file import PolicyFile
@@ -66,7 +66,8 @@ class LearningModel:
         self._activation = (lambda x: activate(layer_norm(x))) if settings.layer_norm else activate
 
         is_hyper = settings.goal_conditioning_type == "hyper" and not self._is_classic
-        sensors = enumerate(spec.observation_specs)
+        self._sensors = _sensors_to_encode(spec)
+        sensors = self._sensors.items()
         self._goals = [i for i, s in sensors if is_hyper and is_goal(s) and len(s.shape) != 2]
 
     def beside(self, name: str, settings: NetworkSettings) -> "LearningModel":
@@ -180,19 +181,18 @@ class LearningModel:
         return body
 
     def _encoder(self, layers: Layers) -> Encoder:
-        settings, sensors = self.settings, self.spec.observation_specs
-        for_plugin = chosen_sensors(sensors, settings.encoder)
-        encoders = {}
-        for index, sensor in enumerate(sensors):
+        settings, encoders = self.settings, {}
+        for_plugin = chosen_sensors(self.spec.observation_specs, settings.encoder)
+        for index, sensor in self._sensors.items():
             own_layers = layers.within(f"obs_{index}")
             if index in for_plugin:
                 encoders[index] = plugin_encoder(sensor, settings, own_layers)
             elif len(sensor.shape) != 2:  # Buffer sensors share one encoder, below.
                 encoders[index] = built_in_encoder(sensor, settings, self._activation, own_layers)
         entities = None
-        if buffers := len(sensors) - len(encoders):
-            entities = EntityEncoder(layers.within("entities"), buffers, bool(encoders))
-        return Encoder(self.senses, encoders, entities, self._goals)
+        if buffers := [index for index in self._sensors if index not in encoders]:
+            entities = EntityEncoder(layers.within("entities"), len(buffers), bool(encoders))
+        return Encoder(self.senses, encoders, entities, self._goals, buffers)
 
     def example_inputs(self, count: int, seed: int = 0) -> Inputs:
         """Return plausible random inputs as arrays. Each branch allows its first choice."""
@@ -211,6 +211,18 @@ class LearningModel:
 
     def _example_features(self, body: Body) -> tf.Tensor:
         return body.features(self._example_tensors())
+
+
+def _sensors_to_encode(spec: BehaviorSpec) -> dict[int, ObservationSpec]:
+    """Leave out empty buffers and images. An empty vector passes through any layer, so it stays."""
+    sensors = dict(enumerate(spec.observation_specs))
+    if kept := {i: s for i, s in sensors.items() if len(s.shape) == 1 or all(s.shape)}:
+        return kept
+    empty = ", ".join(f"{sensor.name!r} {list(sensor.shape)}" for sensor in sensors.values())
+    raise UserError(
+        f"Every sensor of the behaviour is empty ({empty}), so there is nothing to learn from. "
+        "Give one a size above 0."
+    )
 
 
 def _check_spec(spec: BehaviorSpec) -> None:

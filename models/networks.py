@@ -24,20 +24,22 @@ class Encoder(Network):
         encoders: dict[int, keras.Layer],
         entities: EntityEncoder | None = None,
         goals: Sequence[int] = (),
+        buffers: Sequence[int] = (),
     ) -> None:
-        """Take `encoders` and `goals` by sensor index. All other sensors are buffer sensors."""
+        """Take `encoders`, `goals` and `buffers` by sensor index. Other sensors are not read."""
         super().__init__()
         self.senses, self.entities, self.goals = senses, entities, tuple(goals)
+        self.buffers = tuple(buffers)
         self.indices, self.encoders = tuple(encoders), list(encoders.values())
 
     def __call__(self, observations: Sequence[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """Return all encodings concatenated, and a list of those of the goal sensors."""
-        columns = dict(enumerate(self.senses.prepare(observations)))
+        columns = self.senses.prepare(observations)
         encoders = zip(self.indices, self.encoders, strict=True)
-        encoded = {index: encode(columns.pop(index)) for index, encode in encoders}
+        encoded = {index: encode(columns[index]) for index, encode in encoders}
         parts = list(encoded.values())
         if self.entities:
-            parts.append(self.entities(list(columns.values()), parts))
+            parts.append(self.entities([columns[index] for index in self.buffers], parts))
         return tf.concat(parts, axis=1), [encoded[index] for index in self.goals]
 
 

@@ -10,13 +10,17 @@ import onnx
 import tensorflow as tf
 
 from brainforge.config.errors import UserError
+from brainforge.config.versions import release
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
+from brainforge.models.onnx import early_barracuda
 from brainforge.models.onnx.file import feed_for, run_onnx
 from brainforge.models.onnx.graph import Dialect, convert
 
 logger = logging.getLogger(__name__)
 
+_CPU = "/CPU:0"  # A GPU may round to TF32, which is further off than the check allows.
+_AFTER_EARLY = (1, 7)  # the first package whose models are not rewritten by early_barracuda.py
 _ROWS = 8
 _TOLERANCE = 1e-3
 # The operators that Unity's engines import. A user's own layers may need others.
@@ -45,15 +49,20 @@ class Exporter:
         self._model, self._actor = model, actor
         dialect = Dialect.of(package_version, has_memory=actor.body.memory_size > 0)
         self._dialect = dialect._replace(deterministic=deterministic)
+        self._package = package_version
+        self._is_early = () < release(package_version) < _AFTER_EARLY
+        _check_package(model, actor, package_version)
         self._template = convert(model, actor, self._dialect)
         if model.settings.encoder:
             check_operators(self._template.blank, model.settings.encoder.type)
+            self._fill(actor.get_weights())  # An early package may refuse it.
 
     def file(self, weights: Sequence[np.ndarray] | None = None) -> bytes:
         """Return the checked ONNX file for these weights, or for the actor's current ones."""
         weights = weights or self._actor.get_weights()
-        file = self._template.fill(weights).SerializeToString()
-        with keras.StatelessScope(list(zip(self._actor.weights, weights, strict=True))):
+        file = self._fill(weights).SerializeToString()
+        held = list(zip(self._actor.weights, weights, strict=True))
+        with tf.device(_CPU), keras.StatelessScope(held):
             if found := difference(file, self._model, self._actor, self._dialect.version):
                 raise UserError(
                     f"The exported model differs from the policy in {found}, so it was not "
@@ -61,6 +70,44 @@ class Exporter:
                     "report it with your YAML."
                 )
         return file
+
+    def _fill(self, weights: Sequence[np.ndarray]) -> onnx.ModelProto:
+        filled = self._template.fill(weights)
+        try:
+            if self._is_early:
+                early_barracuda.rewrite(filled)
+        except early_barracuda.Unsupported as need:
+            cure = "take encoder out of network_settings"
+            raise _too_early(self._package, f"an encoder that needs {need}", cure) from need
+        return filled
+
+
+def _check_package(model: LearningModel, actor: Actor, package: str) -> None:
+    """Refuse a network that the package's engine could not play."""
+    body, version = actor.body, release(package) or (4,)
+    for sensor in model.spec.observation_specs:
+        if version < (3,) and not all(sensor.shape):
+            raise UserError(
+                f"The sensor {sensor.name!r} is empty, and ML-Agents package {package} cannot play "
+                "a model with an empty input. Remove the sensor, or give it a size above 0."
+            )
+    if version >= _AFTER_EARLY:
+        return
+    if body.memory_size:
+        raise _too_early(package, "memory", "take memory out of network_settings")
+    if body.encoder.entities:
+        raise _too_early(package, "a buffer sensor", "send its rows as a vector")
+    if body.conditioned:
+        raise _too_early(package, "a hypernetwork", "set goal_conditioning_type: none")
+    if all(model.spec.action_spec):
+        raise _too_early(package, "continuous and discrete actions", "use one kind")
+
+
+def _too_early(package: str, feature: str, cure: str) -> UserError:
+    return UserError(
+        f"ML-Agents package {package} cannot play a model with {feature}. Upgrade "
+        f"com.unity.ml-agents in the Unity project to 2.0.1 or later, or {cure}."
+    )
 
 
 def difference(
@@ -70,14 +117,15 @@ def difference(
     inputs = model.example_inputs(_ROWS)
     memory = inputs.memories.get(actor.body.name)
     played = run_onnx(file, feed_for(version, inputs.observations, inputs.allowed, memory))
-    (gaussian, branches), _, state = actor.forward(tf.nest.map_structure(tf.constant, inputs))
+    with tf.device(_CPU):
+        (gaussian, branches), _, state = actor.forward(tf.nest.map_structure(tf.constant, inputs))
+        sent = gaussian and actor.for_game(gaussian.mean)
 
     pairs = {}
     if gaussian:
-        sent = actor.for_game(gaussian.mean)
-        pairs["continuous actions"] = played[f"{prefix}continuous_actions"], sent
+        pairs["continuous actions"] = played[f"{prefix}continuous_actions"], sent.numpy()
     if branches and version == 2:
-        live = tf.concat([branch.log_probs for branch in branches], axis=1)
+        live = np.hstack([branch.log_probs for branch in branches])
         pairs["probabilities"] = np.exp(played["discrete_actions"]), np.exp(live)
     elif branches:
         # Rounding may break a tie either way, so compare the choices' log-probabilities.
@@ -86,7 +134,7 @@ def difference(
             log_probs = branch.log_probs.numpy()
             pairs[f"branch {index}"] = log_probs[np.arange(_ROWS), choices], log_probs.max(axis=1)
     if state is not None:
-        pairs["memory"] = played["recurrent_out"][:, 0, : state.shape[1]], state
+        pairs["memory"] = played["recurrent_out"][:, 0, : state.shape[1]], state.numpy()
 
     for what, (exported, live) in pairs.items():
         if not np.allclose(exported, live, rtol=_TOLERANCE, atol=_TOLERANCE):

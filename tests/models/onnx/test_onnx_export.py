@@ -1,10 +1,11 @@
 import numpy as np
 import onnx
 import pytest
+import tensorflow as tf
 
 from brainforge.config.errors import UserError
 from brainforge.models.layers.heads import DeterministicHead, SquashedHead
-from brainforge.models.onnx.exporter import Exporter
+from brainforge.models.onnx.exporter import Exporter, difference
 from brainforge.models.onnx.file import run_onnx
 from brainforge.models.onnx.graph import Dialect, Ports
 from brainforge.models.onnx.template import Template
@@ -122,6 +123,17 @@ def test_the_check_catches_a_file_that_differs_from_the_policy(actions, monkeypa
     shake(actor, seed=1, scale=3)
     with pytest.raises(UserError, match="differs from the policy"):
         exporter.file()
+
+
+def test_the_check_computes_on_the_cpu_whatever_the_default_device(monkeypatch):
+    """A second CPU device stands in for a GPU. Importing a model makes the same check."""
+    model = make_model()
+    actor, outputs = model.actor(), []
+    exporter, forward = Exporter(model, actor, "4.0.0"), actor.forward
+    monkeypatch.setattr(actor, "forward", lambda x: outputs.append(forward(x)) or outputs[-1])
+    with tf.device("/CPU:1"):
+        difference(exporter.file(), model, actor, version=3)
+    assert [output.features.device[-5:] for output in outputs] == ["CPU:0"] * 2
 
 
 def test_one_conversion_serves_later_weights_and_leaves_the_actor_alone():
