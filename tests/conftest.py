@@ -56,8 +56,9 @@ def chromium():
 def official():
     """Models that mlagents-learn 1.1.0 wrote.
 
-    Ball and Recall were trained in the reference player's `ball` and `memory`, with its
-    configurations and seed 1. The SAC actor has random weights, an LSTM and a normaliser.
+    Ball, Recall and Picker were trained in the reference player's `ball`, `memory` and `hybrid`,
+    with its configurations and seed 1; Picker with 16 hidden units and `normalize`. The others have
+    random weights: a SAC actor with an LSTM, and an actor with a camera and a vector as goals.
     """
     return Path(__file__).with_name("support") / "official_models"
 

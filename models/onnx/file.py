@@ -110,6 +110,15 @@ def remove_sampling(model: onnx.ModelProto) -> None:
             node.CopyFrom(onnx.helper.make_node("Sub", [node.input[0]] * 2, node.output))
 
 
+def take_buffers_as_rows(model: onnx.ModelProto) -> None:
+    """Remove the transposition with which older files undo Barracuda's layout of a buffer."""
+    buffers = {port.name for port in model.graph.input if port.name.startswith("obs_")}
+    for node in model.graph.node:
+        is_swap = node.op_type == "Transpose" and [a.ints for a in node.attribute] == [[0, 2, 1]]
+        if is_swap and buffers.intersection(node.input):
+            node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))
+
+
 def describe_model(path: Path) -> dict[str, Any]:
     model = read_onnx(path)
     try:

@@ -1,109 +1,31 @@
-"""Gives an actor the weights of an ONNX file of `mlagents-learn`.
-
-Their names differ between releases, so they are taken in the order in which the graph uses them.
-"""
+"""Gives an actor the weights of an ONNX file of `mlagents-learn`."""
 
 import json
+import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
-import onnx
 from mlagents_envs.base_env import BehaviorSpec
 
 from brainforge.config.errors import UserError
 from brainforge.config.sections.network import NetworkSettings
 from brainforge.models.inputs import Normalizer, is_goal
+from brainforge.models.layers.attention import SENSOR_UNITS, EntityEncoder
 from brainforge.models.layers.encoders import VISUAL_ENCODERS
 from brainforge.models.layers.factory import flatten_chains
 from brainforge.models.layers.heads import ClippedHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.exporter import difference
-from brainforge.models.onnx.file import invalid_model, read_onnx, remove_sampling, stored_tensors
+from brainforge.models.onnx.file import read_onnx, remove_sampling, take_buffers_as_rows
+from brainforge.models.onnx.official import Affine, OfficialPolicy
 from brainforge.models.onnx.policy import OnnxPolicy
 
 _SAMPLES_SEEN = 1e7
 """The file omits the normaliser's count. With too low a guess, the first update would move the
 scale that the weights were made for."""
-_FOLDED: dict[str, Any] = {"Identity": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
-_ONNX_GATES = [0, 2, 3, 1]  # where ONNX keeps our input, forget, candidate and output gates
-
-
-class Affine(NamedTuple):
-    """The weights of a dense layer or a convolution, in Keras' layout."""
-
-    kernel: np.ndarray
-    bias: np.ndarray
-
-
-class OfficialPolicy:
-    def __init__(self, model: onnx.ModelProto, path: Path) -> None:
-        self.path = path
-        _check_origin(model, path)
-        try:
-            self._read_weights(model.graph)
-        except (KeyError, TypeError, ValueError) as error:
-            raise invalid_model(path) from error
-
-    def _read_weights(self, graph: onnx.GraphProto) -> None:
-        values = _constants(graph)
-
-        def weights_of(operator: str) -> list[list[np.ndarray]]:
-            nodes = (node for node in graph.node if node.op_type == operator)
-            return [[values[name] for name in node.input[1:4] if name] for node in nodes]
-
-        made_by = {output: node for node in graph.node for output in node.output}
-        self.normalizers = [  # each vector sensor's mean and deviation
-            (values[centered.input[1]], values[node.input[1]])
-            for node in graph.node
-            if node.op_type == "Div" and (centered := made_by.get(node.input[0]))
-            if centered.op_type == "Sub"
-        ]
-        self.convolutions = [Affine(w.transpose(2, 3, 1, 0), b) for w, b in weights_of("Conv")]
-        # There is one dense layer for each image, then the hidden layers, then the heads.
-        self.dense = [Affine(w.T, b) for w, b in weights_of("Gemm")]
-        self.lstm = next((_lstm(*weights) for weights in weights_of("LSTM")), None)
-        self.log_deviation = next((values[n] for n in values if n.endswith("log_sigma")), None)
-        self.is_squashed = any(node.op_type == "Tanh" for node in graph.node)  # as SAC's actions
-
-
-def _check_origin(model: onnx.ModelProto, path: Path) -> None:
-    graph = model.graph
-    if model.producer_name == "brainforge":
-        raise UserError(
-            f"{path} is a model of brainforge, whose checkpoint holds the critic as well. Give "
-            "init_path that .npz file, or name its run with --initialize-from."
-        )
-    if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
-        fault = "keeps its weights in another file"
-    elif not any(tensor.name.startswith("network_body.") for tensor in graph.initializer):
-        fault = "was not written by mlagents-learn with PyTorch"
-    elif any(node.op_type == "MatMul" for node in graph.node):
-        fault = "has attention over a buffer sensor, or a hypernetwork for a goal"
-    else:
-        return
-    raise UserError(
-        f"{path} {fault}, so training cannot go on from it. init_path takes the official trainer's "
-        "dense, convolutional and LSTM policies. Take it out, or clone the policy from a recording."
-    )
-
-
-def _constants(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
-    """Return the weights, and the values that the graph computes from weights alone."""
-    values = {name: onnx.numpy_helper.to_array(x) for name, x in stored_tensors(graph).items()}
-    for node in graph.node:
-        if node.op_type in _FOLDED and all(name in values for name in node.input):
-            values[node.output[0]] = _FOLDED[node.op_type](*(values[name] for name in node.input))
-    return values
-
-
-def _lstm(from_input: np.ndarray, from_hidden: np.ndarray, biases: np.ndarray) -> tuple:
-    """Convert ONNX's [1, 4 units, inputs], [1, 4 units, units] and [1, 8 units] to our layout."""
-    rows = np.arange(from_input.shape[1]).reshape(4, -1)[_ONNX_GATES].ravel()
-    bias = biases.reshape(2, -1).sum(axis=0)
-    return Affine(from_input[0, rows].T, bias[rows]), from_hidden[0, rows].T
 
 
 def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
@@ -117,6 +39,7 @@ def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
         )
     _check_head(policy, actor)
     remove_sampling(file)
+    take_buffers_as_rows(file)
     try:
         _check_settings(policy, model.spec, model.settings)
         _fill(actor, model, policy)
@@ -163,9 +86,12 @@ def _check_settings(policy: OfficialPolicy, spec: BehaviorSpec, settings: Networ
 def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
     """Infer the file's `network_settings`, but only those that matter with these sensors."""
     continuous, branches = spec.action_spec
-    ranks = [len(sensor.shape) for sensor in spec.observation_specs]
+    sensors = [sensor for sensor in spec.observation_specs if math.prod(sensor.shape)]
+    ranks, is_hyper = [len(sensor.shape) for sensor in sensors], policy.hyper_bias is not None
     heads = len(branches) + bool(continuous) + policy.is_squashed
-    hidden = policy.dense[ranks.count(3) : -heads]
+    encoders = ranks.count(3) + (2 in ranks and set(ranks) != {2})
+    # The hypernetwork has three dense layers, and the first is as wide as the one it generates.
+    hidden = policy.dense[encoders : -heads - 2 * is_hyper]
     settings: dict[str, Any] = {
         "hidden_units": len(hidden[0].bias),
         "num_layers": len(hidden),
@@ -177,7 +103,7 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
         "discrete_observations": {},
         "encoder": None,
     }
-    if 1 in ranks:
+    if 1 in ranks or policy.normalizers:
         settings["normalize"] = bool(policy.normalizers)
     if 3 in ranks:
         first = policy.convolutions[: len(policy.convolutions) // ranks.count(3)]
@@ -187,13 +113,26 @@ def _settings_of(policy: OfficialPolicy, spec: BehaviorSpec) -> dict[str, Any]:
             if not encoder.build and filters == [shape[0] for shape in encoder.convolutions]:
                 settings["vis_encode_type"] = kind
     if any(map(is_goal, spec.observation_specs)):
-        settings["goal_conditioning_type"] = "none"
+        settings["goal_conditioning_type"] = "hyper" if is_hyper else "none"
+    elif is_hyper:
+        raise UserError(
+            f"{policy.path} was trained with a goal signal, and the game sends none. Set that "
+            "sensor's Observation Type back to Goal Signal, or take init_path out."
+        )
     return settings
 
 
 def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     body, head = actor.body, actor.head
-    layers = flatten_chains([*body.encoder.encoders, body.dense])
+    entities, hyper = body.encoder.entities, body.conditioned
+    layers = flatten_chains(body.encoder.encoders)
+    if entities:
+        _fill_attention(entities, policy.attention)
+        layers += [entities.own] * _sees_own(entities)
+    layers += flatten_chains([body.dense])
+    if hyper:
+        layers += [*hyper.goal.links, hyper.generator]
+        hyper.bias.assign(policy.hyper_bias)
     layers += [head.mean, head.spread, *actor.branches] if head else actor.branches
     kinds = {keras.layers.Conv2D: policy.convolutions, keras.layers.Dense: policy.dense}
     for kind, weights in kinds.items():
@@ -207,3 +146,21 @@ def _fill(actor: Actor, model: LearningModel, policy: OfficialPolicy) -> None:
     normalizers = [scaler for scaler in model.senses.scalers if isinstance(scaler, Normalizer)]
     for normalizer, (mean, deviation) in zip(normalizers, policy.normalizers, strict=True):
         normalizer.assume(mean, deviation, _SAMPLES_SEEN)
+
+
+def _sees_own(entities: EntityEncoder) -> bool:
+    """Tell whether the other sensors hold any number. If not, ML-Agents has no layer for them."""
+    return bool(entities.own and entities.own.kernel.shape[0])
+
+
+def _fill_attention(entities: EntityEncoder, weights: list[Affine]) -> None:
+    *embeddings, query, key, value, out = weights
+    # The file has one layer over [own, entity], where we have one for each.
+    start = SENSOR_UNITS * _sees_own(entities)
+    for layer, (kernel, bias) in zip(entities.embeddings, embeddings, strict=True):
+        layer.set_weights([kernel[start:], bias])
+    for layer, (kernel, _) in zip(entities.contexts, embeddings, strict=False):
+        layer.set_weights([kernel[:start] if start else np.zeros(layer.kernel.shape)])
+    joined = [np.concatenate(parts, axis=-1) for parts in zip(query, key, value, strict=True)]
+    entities.attention.projection.set_weights(joined)
+    entities.attention.out.set_weights(out)

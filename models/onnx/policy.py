@@ -52,6 +52,7 @@ class OnnxPolicy:
             raise self._unplayable("its weights are in another file")
         if self._deterministic:  # Old files have no deterministic outputs.
             file.remove_sampling(model)
+        file.take_buffers_as_rows(model)
         file.seed_random_operators(model, self._random)
         try:
             self._session = file.open_session(model.SerializeToString())

@@ -47,6 +47,21 @@ def test_an_official_model_keeps_its_score(
     assert min(rewards.values()) > good
 
 
+def test_official_attention_and_goals_train_on_and_resume(
+    official, reference_player, shared, tmp_path
+):
+    config = yaml.safe_load((shared / "reference-player/configs/hybrid.yaml").read_bytes())
+    picker = config["behaviors"]["Picker"]
+    picker["network_settings"] = {"hidden_units": 16, "normalize": True}
+    picker |= {"init_path": str(official / "Picker.onnx"), "summary_freq": 1000}
+    game = ReferenceGame(reference_player, tmp_path, "hybrid")
+    rewards = game.train(config, "--max-steps", 2000).rewards("Picker")
+    rewards |= game.train(config, "--max-steps", 4000, "--resume").rewards("Picker")
+    assert len(rewards) == 4
+    assert min(rewards.values()) > 0.85  # An untrained actor scores under 0.5.
+    assert game.play(200)["Picker"] > 0.85
+
+
 def test_a_half_trained_model_of_ours_scores_as_in_unity(reference_player, shared, tmp_path):
     """Couriers come and go, decide at their own moments, and have masks."""
     game = ReferenceGame(reference_player, tmp_path, "errand", "--late-step", 10**6)
