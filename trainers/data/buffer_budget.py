@@ -16,7 +16,7 @@ _FEWEST_UPDATES = 20
 _GIB = 1 << 30
 _BOOKKEEPING_BYTES = 64  # a row's rewards, link, ids, age and flags
 _COPIES_IN_UPDATE = 12  # of a minibatch as floats: the layers and gradients of two networks
-_COMPILER_BYTES = 400 << 20
+_COMPILER_BYTES = 800 << 20  # The speed table's runs grow by about this, whatever their buffers.
 _COPIES_OF_TURN = 3  # as it is received, decoded and stored
 def shortest_piece(settings: BehaviorSettings) -> int:
     memory = settings.network_settings.memory
