@@ -123,7 +123,7 @@ def difference(
 
     pairs = {}
     if gaussian:
-        pairs["continuous actions"] = played[f"{prefix}continuous_actions"], sent.numpy()
+        pairs["continuous actions"] = played[f"{prefix}continuous_actions"], np.asarray(sent)
     if branches and version == 2:
         live = np.hstack([branch.log_probs for branch in branches])
         pairs["probabilities"] = np.exp(played["discrete_actions"]), np.exp(live)
