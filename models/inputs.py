@@ -153,7 +153,7 @@ def in_floats(column: tf.Tensor) -> tf.Tensor:
 
 
 def _scaler(sensor: ObservationSpec, settings: NetworkSettings, name: str) -> keras.Layer:
-    if values := settings.discrete_observations.get(sensor.name):
+    if all(sensor.shape) and (values := settings.discrete_observations.get(sensor.name)):
         return OneHot(values, name)
     if settings.normalize and len(sensor.shape) == 1:
         return Normalizer(sensor.shape[0], name)
