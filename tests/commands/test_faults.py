@@ -59,7 +59,7 @@ def test_a_plugin_that_fails_on_its_import_names_its_line(tmp_path, write_module
     (tmp_path / "c.yaml").write_text("behaviors: {A: {reward_signals: {a: {type: 'faulty:A'}}}}")
     outcome = call(tmp_path, "sweep", "c.yaml", "--scene", "ball")
     assert "NameError" in outcome.err
-    assert f"It comes from {path}, line 2." in outcome.err
+    assert outcome.err.count(f"{path}, line 2") == 1
 
 
 def test_a_wrong_call_to_brainforge_names_the_caller(tmp_path, write_module, monkeypatch):

@@ -34,7 +34,8 @@ def test_piped_output_is_the_official_lines_and_nothing_is_on_stderr(ball_run):
         r"\[INFO\] Ball: the model is \S+Ball\.onnx\n"
         r"\[INFO\] Ball: the best model, .* is \S+Ball-best\.onnx\n\[INFO\] Time: game .*\n"
     )
-    assert re.fullmatch(rf"\[INFO\] Device: the CPU.*\n({line})+{ending}", outcome.out)
+    start = r"\[INFO\] Device: the CPU.*\n\[INFO\] Each Mean Reward is .*\n"
+    assert re.fullmatch(f"{start}({line})+{ending}", outcome.out)
     assert list(outcome.rewards("Ball")) == SUMMARY_STEPS
 
 

@@ -44,7 +44,7 @@ def test_a_live_run_is_locked_outlives_its_pipe_and_saves_on_sigterm(tmp_path, m
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     with started(tmp_path, *ENDLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert b"Device: the CPU" in process.stdout.readline()
-        assert b"Step: 5000" in process.stdout.readline()
+        assert any(b"Step: 5000" in line for line in process.stdout)
         process.stdout.close()
         assert "Another trainer is using" in call(tmp_path, *ENDLESS, "--force").err
         watched = call(tmp_path, *ENDLESS, "--resume", "--inference", interrupt_at="starting at")

@@ -13,6 +13,8 @@ from brainforge.trainers.runtime.xla import XlaProgram, host_tensor
 
 _SMALLEST_BATCH = 16
 _MOST_NUMBERS = 1 << 24  # in one call, which only large pictures reach
+
+
 class RowFunction:
     """Compiles a function whose rows are independent. It maps nests of arrays to nests of [B, n].
 
