@@ -13,6 +13,7 @@ from brainforge.trainers.checkpoints.saved_settings import with_saved_settings
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.cluster.connection import find_cluster
+from brainforge.trainers.runtime.devices import on_cpu
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.games import find_game
@@ -37,7 +38,9 @@ def train(
             load_tensorflow(settings)  # The players boot meanwhile.
             from brainforge.trainers.loop import TrainingLoop
 
-            return TrainingLoop(settings, collector, writer, Callbacks(callbacks, stop)).run(stop)
+            with on_cpu():
+                loop = TrainingLoop(settings, collector, writer, Callbacks(callbacks, stop))
+                return loop.run(stop)
 
 
 def _find_local_game(

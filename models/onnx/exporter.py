@@ -160,7 +160,6 @@ def _warn_once(encoder: str, operators: str) -> None:
     )
 
 
-
 def with_description(file: bytes, text: str) -> bytes:
     model = onnx.load_from_string(file)
     model.doc_string = text

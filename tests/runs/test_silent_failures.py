@@ -85,6 +85,8 @@ def test_the_model_is_the_best_one_if_the_last_is_clearly_worse(tmp_path):
     model = onnx.load(run / "Ball.onnx")
     assert onnx.load(last).graph != model.graph == onnx.load(run / "Ball/Ball-best.onnx").graph
     assert model.doc_string.startswith("The best weights of the run, from step")
+
+
 def test_a_game_that_pays_less_after_a_resume_in_the_editor_gets_a_new_best_model(tmp_path):
     def paying(reward):
         def script(game):

@@ -24,6 +24,7 @@ from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.files import catch_up, move, replacing, write_atomically
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
+from brainforge.trainers.runtime.devices import on_cpu
 from brainforge.unity_envs.steps import Brain
 
 logger = logging.getLogger(__name__)
@@ -181,6 +182,7 @@ class CheckpointManager:
             self._writer.status.set_best(self.folder, best)
             self._written_best = best
 
+    @on_cpu()  # Each thread has its own default device.
     def _export(self, checkpoint: Checkpoint) -> bytes:
         if checkpoint is not self._last_export[0]:
             weights = [checkpoint.arrays[weight.path] for weight in self._networks.actor.weights]

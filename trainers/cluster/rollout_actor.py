@@ -75,7 +75,9 @@ class RolloutActor:
         try:
             with pool, suppress(WorkerStopped):
                 # One thread and no GPU: batches are small, and the players need the cores.
-                load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
+                load_tensorflow(
+                    RunSettings(torch_settings=TorchSettings(device="cpu")), trains=False
+                )
                 from brainforge.trainers.cluster.rollout_worker import RolloutWorker
 
                 RolloutWorker(pool, self._queues, seeds).play()

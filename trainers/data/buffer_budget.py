@@ -18,6 +18,8 @@ _BOOKKEEPING_BYTES = 64  # a row's rewards, link, ids, age and flags
 _COPIES_IN_UPDATE = 12  # of a minibatch as floats: the layers and gradients of two networks
 _COMPILER_BYTES = 800 << 20  # The speed table's runs grow by about this, whatever their buffers.
 _COPIES_OF_TURN = 3  # as it is received, decoded and stored
+
+
 def shortest_piece(settings: BehaviorSettings) -> int:
     memory = settings.network_settings.memory
     return min(settings.time_horizon, max(SHORTEST_PIECE, memory.sequence_length if memory else 1))

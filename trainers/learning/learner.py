@@ -19,6 +19,7 @@ from brainforge.trainers.metrics.tags import TOO_OLD
 from brainforge.trainers.metrics.timers import Timers
 from brainforge.trainers.optimization.losses import Figures
 from brainforge.trainers.optimization.optimizer import variables_of
+from brainforge.trainers.runtime.devices import on_cpu
 from brainforge.unity_envs.wire.side_channels import Aggregation
 
 THREAD_LAG, CLUSTER_LAG = 1, 2
@@ -116,6 +117,7 @@ class Learner:
             figures |= self._cloning.update(moment.step, len(block.steps))
         return figures, time.perf_counter() - began
 
+    @on_cpu()  # Each thread has its own default device.
     def _update_with_lag(self, block: Experience, moment: Moment) -> tuple[Figures, float]:
         lags = self._policy.version - block.versions
         lag_figures: Figures = {"Policy/Lag": lags[block.steps].mean()}

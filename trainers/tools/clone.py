@@ -11,6 +11,7 @@ from brainforge.config.versions import check_package_flag
 from brainforge.trainers.checkpoints.run_folder import RunFolder
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
+from brainforge.trainers.runtime.devices import on_cpu
 from brainforge.trainers.runtime.interrupts import stop_on_signals
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.demos.demo_file import DemoFile, demo_paths
@@ -41,23 +42,24 @@ def clone(settings: RunSettings, package: str = "") -> None:
         from brainforge.trainers.imitation.pretraining import pretrain
         from brainforge.trainers.learning.networks import BehaviorNetworks
 
-        ready = []
-        for brain in brains:  # All are checked before the first takes its time.
-            networks = BehaviorNetworks(brain, settings, starting_points)
-            checkpoints = CheckpointManager(writer, networks, [lambda: {"lessons": lessons}])
-            checkpoints.check_export()
-            ready.append((brain.name, networks, checkpoints))
-        for name, networks, checkpoints in ready:
-            if stop.is_set():
-                return
-            assert networks.cloning
-            pretrain(name, networks.model, networks.actor, networks.cloning, stop)
-            begin_warmup(networks.algorithm)
-            writer.begin(settings, lessons)
-            checkpoints.save(step=0, reward=None)
-            checkpoints.save_model(step=0, reward=None)
-            checkpoints.wait()
-            logger.info("%s: the model is %s", name, checkpoints.folder.model)
+        with on_cpu():
+            ready = []
+            for brain in brains:  # All are checked before the first takes its time.
+                networks = BehaviorNetworks(brain, settings, starting_points)
+                checkpoints = CheckpointManager(writer, networks, [lambda: {"lessons": lessons}])
+                checkpoints.check_export()
+                ready.append((brain.name, networks, checkpoints))
+            for name, networks, checkpoints in ready:
+                if stop.is_set():
+                    return
+                assert networks.cloning
+                pretrain(name, networks.model, networks.actor, networks.cloning, stop)
+                begin_warmup(networks.algorithm)
+                writer.begin(settings, lessons)
+                checkpoints.save(step=0, reward=None)
+                checkpoints.save_model(step=0, reward=None)
+                checkpoints.wait()
+                logger.info("%s: the model is %s", name, checkpoints.folder.model)
 
 
 def _recorded_brains(settings: RunSettings, package: str) -> list[Brain]:

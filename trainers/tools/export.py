@@ -43,7 +43,7 @@ def export(
             "means and logits, to any game."
         )
 
-    load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")))
+    load_tensorflow(RunSettings(torch_settings=TorchSettings(device="cpu")), trains=False)
     from brainforge.models.json_policy.exporter import export_json
     from brainforge.models.onnx.exporter import Exporter
     from brainforge.trainers.tools.saved_networks import rebuild_actor

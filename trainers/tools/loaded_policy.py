@@ -14,6 +14,7 @@ from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.saved_runs import find_checkpoint
+from brainforge.trainers.runtime.devices import on_cpu
 from brainforge.trainers.runtime.loading import load_tensorflow
 from brainforge.unity_envs.steps import as_floats
 
@@ -40,10 +41,11 @@ class LoadedPolicy:
     """
 
     def __init__(self, source: Path, checkpoint: Checkpoint, seed: int | None, trust: bool) -> None:
-        load_tensorflow(RunSettings())
+        load_tensorflow(RunSettings(), trains=False)
         from brainforge.trainers.tools.saved_networks import SavedNetworks
 
-        self._networks = SavedNetworks(checkpoint, source, trust)
+        with on_cpu():
+            self._networks = SavedNetworks(checkpoint, source, trust)
         self.behavior, self.spec = checkpoint.brain.name, checkpoint.brain.spec
         self.step, self.memory_size = checkpoint.step, self._networks.memory_size
         self._random = np.random.default_rng(seed)
@@ -74,7 +76,8 @@ class LoadedPolicy:
         memory = _checked(np.zeros(memories) if memory is None else memory, memories, "memory")
         noise = [self._random.normal(size=(count, continuous)), self._random.gumbel(size=masks)]
         noise_or_zeros = np.hstack(noise, dtype=np.float32) * (not deterministic)
-        return Decision(**self._networks.decide(columns, mask, memory, noise_or_zeros))
+        with on_cpu():
+            return Decision(**self._networks.decide(columns, mask, memory, noise_or_zeros))
 
 
 def load_policy(

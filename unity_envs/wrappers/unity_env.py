@@ -124,7 +124,10 @@ class UnityEnv(BaseEnv, AbstractContextManager["UnityEnv"]):
     def _open(self) -> None:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            logs = Path(self._logs or self._opened.enter_context(TemporaryDirectory()))
+            # Windows cannot delete the log of a player that is still running at exit.
+            temporary = TemporaryDirectory(ignore_cleanup_errors=True)
+            self._opened.enter_context(temporary)
+            logs = Path(self._logs or temporary.name)
             logs.mkdir(parents=True, exist_ok=True)
             pool = find_game(self._settings, self._scene, self._side_channels)(logs)
             self._opened.enter_context(pool)

@@ -48,7 +48,7 @@ def evaluate(
         raise UserError("Give a model, and 1 or more for --episodes and --max-episode-steps.")
     settings = with_steady_players(settings.with_seed())
     found = (candidates_in(target, options.behavior, options.checkpoints) for target in targets)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         setup = EvaluationSetup(options, settings.env_settings, ModelFiles(Path(folder)))
         candidates = list(filter(setup.files.keep, dict.fromkeys(chain(*found))))
         opponents = candidates_in(options.against) if options.against else []
@@ -59,7 +59,10 @@ def evaluate(
 
         @contextmanager
         def open_game() -> Iterator[LocalCollector]:
-            with TemporaryDirectory() as logs, open_pool(Path(logs)) as pool:
+            with (
+                TemporaryDirectory(ignore_cleanup_errors=True) as logs,
+                open_pool(Path(logs)) as pool,
+            ):
                 collector = LocalCollector(pool, max_episode_length=options.max_episode_steps)
                 collector.set_parameters(parameters)
                 yield collector
