@@ -20,7 +20,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def host_tensor(array: np.ndarray) -> tf.Tensor:
-    """Convert an array to a tensor. `tf.constant` would add 40% to the call of a small policy."""
+    """Convert an array to a tensor. The checks of `tf.constant` would slow every turn down."""
     return EagerTensor(array, _HOST)
 
 

@@ -28,13 +28,13 @@ def curve(folder, behavior, tag):
 @pytest.mark.parametrize(
     ("name", "figure", "steps", "below", "above"),
     [
-        ("recall", "Mean Reward", 40_000, 0.6, 0.75),
-        ("escape", "Mean Group Reward", 80_000, 0.2, 0.4),
-        ("duel", "ELO", 40_000, 1250, 1280),
+        ("recall", "Mean Reward", 40_000, 0.6, 0.97),
+        ("escape", "Mean Group Reward", 80_000, 0.2, 0.8),
+        ("duel", "ELO", 40_000, 1250, 1400),
     ],
 )
 def test_memory_groups_and_self_play_learn(name, figure, steps, below, above, on_cluster, tmp_path):
-    """No seed repeats a cluster's run, so the goals only lie well beyond untrained play."""
+    """No seed repeats a cluster's run. The goals lie just below the ranges in docs/scale.md."""
     outcome = call(tmp_path, *scene(name, "--max-steps", steps, *on_cluster))
     assert (outcome.code, outcome.err) == (0, "")
     first, *_, last = map(float, re.findall(rf"Step: .* {figure}: (-?\d+\.\d+)", outcome.out))
@@ -69,5 +69,4 @@ def test_unitys_ball_is_learnt_in_few_more_steps(on_cluster, reference_player, s
     """One machine passes 9.5 within the config's 24,000 steps."""
     game = ReferenceGame(reference_player, tmp_path, "ball")
     game.train(shared / "reference-player/configs/ball.yaml", "--max-steps", 36_000, *on_cluster)
-    (game.results / "Ball/Ball-best.onnx").replace(game.results / "Ball.onnx")
     assert game.play(steps=1000)["Ball"] >= 9.5
