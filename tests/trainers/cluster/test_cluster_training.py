@@ -35,7 +35,9 @@ def curve(folder, behavior, tag):
 )
 def test_memory_groups_and_self_play_learn(name, figure, steps, below, above, on_cluster, tmp_path):
     """No seed repeats a cluster's run. The goals lie just below the ranges in docs/scale.md."""
-    outcome = call(tmp_path, *scene(name, "--max-steps", steps, *on_cluster))
+    early = {"recall": 5000, "escape": 10000, "duel": 2000}[name]  # before much is learned
+    (tmp_path / "run.yaml").write_text(f"default_settings: {{summary_freq: {early}}}")
+    outcome = call(tmp_path, *scene(name, "run.yaml", "--max-steps", steps, *on_cluster))
     assert (outcome.code, outcome.err) == (0, "")
     first, *_, last = map(float, re.findall(rf"Step: .* {figure}: (-?\d+\.\d+)", outcome.out))
     assert first < below and last > above
