@@ -104,7 +104,8 @@ def test_the_score_is_the_last_tenth_s_or_the_rating():
             EndedEpisodes(name, step, np.full(count, reward), None, None, np.ones(1))
         )
     assert reports == [(1, 2), (2, 4)]  # with the group's 1
-    assert scorer.score == (5 * 4 + 5 * 7) / 10  # Five ended after step 25.2, and ten must count.
+    # Five ended after step 25.2. Ten must count, so all of the turn before do too.
+    assert scorer.score == (10 * 4 + 5 * 7) / 15
     rated.on_episodes(EndedEpisodes("Duel", 5, np.ones(1), None, None, np.ones(1)))
     rated.on_summary(Summary("Duel", 5, 1.0, {"Self-play/ELO": 1234}))
     assert rated.score == 1234
