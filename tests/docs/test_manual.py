@@ -38,7 +38,8 @@ def keys(section):
     if section.__module__.startswith("brainforge.config."):
         yield from section.model_fields
     for derived in section.__subclasses__():
-        yield from keys(derived)
+        if derived.__name__ != section.__name__:  # A namesake was made for one file's plug-ins.
+            yield from keys(derived)
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)

@@ -29,14 +29,13 @@ def assert_refused(folder, arguments, *phrases, how=call):
         (scene("ball"), "already holds a run. Continue it with --resume"),
         (scene("ball", "--inference"), "Add --resume"),
         (scene("ball", "--resume", "--run-id", "pop"), "no run to resume"),
-        (scene("ball", "--resume", "--preset", "tuned"), "would lose its settings"),
         (scene("ball", "--force", "--initialize-from", "pop"), "no run to initialize from"),
         (scene("ball", "--force", "--env", "Ball"), "Keep one"),
         (scene("ball", "--force", "--max-steps", "many"), "--max-steps: should be a whole number"),
         (scene("ball", "--results-dir", "ball.yaml"), "Choose another --results-dir"),
         (scene("ball", "--run-id", "x" * 300), "x" * 300),
         (scene("ball", "--force", "--env-args", "--agents", "0"), "exited with code 2"),
-        (scene("maze", "--force", "--initialize-from", "ppo"), "no checkpoint of 'Maze'"),
+        (scene("maze", "--force", "--initialize-from", "ppo"), "no checkpoint or model of 'Maze'"),
     ],
 )
 def test_wrong_flags(arguments, phrase, trained):
@@ -102,3 +101,9 @@ def test_check_does_not_import_tensorflow(tmp_path):
     assert '"max_steps": 60000' in done.stdout
     assert "pydantic" in done.stderr
     assert "tensorflow" not in done.stderr
+
+
+def test_a_run_that_has_lost_its_configuration_does_not_resume_on_the_preset(trained):
+    (trained / "results" / "ppo" / "configuration.yaml").unlink()
+    arguments = scene("ball", "--resume", "--preset", "tuned")
+    assert_refused(trained, arguments, "would lose its settings")

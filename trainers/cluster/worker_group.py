@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, Self
 
 import ray
@@ -21,6 +20,7 @@ from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.cluster.messages import WorkerRequest, WorkerResult
 from brainforge.trainers.cluster.nodes import Node, living_nodes
 from brainforge.trainers.cluster.rollout_actor import GameClosed, RolloutActor
+from brainforge.trainers.runtime.faults import describe_error
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def _explained(error: RayTaskError) -> UserError:
         return error.cause
     logger.debug("%s", error)
     return UserError(
-        f"Its collector failed ({type(error.cause).__name__}: {shorten(str(error.cause), 200)}). "
+        f"Its collector failed ({describe_error(error.cause)}). "
         "Every node needs your plug-ins and Gymnasium games too. --debug prints the traceback."
     )
 

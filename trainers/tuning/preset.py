@@ -35,7 +35,7 @@ class TunedPreset:
         elif _trains_on_preset_alone(self.settings):
             raise UserError(
                 f"{name!r} was not trained with the preset 'tuned', so it would lose its "
-                f"settings. Give its YAML again, or {self._saved_settings}."
+                f"settings. Give its YAML again."
             )
 
     def fit(self, name: str, turn: Turn) -> None:

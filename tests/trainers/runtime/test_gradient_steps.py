@@ -48,7 +48,9 @@ def test_steps_on_other_devices_see_and_change_the_real_variables():
 def learned(**options):
     behavior = make_behavior(network={"normalize": True}, target_critic_tau=0.5, **options)
     learner = Harness(behavior)
-    return learner.learn() | learner.learn() | learner.weights()
+    results = learner.learn() | learner.learn() | learner.weights()
+    assert not results.pop("adam/skipped_steps_1", 0)  # A critic that steps apart counts its own.
+    return results
 
 
 def assert_alike(first, second):
