@@ -70,7 +70,8 @@ def build_trainer(brain: Brain, run: RunContext) -> Trainer:
     checkpoints = CheckpointManager(run.writer, networks, states)
     if resumed and not networks.only_plays:
         learner.guard.restore(resumed)
-        best_model.restore(resumed, checkpoints.folder.best)
+        has_gone_back = brain.name in run.writer.starting_points.gone_back
+        best_model.restore(resumed, checkpoints.folder.best, has_gone_back)
     if not (networks.only_plays or progress.spent_budget):
         checkpoints.check_export()
     return Trainer(

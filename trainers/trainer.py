@@ -11,7 +11,7 @@ from brainforge.trainers.callbacks import BehaviorResult, Callbacks, EndedEpisod
 from brainforge.trainers.checkpoints.manager import CheckpointManager
 from brainforge.trainers.checkpoints.run_folder import CONFIGURATION
 from brainforge.trainers.data.episodes import Episodes
-from brainforge.trainers.data.outliers import OutlierLimit, without_outliers
+from brainforge.trainers.data.outliers import return_limits, without_outliers
 from brainforge.trainers.learning.best_model import BestModelTracker
 from brainforge.trainers.learning.curriculum import Curriculum
 from brainforge.trainers.learning.early_stopping import EarlyStopping
@@ -51,7 +51,7 @@ class Trainer:
         self.is_inference = self.networks.only_plays
         self.is_learning = not (self.is_inference or self.progress.spent_budget)
         self._previous_step = self.progress.step
-        self._return_limits = OutlierLimit(factor=100), OutlierLimit(factor=100)
+        self._return_limits = return_limits()
 
     @property
     def is_finished(self) -> bool:

@@ -1,6 +1,7 @@
 """Runs that build on an earlier one."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import yaml
 from brainforge.config.loading import load_settings
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.run_folder import RunFolder
+from brainforge.trainers.checkpoints.saved_settings import game_fingerprint
 from brainforge.trainers.checkpoints.starting_points import StartingPoints
 from brainforge.trainers.checkpoints.writer import RunWriter
 from support.cli import call, read_board, read_files, scene
@@ -123,6 +125,7 @@ def test_resuming_from_an_earlier_checkpoint_keeps_the_later_ones(trained):
         assert 0 < latest(trained).step - expected.step - more <= 12
     np.testing.assert_equal(latest(trained).arrays, expected.arrays)
     assert (folder.parent / "replaced-1" / "Ball" / newer.name).read_bytes() == later
+    assert Checkpoint.load(folder.parent / "replaced-1/Ball/Ball-best.npz").step > expected.step
 
 
 def test_resuming_with_another_reward_signal_keeps_the_policy(trained):
@@ -147,6 +150,20 @@ def test_the_best_model_of_another_game_is_set_aside(trained):
     assert "the game has changed" in outcome.out
     assert (folder / f"Ball-best-{step}.onnx").read_bytes() == old
     assert Checkpoint.load(folder / "Ball-best.npz").step > 32000
+
+
+def test_a_build_s_fingerprint_changes_with_a_new_build_and_not_with_its_logs(tmp_path):
+    build, data = tmp_path / "Game.x86_64", tmp_path / "Game_Data"
+    (data / "ML-Agents").mkdir(parents=True)
+    for file in (build, data / "level0"):
+        file.touch(0o755)
+        os.utime(file, (1e9, 1e9))
+    settings = load_settings({"env_settings": {"env_path": str(build)}})
+    first = game_fingerprint(settings, None)
+    (data / "ML-Agents" / "timers.json").touch()
+    assert first.is_complete and game_fingerprint(settings, None) == first
+    (data / "level0").touch()
+    assert game_fingerprint(settings, None) != first
 
 
 def test_a_behaviour_with_no_steps_to_train_only_plays(trained):

@@ -72,7 +72,7 @@ class LedgerGame:
             own, shared, lesson = dict.fromkeys(stays, 0.0), 0.0, self._lesson
             for age in range(length + 1):
                 bonus = draw.randint(-4, 4) / 2 if size and age else 0.0
-                bonus = (bonus or 1.0) if size and age == length else bonus
+                bonus = draw.choice([-2.0, 1.0]) if size and age == length else bonus
                 shared += bonus
                 label = behavior, team, place, number, lesson, self._turn
                 for id_, stay in stays.items():

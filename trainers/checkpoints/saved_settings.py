@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 _BEHAVIOR_SECTIONS = ("default_settings", "behaviors")
 _MACHINE_SECTIONS = ("engine_settings", "torch_settings")
+# A game also writes into its own folder while it runs, as ML-Agents does with its timers.
+_BUILT_FILES = ("globalgamemanagers", "data.unity3d", "level*", "*.assets", "Managed/*.dll")
 
 
 def with_saved_settings(settings: RunSettings, scene: str | None) -> tuple[RunSettings, str | None]:
@@ -99,7 +101,8 @@ def game_fingerprint(settings: RunSettings, scene: str | None) -> Fingerprint:
         with suppress(UserError, OSError):  # On a cluster, only the nodes need the build.
             build = find_build(game["env_path"])
             data = build.with_name(f"{build.stem}_Data")  # Unity's executable itself never changes.
-            times = sorted(int(file.stat().st_mtime) for file in (build, *data.rglob("*")))
+            built = [file for pattern in _BUILT_FILES for file in data.glob(pattern)]
+            times = sorted(int(file.stat().st_mtime) for file in (build, *built))
     parameters = settings.resolved()["environment_parameters"]
     parts = [scene, game["gym"], game["env_args"], times[-1:], parameters]
     checksum = f"{zlib.crc32(json.dumps(parts).encode()):08x}"

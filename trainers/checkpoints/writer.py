@@ -12,6 +12,7 @@ import yaml
 from brainforge.config.errors import UserError
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.checkpoints import files
+from brainforge.trainers.checkpoints.checkpoint import saved_step
 from brainforge.trainers.checkpoints.run_folder import (
     CONFIGURATION,
     LOGS,
@@ -75,6 +76,7 @@ class RunWriter(AbstractContextManager["RunWriter"]):
         for name, step in self.starting_points.gone_back.items():
             behavior = self.folder.behavior(name)
             later = [behavior.numbered(n) for n in behavior.saved_steps() if n > step]
+            later += [behavior.best] if saved_step(behavior.best) > step else []
             later += [file.with_suffix(".onnx") for file in later]
             place = self._set_aside([behavior.latest, behavior.model, *later])
             logger.info("%s: its checkpoints after step %d are now in %s.", name, step, place)

@@ -41,7 +41,7 @@ class GroupEpisodes(NamedTuple):
     lengths: np.ndarray
     lessons: np.ndarray
     pairings: np.ndarray  # the pairing of opponents that it began with
-    results: np.ndarray  # 1 for a win: the sign of the last group reward, or else own reward
+    results: np.ndarray  # 1 for a win: the sign of the last own or group reward
     interrupted: np.ndarray  # It was stopped from outside, so its result is 0.
     was_cut: np.ndarray  # It reached the tracker's `max_length`.
 
@@ -194,7 +194,9 @@ class _BrainTracker:
             lengths=decisions,
             lessons=agents["lesson"][indices],
         )
-        last_rewards = np.where(steps.group_rewards, steps.group_rewards, steps.rewards)
+        # The larger of the two decides a match, since the other may be a small penalty for time.
+        is_own = abs(steps.rewards) > abs(steps.group_rewards)
+        last_rewards = np.where(is_own, steps.rewards, steps.group_rewards)
         groups = GroupEpisodes(
             ids=group_keys(agents["group"][indices], steps.ids),
             members=np.ones(len(indices), int),
@@ -208,14 +210,15 @@ class _BrainTracker:
             was_cut=interrupted & (not steps.done),
         )
         if self._finished or np.count_nonzero(groups.ids > 0):
-            groups = self._merge_members(groups, steps.group_rewards)
+            groups = self._merge_members(groups, steps)
         return Episodes(members, groups)
 
-    def _merge_members(self, members: GroupEpisodes, last_shared: np.ndarray) -> GroupEpisodes:
+    def _merge_members(self, members: GroupEpisodes, last: Steps) -> GroupEpisodes:
         """Merge the members' rows into one for each group that has nobody left playing."""
         playing, last_rows = set(self.open_groups()), {}
         # A member that left just before the end is in the same turn, but has missed the result.
-        for row in np.lexsort((members.interrupted, abs(last_shared))).tolist():
+        sizes = abs(last.rewards), members.interrupted, abs(last.group_rewards)
+        for row in np.lexsort(sizes).tolist():
             group, began = int(members.ids[row]), (members.lessons[row], members.pairings[row])
             finished = self._finished.setdefault(group, _FinishedMembers(*began))
             finished.lesson = min(finished.lesson, members.lessons[row])

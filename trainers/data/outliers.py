@@ -36,6 +36,14 @@ class OutlierLimit:
         self.largest = max(self.largest, float(sizes.max()))
         return clipped
 
+    def keep_usual(self, values: np.ndarray) -> np.ndarray:
+        return values[self.clip(values) == values]
+
+
+def return_limits() -> tuple[OutlierLimit, OutlierLimit]:
+    """Return limits for the episodes of agents and of groups, which vary more than single steps."""
+    return OutlierLimit(factor=100), OutlierLimit(factor=100)
+
 
 def without_outliers(episodes: Episodes, own: OutlierLimit, shared: OutlierLimit) -> Episodes:
     """Leave out the episodes whose returns are beyond these limits."""

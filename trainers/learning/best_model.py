@@ -90,14 +90,18 @@ class BestModelTracker:
     def state(self) -> dict[str, Any]:
         return {"score": self.latest and self.latest._asdict(), "game": self._game.checksum}
 
-    def restore(self, checkpoint: Checkpoint, best_file: Path) -> None:
+    def restore(self, checkpoint: Checkpoint, best_file: Path, has_gone_back: bool) -> None:
         """Take a resumed run's last score, and the one to beat."""
         try:
             if best_file.exists():
                 self.best = TrainingScore(**Checkpoint.load(best_file).state["verdict"])
         except (DamagedCheckpoint, KeyError):
             logger.warning("%s is damaged, so the best model is sought anew.", best_file)
-        if checkpoint.state.get("game") not in (None, self._game.checksum):
+        if self.best and self.best.step > checkpoint.step and has_gone_back:
+            self.best = None  # It belongs to the steps that are given up, and moves with them.
+        if "game" not in checkpoint.state:  # The first release did not say which game it was.
+            self.latest, self._is_in_doubt = self.best, True
+        elif checkpoint.state["game"] != self._game.checksum:
             self.best, self.outdated = None, self.best
         elif score := checkpoint.state.get("score"):
             self.latest, self._is_in_doubt = TrainingScore(**score), not self._game.is_complete

@@ -78,7 +78,7 @@ class Teams:
                 change = rating_change(learner.rating.value, theirs, (result + 1) / 2)
                 learner.rating.value += change
                 for rival in rivals:
-                    rival.value -= change
+                    rival.value -= change / len(rivals)
 
     def add_opponent_matches(self, matches: GroupEpisodes) -> None:
         self._opponent_results.extend(matches.results[~matches.interrupted].tolist())

@@ -64,6 +64,14 @@ def test_a_group_s_return_outlives_all_of_its_first_members():
     assert (groups.returns.tolist(), groups.lengths.tolist()) == ([2 + 1 + 4], [3])
 
 
+@pytest.mark.parametrize(("own", "shared"), [(1, -0.001), (-0.1, 1), (-1, 1), ([0, 1], -0.001)])
+def test_a_penalty_beside_the_prize_does_not_lose_a_match(own, shared):
+    tracker = EpisodeTracker()
+    tracker.add(steps([1, 2], group=7))
+    ended = tracker.add(steps([1, 2], own=own, done=True, shared=shared))
+    assert ended.groups.results.tolist() == [1]
+
+
 def test_an_interrupted_match_has_no_winner():
     tracker = EpisodeTracker()
     tracker.add(steps([1]))

@@ -109,12 +109,13 @@ def test_only_whole_games_are_rated_and_the_opponent_loses_what_the_learner_gain
     assert [figures[f"Self-play/{tag}"] for tag in ("Wins", "Draws", "Losses")] == [1, 1, 2]
 
 
-def test_a_game_against_the_latest_self_changes_no_rating():
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_game_against_the_latest_self_changes_no_rating(count):
     self_play, teams = make_self_play(play_against_latest_model_ratio=1)[0], Teams()
-    for team in (0, 1):
+    for team in range(count):
         teams.join(team, self_play)
     teams.add_matches(self_play, ended(1, 1, pairing=teams.update_pairing()), Stats())
-    assert self_play.rating.value == 1200
+    assert self_play.rating.value == pytest.approx(1200)
 
 
 def test_a_match_counts_for_the_opponent_that_began_it():

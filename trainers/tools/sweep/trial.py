@@ -20,6 +20,7 @@ from brainforge.config.plugins import trusting
 from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.config.settings import RunSettings
 from brainforge.trainers.callbacks import Callback, EndedEpisodes, Summary
+from brainforge.trainers.data.outliers import return_limits
 from brainforge.trainers.data.returns import ReturnTotals
 from brainforge.trainers.learning.progress import budget_share
 from brainforge.trainers.metrics.tags import ELO
@@ -140,11 +141,13 @@ class _BehaviorScore:
     def __init__(self, settings: BehaviorSettings) -> None:
         self.progress = 0.0
         self.elo: float | None = None
-        self._settings = settings
+        self._settings, self._limits = settings, return_limits()
         self._history = deque([(0.0, ReturnTotals())])  # the progress and the totals at each turn
 
     def add(self, ended: EndedEpisodes) -> None:
-        totals = self._history[-1][1].plus(ended.rewards, ended.group_returns)
+        own, shared = self._limits  # One freak reward must not win a sweep.
+        usual = own.keep_usual(ended.rewards), shared.keep_usual(ended.group_returns)
+        totals = self._history[-1][1].plus(*usual)
         self.progress = budget_share(self._settings, ended.step, totals.episodes)
         self._history.append((self.progress, totals))
         start = self.progress * (1 - 1 / STAGES)  # A trial may stop far short of its budget.
@@ -156,7 +159,9 @@ class _BehaviorScore:
     @property
     def score(self) -> float | None:
         (_, first), (_, last) = self._history[0], self._history[-1]
-        return self.elo if self._settings.self_play else last.score_since(first)
+        if self._settings.self_play:
+            return self.elo
+        return last.score_since(first) if last.episodes > first.episodes else None
 
 
 class Scorer(Callback):

@@ -106,6 +106,8 @@ def test_the_score_is_the_last_tenth_s_or_the_rating():
     assert reports == [(1, 2), (2, 4)]  # with the group's 1
     # Five ended after step 25.2. Ten must count, so all of the turn before do too.
     assert scorer.score == (10 * 4 + 5 * 7) / 15
+    scorer.on_episodes(EndedEpisodes("A", 28, np.array([1e9]), None, None, np.ones(1)))
+    assert scorer.score == (10 * 4 + 5 * 7) / 15  # A freak reward is left out.
     rated.on_episodes(EndedEpisodes("Duel", 5, np.ones(1), None, None, np.ones(1)))
     rated.on_summary(Summary("Duel", 5, 1.0, {"Self-play/ELO": 1234}))
     assert rated.score == 1234
