@@ -14,7 +14,12 @@ from brainforge.config.versions import release
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx import early_barracuda
-from brainforge.models.onnx.file import feed_for, run_onnx
+from brainforge.models.onnx.file import (
+    feed_for,
+    run_onnx,
+    take_buffers_as_barracuda_does,
+    take_buffers_as_rows,
+)
 from brainforge.models.onnx.graph import Dialect, convert
 
 logger = logging.getLogger(__name__)
@@ -53,6 +58,8 @@ class Exporter:
         self._is_early = () < release(package_version) < _AFTER_EARLY
         _check_package(model, actor, package_version)
         self._template = convert(model, actor, self._dialect)
+        if () < release(package_version) < (3,):
+            take_buffers_as_barracuda_does(self._template.blank)
         if model.settings.encoder:
             check_operators(self._template.blank, model.settings.encoder.type)
             self._fill(actor.get_weights())  # An early package may refuse it.
@@ -116,7 +123,9 @@ def difference(
     """Say how the outputs with this `prefix` differ from the actor's modes, or return None."""
     inputs = model.example_inputs(_ROWS)
     memory = inputs.memories.get(actor.body.name)
-    played = run_onnx(file, feed_for(version, inputs.observations, inputs.allowed, memory))
+    take_buffers_as_rows(playable := onnx.load_from_string(file))
+    feed = feed_for(version, inputs.observations, inputs.allowed, memory)
+    played = run_onnx(playable.SerializeToString(), feed)
     with tf.device(_CPU):
         (gaussian, branches), _, state = actor.forward(tf.nest.map_structure(tf.constant, inputs))
         sent = gaussian and actor.for_game(gaussian.mean)

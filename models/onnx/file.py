@@ -13,6 +13,8 @@ from google.protobuf.message import DecodeError
 from brainforge.config.errors import UserError
 from brainforge.config.text import json_number
 
+PRODUCER = "brainforge"
+_AS_WRITTEN = "as_written"
 _SHAPES = ("continuous_action_output_shape", "discrete_action_output_shape")
 _CONSTANTS = ("version_number", "memory_size", *_SHAPES)
 
@@ -110,10 +112,26 @@ def remove_sampling(model: onnx.ModelProto) -> None:
             node.CopyFrom(onnx.helper.make_node("Sub", [node.input[0]] * 2, node.output))
 
 
+def take_buffers_as_barracuda_does(model: onnx.ModelProto) -> None:
+    """Restore each buffer's rows, which Unity writes flat and Barracuda reads channels last."""
+    graph, make = model.graph, onnx.helper.make_node
+    for port in graph.input:
+        if not port.name.startswith("obs_") or len(shape := _shape(port)) != 3:
+            continue
+        flat, size, rows = (f"{port.name}_{part}" for part in (_AS_WRITTEN, "shape", "rows"))
+        for node in graph.node:
+            node.input[:] = [rows if name == port.name else name for name in node.input]
+        graph.initializer.append(onnx.numpy_helper.from_array(np.array([-1, *shape[1:]]), size))
+        graph.node.insert(0, make("Reshape", [flat, size], [rows], rows))
+        graph.node.insert(0, make("Transpose", [port.name], [flat], flat, perm=[0, 2, 1]))
+
+
 def take_buffers_as_rows(model: onnx.ModelProto) -> None:
-    """Remove the transposition with which older files undo Barracuda's layout of a buffer."""
+    """Remove the transposition with which a file undoes Barracuda's layout of a buffer."""
     buffers = {port.name for port in model.graph.input if port.name.startswith("obs_")}
     for node in model.graph.node:
+        if model.producer_name == PRODUCER and not node.name.endswith(_AS_WRITTEN):
+            continue  # A user's encoder may transpose a buffer, too.
         is_swap = node.op_type == "Transpose" and [a.ints for a in node.attribute] == [[0, 2, 1]]
         if is_swap and buffers.intersection(node.input):
             node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))

@@ -13,7 +13,7 @@ from brainforge.models.columns import Choices, Inputs
 from brainforge.models.distributions import ActionDistribution
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.models.onnx.file import feed_for, sensor_names
+from brainforge.models.onnx.file import PRODUCER, feed_for, sensor_names
 from brainforge.models.onnx.template import Template
 
 OPSET = 9  # The one that every Unity engine imports.
@@ -150,7 +150,7 @@ def _add_constant(graph: onnx.GraphProto, name: str, value: list, computed: bool
 
 
 def _tidy(exported: onnx.ModelProto) -> None:
-    exported.producer_name = "brainforge"  # Barracuda rewrites the graphs of producers it knows.
+    exported.producer_name = PRODUCER  # Barracuda rewrites the graphs of producers it knows.
     exported.producer_version = ""
     exported.ir_version = IR_VERSION
     del exported.opset_import[:]

@@ -19,7 +19,7 @@ from brainforge.models.layers.heads import ClippedHead, SquashedHead
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.exporter import difference
-from brainforge.models.onnx.file import read_onnx, remove_sampling, take_buffers_as_rows
+from brainforge.models.onnx.file import read_onnx, remove_sampling
 from brainforge.models.onnx.official import Affine, OfficialPolicy
 from brainforge.models.onnx.policy import OnnxPolicy
 
@@ -39,7 +39,6 @@ def import_onnx(path: Path, model: LearningModel, actor: Actor) -> None:
         )
     _check_head(policy, actor)
     remove_sampling(file)
-    take_buffers_as_rows(file)
     try:
         _check_settings(policy, model.spec, model.settings)
         _fill(actor, model, policy)

@@ -6,8 +6,9 @@ import tensorflow as tf
 from brainforge.config.errors import UserError
 from brainforge.models.layers.heads import DeterministicHead, SquashedHead
 from brainforge.models.onnx.exporter import Exporter, difference
-from brainforge.models.onnx.file import run_onnx
+from brainforge.models.onnx.file import run_onnx, take_buffers_as_rows
 from brainforge.models.onnx.graph import Dialect, Ports
+from brainforge.models.onnx.policy import OnnxPolicy
 from brainforge.models.onnx.template import Template
 from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake, tensors
 
@@ -183,3 +184,27 @@ def test_the_memory_carries_the_action_that_was_sent(deterministic):
     sent = np.hstack([played["continuous_actions"], np.eye(3)[first], np.eye(2)[second]])
     assert np.array_equal(played["recurrent_out"][:, 0, 4:], sent)
     assert np.array_equal(sent[:, :2], played["deterministic_continuous_actions"]) == deterministic
+
+
+@pytest.mark.parametrize("package", ["1.9.1", "2.3.0-exp.3", "3.0.0-exp.1", "4.0.0"])
+def test_a_buffer_keeps_its_rows_in_the_engine_and_in_evaluate(package, tmp_path):
+    model, actor, file = export(package, sensors=[sensor(4, 3), sensor(2)], actions=CONTINUOUS)
+    inputs = model.example_inputs(5)
+    means = actor.for_game(actor.forward(tensors(inputs)).distribution.gaussian.mean)
+    feed = Ports(model, actor, Dialect.of(package, False)).feed(inputs)
+    if package < "3":  # Barracuda takes the first axis for channels, and stores those last.
+        feed["obs_0"] = feed["obs_0"].reshape(5, 3, 4).transpose(0, 2, 1)
+    played = run_onnx(file, feed)["deterministic_continuous_actions"]
+    np.testing.assert_allclose(played, means, atol=1e-5)
+
+    (path := tmp_path / "model.onnx").write_bytes(file)
+    played, *_ = OnnxPolicy(path, 0, deterministic=True).act(model.spec, *inputs[:2], None)
+    np.testing.assert_allclose(played, means, atol=1e-5)
+
+
+def test_a_transposition_that_belongs_to_our_network_is_kept():
+    exported = onnx.load_from_string(export(sensors=[sensor(4, 3)])[2])
+    swap = onnx.helper.make_node("Transpose", ["obs_0"], ["columns"], "encoder", perm=[0, 2, 1])
+    exported.graph.node.append(swap)
+    take_buffers_as_rows(exported)
+    assert exported.graph.node[-1].op_type == "Transpose"
