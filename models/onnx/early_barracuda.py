@@ -1,8 +1,8 @@
-"""Rewrites a model for Barracuda 0.7 to 1.1, the engines of ML-Agents packages 1.0 to 1.6.
+"""Rewrites a model for Barracuda 0.7 to 1.3, the engines of ML-Agents packages 1.x.
 
-The result is still plain ONNX, and computes the same. These engines have these faults to avoid:
+The result is still plain ONNX, and computes the same. Each engine has some of these faults:
 
-- They lack Split, and lose track of the rank after a reduction or a Reshape.
+- They lack Split, or lose track of the rank after it, a reduction or a Reshape.
 - They may swap the operands if the first is stored.
 - They take a stored [1, n] for one channel that is n wide.
 - They repeat a column [B, 1] in the wrong order where it meets [B, n].

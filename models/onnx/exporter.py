@@ -25,7 +25,8 @@ from brainforge.models.onnx.graph import Dialect, convert
 logger = logging.getLogger(__name__)
 
 _CPU = "/CPU:0"  # A GPU may round to TF32, which is further off than the check allows.
-_AFTER_EARLY = (1, 7)  # the first package whose models are not rewritten by early_barracuda.py
+_WITH_HYBRID_ACTIONS = (1, 7)
+_WITH_ATTENTION = (1, 8)  # From this package on, a model that cannot be rewritten is left as it is.
 _ROWS = 8
 _TOLERANCE = 1e-3
 # The operators that Unity's engines import. A user's own layers may need others.
@@ -52,10 +53,9 @@ class Exporter:
         self, model: LearningModel, actor: Actor, package_version: str, deterministic: bool = False
     ) -> None:
         self._model, self._actor = model, actor
-        dialect = Dialect.of(package_version, has_memory=actor.body.memory_size > 0)
+        dialect = Dialect.of(package_version)
         self._dialect = dialect._replace(deterministic=deterministic)
         self._package = package_version
-        self._is_early = () < release(package_version) < _AFTER_EARLY
         _check_package(model, actor, package_version)
         self._template = convert(model, actor, self._dialect)
         if () < release(package_version) < (3,):
@@ -81,11 +81,12 @@ class Exporter:
     def _fill(self, weights: Sequence[np.ndarray]) -> onnx.ModelProto:
         filled = self._template.fill(weights)
         try:
-            if self._is_early:
+            if self._dialect.version == 2:
                 early_barracuda.rewrite(filled)
         except early_barracuda.Unsupported as need:
-            cure = "take encoder out of network_settings"
-            raise _too_early(self._package, f"an encoder that needs {need}", cure) from need
+            if release(self._package) < _WITH_ATTENTION:
+                cure = "take encoder out of network_settings"
+                raise _too_early(self._package, f"an encoder that needs {need}", cure) from need
         return filled
 
 
@@ -98,15 +99,22 @@ def _check_package(model: LearningModel, actor: Actor, package: str) -> None:
                 f"The sensor {sensor.name!r} is empty, and ML-Agents package {package} cannot play "
                 "a model with an empty input. Remove the sensor, or give it a size above 0."
             )
-    if version >= _AFTER_EARLY:
+    if version >= (2,):
         return
     if body.memory_size:
         raise _too_early(package, "memory", "take memory out of network_settings")
     if body.encoder.entities:
-        raise _too_early(package, "a buffer sensor", "send its rows as a vector")
+        cure = "send its rows as a vector"
+        if version < _WITH_ATTENTION:
+            raise _too_early(package, "a buffer sensor", cure)
+        if any(len(sensor.shape) == 3 for sensor in model.spec.observation_specs):
+            raise _too_early(package, "a buffer sensor beside a camera or grid", cure)
+        if model.settings.architecture == "classic":
+            feature = "a buffer sensor in the classic architecture"
+            raise _too_early(package, feature, "set architecture: standard")
     if body.conditioned:
         raise _too_early(package, "a hypernetwork", "set goal_conditioning_type: none")
-    if all(model.spec.action_spec):
+    if all(model.spec.action_spec) and version < _WITH_HYBRID_ACTIONS:
         raise _too_early(package, "continuous and discrete actions", "use one kind")
 
 
@@ -167,7 +175,6 @@ def _warn_once(encoder: str, operators: str) -> None:
     logger.warning(
         "The encoder %s needs %s, which packages before 3.0 may lack.", encoder, operators
     )
-
 
 
 def with_description(file: bytes, text: str) -> bytes:

@@ -28,9 +28,9 @@ class Dialect(NamedTuple):
     deterministic: bool = False  # The sampled outputs, too, give the most likely actions.
 
     @staticmethod
-    def of(package_version: str, has_memory: bool) -> "Dialect":
+    def of(package_version: str) -> "Dialect":
         package = release(package_version) or (4,)
-        if package < (2,) and not has_memory:
+        if package < (2,):
             return Dialect(2, computed_constants=False)
         has_sentis_2 = package >= (3,) and not package_version.startswith("3.0.0-exp")
         return Dialect(3, computed_constants=has_sentis_2)

@@ -3,7 +3,6 @@
 Saving only copies the weights. The run's writer thread exports and writes while the game goes on.
 """
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -15,7 +14,6 @@ import numpy as np
 import tensorflow as tf
 
 from brainforge.config.sections.behavior import BehaviorSettings
-from brainforge.config.versions import release
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx.exporter import Exporter, with_description
@@ -25,8 +23,6 @@ from brainforge.trainers.checkpoints.files import catch_up, move, replacing, wri
 from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.unity_envs.steps import Brain
-
-logger = logging.getLogger(__name__)
 
 _BLANK_STATE = {"episodes": 0, "learning_team": None, "self_play": None, "fitted": None}
 
@@ -111,13 +107,6 @@ class CheckpointManager:
         """Export once before training, because it is better to fail now than after days."""
         with self._writer.timers.measure("export"):
             self._exporter.file()
-        brain = self._networks.brain
-        if (1,) <= release(brain.package_version) < (2,) and self._networks.model.settings.memory:
-            logger.warning(
-                f"{brain.name} has memory, and package {brain.package_version} cannot play such a "
-                "model. Its file is written for package 2.0 or later: upgrade the game's, or take "
-                "'memory' out."
-            )
 
     def restore_model(self) -> None:
         """Write the current weights as the model, unless the run has left one."""

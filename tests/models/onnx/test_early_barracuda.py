@@ -1,4 +1,4 @@
-"""Models for packages 1.0 to 1.6 keep clear of what their Barracuda gets wrong."""
+"""Models for packages 1.x keep clear of what their Barracuda gets wrong."""
 
 import keras
 import numpy as np
@@ -10,6 +10,7 @@ from brainforge.config.plugins import trusting
 from brainforge.models.layers.custom import SensorEncoder
 from brainforge.models.onnx.exporter import Exporter
 from brainforge.models.onnx.file import feed_for, run_onnx
+from brainforge.models.onnx.graph import Dialect, convert
 from support.specs import CONTINUOUS, DISCRETE, HYBRID, make_model, sensor, shake
 
 BROADCASTING = {"Add", "Div", "Max", "Min", "Mul", "Sub"}
@@ -73,9 +74,9 @@ def test_only_images_are_reshaped_and_only_for_a_dense_layer(exported):
     assert {node.op_type for node in nodes if reshaped & {*node.input}} == {"Gemm"}
 
 
-def test_it_acts_as_the_model_for_later_packages_which_is_not_rewritten(exported):
+def test_it_acts_as_the_model_that_is_not_rewritten(exported):
     model, actor, early = exported
-    later = Exporter(model, actor, "1.7.0-preview").file()
+    later = convert(model, actor, Dialect.of("1.6.0")).fill(actor.get_weights()).SerializeToString()
     assert "Split" in {node.op_type for node in onnx.load_from_string(later).graph.node}
     feed = feed_for(2, *model.example_inputs(20)[:2], None)
     name = "deterministic_continuous_actions" if actor.head else "action"
@@ -96,21 +97,37 @@ class Flat(SensorEncoder):
 OWN = {"encoder": {"type": f"{__name__}:Flat"}}
 
 
+MEMORY, CLASSIC = {"memory": {"memory_size": 4}}, {"architecture": "classic"}
+
+
 @pytest.mark.parametrize(
-    ("sensors", "actions", "settings", "cause"),
+    ("last", "sensors", "actions", "settings", "cause"),
     [
-        ([sensor(3)], DISCRETE, {"memory": {"memory_size": 4}}, "memory.* take memory out"),
-        ([sensor(3, 2)], DISCRETE, {}, "a buffer sensor"),
-        ([sensor(3, goal=True)], DISCRETE, {}, "goal_conditioning_type: none"),
-        ([sensor(3)], HYBRID, {}, "continuous and discrete"),
-        ([sensor(3, 4, 2)], DISCRETE, OWN, "needs Transpose.* take encoder out"),
+        ("1.6.0", [sensor(3)], HYBRID, {}, "continuous and discrete"),
+        ("1.7.2", [sensor(3, 2)], DISCRETE, {}, "a buffer sensor"),
+        ("1.7.2", [sensor(3, 4, 2)], DISCRETE, OWN, "needs Transpose.* take encoder out"),
+        ("1.9.1", [sensor(3)], DISCRETE, MEMORY, "memory.* take memory out"),
+        ("1.9.1", [sensor(3, goal=True)], DISCRETE, {}, "goal_conditioning_type: none"),
+        ("1.9.1", [sensor(3, 2), sensor(20, 20, 1)], DISCRETE, {}, "a buffer sensor"),
+        ("1.9.1", [sensor(3, 2), sensor(3)], DISCRETE, CLASSIC, "a buffer sensor"),
     ],
 )
-def test_what_it_cannot_play_is_refused_at_once(sensors, actions, settings, cause):
+def test_what_it_cannot_play_is_refused_at_once(last, sensors, actions, settings, cause):
     with trusting():
         model = make_model(sensors, actions, **settings)
-    with pytest.raises(UserError, match=f"package 1.0.8 cannot play .*{cause}"):
-        Exporter(model, model.actor(), "1.0.8")
+    actor = model.actor()
+    for package in ("1.0.8", last):
+        with pytest.raises(UserError, match=f"package {package} cannot play .*{cause}"):
+            Exporter(model, actor, package)
+    following = {"1.6.0": "1.7.0-preview", "1.7.2": "1.8.0-preview", "1.9.1": "2.0.0"}[last]
+    assert Exporter(model, actor, following).file()
+
+
+@pytest.mark.parametrize("package", ["1.7.2-preview", "1.9.1-preview"])
+def test_the_last_packages_of_version_1_get_no_split_either(package):
+    model = make_model([sensor(4), sensor(8)], HYBRID, **CLASSIC)
+    graph = onnx.load_from_string(Exporter(model, model.actor(), package).file()).graph
+    assert {node.op_type for node in graph.node} <= OPERATORS | {"Tanh"}
 
 
 def test_a_users_dense_encoder_is_exported():

@@ -100,7 +100,7 @@ def test_each_package_gets_its_own_form(package, version, stored_by_name):
     model, actor, file = export(package, actions=CONTINUOUS)
     stored = {tensor.name for tensor in onnx.load_from_string(file).graph.initializer}
     assert ("version_number" in stored) == stored_by_name
-    feed = Ports(model, actor, Dialect.of(package, False)).feed(model.example_inputs(1))
+    feed = Ports(model, actor, Dialect.of(package)).feed(model.example_inputs(1))
     assert run_onnx(file, feed)["version_number"].tolist() == [version]
 
 
@@ -191,7 +191,7 @@ def test_a_buffer_keeps_its_rows_in_the_engine_and_in_evaluate(package, tmp_path
     model, actor, file = export(package, sensors=[sensor(4, 3), sensor(2)], actions=CONTINUOUS)
     inputs = model.example_inputs(5)
     means = actor.for_game(actor.forward(tensors(inputs)).distribution.gaussian.mean)
-    feed = Ports(model, actor, Dialect.of(package, False)).feed(inputs)
+    feed = Ports(model, actor, Dialect.of(package)).feed(inputs)
     if package < "3":  # Barracuda takes the first axis for channels, and stores those last.
         feed["obs_0"] = feed["obs_0"].reshape(5, 3, 4).transpose(0, 2, 1)
     played = run_onnx(file, feed)["deterministic_continuous_actions"]
