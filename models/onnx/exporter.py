@@ -14,13 +14,19 @@ from brainforge.config.versions import release
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
 from brainforge.models.onnx import early_barracuda
-from brainforge.models.onnx.file import feed_for, run_onnx
+from brainforge.models.onnx.file import (
+    feed_for,
+    run_onnx,
+    take_buffers_as_barracuda_does,
+    take_buffers_as_rows,
+)
 from brainforge.models.onnx.graph import Dialect, convert
 
 logger = logging.getLogger(__name__)
 
 _CPU = "/CPU:0"  # A GPU may round to TF32, which is further off than the check allows.
-_AFTER_EARLY = (1, 7)  # the first package whose models are not rewritten by early_barracuda.py
+_WITH_HYBRID_ACTIONS = (1, 7)
+_WITH_ATTENTION = (1, 8)  # From this package on, a model that cannot be rewritten is left as it is.
 _ROWS = 8
 _TOLERANCE = 1e-3
 # The operators that Unity's engines import. A user's own layers may need others.
@@ -47,12 +53,13 @@ class Exporter:
         self, model: LearningModel, actor: Actor, package_version: str, deterministic: bool = False
     ) -> None:
         self._model, self._actor = model, actor
-        dialect = Dialect.of(package_version, has_memory=actor.body.memory_size > 0)
+        dialect = Dialect.of(package_version)
         self._dialect = dialect._replace(deterministic=deterministic)
         self._package = package_version
-        self._is_early = () < release(package_version) < _AFTER_EARLY
         _check_package(model, actor, package_version)
         self._template = convert(model, actor, self._dialect)
+        if () < release(package_version) < (3,):
+            take_buffers_as_barracuda_does(self._template.blank)
         if model.settings.encoder:
             check_operators(self._template.blank, model.settings.encoder.type)
             self._fill(actor.get_weights())  # An early package may refuse it.
@@ -74,11 +81,12 @@ class Exporter:
     def _fill(self, weights: Sequence[np.ndarray]) -> onnx.ModelProto:
         filled = self._template.fill(weights)
         try:
-            if self._is_early:
+            if self._dialect.version == 2:
                 early_barracuda.rewrite(filled)
         except early_barracuda.Unsupported as need:
-            cure = "take encoder out of network_settings"
-            raise _too_early(self._package, f"an encoder that needs {need}", cure) from need
+            if release(self._package) < _WITH_ATTENTION:
+                cure = "take encoder out of network_settings"
+                raise _too_early(self._package, f"an encoder that needs {need}", cure) from need
         return filled
 
 
@@ -91,15 +99,22 @@ def _check_package(model: LearningModel, actor: Actor, package: str) -> None:
                 f"The sensor {sensor.name!r} is empty, and ML-Agents package {package} cannot play "
                 "a model with an empty input. Remove the sensor, or give it a size above 0."
             )
-    if version >= _AFTER_EARLY:
+    if version >= (2,):
         return
     if body.memory_size:
         raise _too_early(package, "memory", "take memory out of network_settings")
     if body.encoder.entities:
-        raise _too_early(package, "a buffer sensor", "send its rows as a vector")
+        cure = "send its rows as a vector"
+        if version < _WITH_ATTENTION:
+            raise _too_early(package, "a buffer sensor", cure)
+        if any(len(sensor.shape) == 3 for sensor in model.spec.observation_specs):
+            raise _too_early(package, "a buffer sensor beside a camera or grid", cure)
+        if model.settings.architecture == "classic":
+            feature = "a buffer sensor in the classic architecture"
+            raise _too_early(package, feature, "set architecture: standard")
     if body.conditioned:
         raise _too_early(package, "a hypernetwork", "set goal_conditioning_type: none")
-    if all(model.spec.action_spec):
+    if all(model.spec.action_spec) and version < _WITH_HYBRID_ACTIONS:
         raise _too_early(package, "continuous and discrete actions", "use one kind")
 
 
@@ -116,7 +131,9 @@ def difference(
     """Say how the outputs with this `prefix` differ from the actor's modes, or return None."""
     inputs = model.example_inputs(_ROWS)
     memory = inputs.memories.get(actor.body.name)
-    played = run_onnx(file, feed_for(version, inputs.observations, inputs.allowed, memory))
+    take_buffers_as_rows(playable := onnx.load_from_string(file))
+    feed = feed_for(version, inputs.observations, inputs.allowed, memory)
+    played = run_onnx(playable.SerializeToString(), feed)
     with tf.device(_CPU):
         (gaussian, branches), _, state = actor.forward(tf.nest.map_structure(tf.constant, inputs))
         sent = gaussian and actor.for_game(gaussian.mean)
