@@ -46,6 +46,10 @@ _FROM_SENTIS = """
 """
 
 
+class PackageTooEarly(UserError):
+    """The game's ML-Agents package cannot play this network."""
+
+
 class Exporter:
     """Converts the actor once, so that any thread can then write a file for any set of weights."""
 
@@ -118,8 +122,8 @@ def _check_package(model: LearningModel, actor: Actor, package: str) -> None:
         raise _too_early(package, "continuous and discrete actions", "use one kind")
 
 
-def _too_early(package: str, feature: str, cure: str) -> UserError:
-    return UserError(
+def _too_early(package: str, feature: str, cure: str) -> PackageTooEarly:
+    return PackageTooEarly(
         f"ML-Agents package {package} cannot play a model with {feature}. Upgrade "
         f"com.unity.ml-agents in the Unity project to 2.0.1 or later, or {cure}."
     )

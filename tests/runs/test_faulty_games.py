@@ -5,6 +5,7 @@ import json
 import struct
 import threading
 import time
+from functools import partialmethod
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.run_folder import BehaviorFolder
 from support.cli import read_board
 from support.puppet import action_spec, agent, frame, pngs, text, vector
-from support.scripted import SMALL, latest, train
+from support.scripted import SMALL, Game, latest, train
 from support.waiting import wait_until
 
 STATS = "a1d8f7b7-cec8-50f9-b78b-d3e165a78520"
@@ -223,3 +224,16 @@ def test_a_pause_saves_the_run_and_does_not_count_towards_its_minutes(tmp_path):
 
     outcome = train(tmp_path, script, "--timeout-wait", 3, max_minutes=0.3)
     assert (outcome.code, latest(tmp_path).step) == (0, 19)
+
+
+def test_a_network_that_the_package_cannot_play_is_refused_unless_it_resumes(tmp_path, monkeypatch):
+    def script(game):
+        for _ in range(5):
+            game.ask({"Ball": [agent(1)]})
+
+    network = {"hidden_units": 8, "memory": {"sequence_length": 4, "memory_size": 8}}
+    train(tmp_path, script, network_settings=network)
+    monkeypatch.setattr(Game, "shake_hands", partialmethod(Game.shake_hands, package="1.9.1"))
+    assert train(tmp_path, script, "--force", network_settings=network).code == 1
+    resumed = train(tmp_path, script, "--resume", network_settings=network)
+    assert "writes its models for 2.0.1" in resumed.err and latest(tmp_path).step == 8

@@ -3,6 +3,7 @@
 Saving only copies the weights. The run's writer thread exports and writes while the game goes on.
 """
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -16,7 +17,7 @@ import tensorflow as tf
 from brainforge.config.sections.behavior import BehaviorSettings
 from brainforge.models.learning_model import LearningModel
 from brainforge.models.networks import Actor
-from brainforge.models.onnx.exporter import Exporter, with_description
+from brainforge.models.onnx.exporter import Exporter, PackageTooEarly, with_description
 from brainforge.trainers.acting.nan_guard import Diverged
 from brainforge.trainers.checkpoints.checkpoint import Checkpoint
 from brainforge.trainers.checkpoints.files import catch_up, move, replacing, write_atomically
@@ -24,6 +25,8 @@ from brainforge.trainers.checkpoints.writer import RunWriter
 from brainforge.trainers.data.replay_buffer import ReplayBuffer
 from brainforge.trainers.runtime.devices import on_cpu
 from brainforge.unity_envs.steps import Brain
+
+logger = logging.getLogger(__name__)
 
 _BLANK_STATE = {"episodes": 0, "learning_team": None, "self_play": None, "fitted": None}
 
@@ -181,4 +184,10 @@ class CheckpointManager:
     @cached_property
     def _exporter(self) -> Exporter:
         networks = self._networks
-        return Exporter(networks.model, networks.actor, networks.brain.package_version)
+        try:
+            return Exporter(networks.model, networks.actor, networks.brain.package_version)
+        except PackageTooEarly as error:
+            if not self._writer.starting_points.is_resuming:
+                raise
+            logger.warning("%s This run goes on, and writes its models for 2.0.1.", error)
+            return Exporter(networks.model, networks.actor, "2.0.1")
