@@ -105,7 +105,7 @@ def test_opening_a_run_imports_nothing_that_it_names_until_asked(folder, named):
     assert played.code == 0
     started = call(folder, *scene("ball", "--initialize-from", "theirs"))
     resumed = call(folder, *scene("ball", "--resume", "--run-id", "theirs"))
-    assert "was trained with" in started.err and "was trained with" in resumed.err
+    assert "was trained with" in started.err and "If you trust that file" in resumed.err
     assert "mine" not in sys.modules
 
     assert brainforge.load_policy(checkpoint, trust_code=True).behavior == "Ball"

@@ -117,7 +117,7 @@ def test_old_flags_are_hidden_and_warn(flag, load, flags, parser, caplog):
 
 def test_a_wrong_flag_is_blamed_once_and_not_on_the_file(refusal, flags):
     message = refusal("behaviors: {A: {max_steps: 5}, B: {}}", flags("--max-steps -1"))
-    assert message == "--max-steps: should be greater than or equal to 0, but is '-1'."
+    assert message == "--max-steps: should be greater than or equal to 0, but is -1."
 
 
 def test_help_shows_the_defaults_of_the_settings(parser):

@@ -57,8 +57,8 @@ def _saved_behaviors(saved: Mapping[str, Any], path: Path, is_fitted: bool) -> d
             defaults = load_settings(sections).default_settings
     except UserError as error:
         raise UserError(
-            f"--resume cannot take the settings in {path} by itself, as it would never import "
-            f"code that a run names. If you trust that file, give it as the YAML.\n{error}"
+            f"--resume cannot take the settings in {path} by itself: they name code to import, or "
+            "are damaged. If you trust that file, give it as the YAML."
         ) from error
     if is_fitted and defaults:  # The plain defaults must not override a late behaviour's fit.
         plain = BehaviorSettings().model_dump(mode="json")

@@ -155,7 +155,7 @@ def test_the_advantage_is_the_return_less_the_baseline(monkeypatch):
     poca, block, seen = match.learner.algorithm, match.learner.buffer.take_block(), []
     baselines = np.float32([0, 1, 0, 4, 0])[:, np.newaxis]
     monkeypatch.setattr(poca, "_estimate_block", lambda *_: (np.full_like(baselines, 8), baselines))
-    monkeypatch.setattr(poca.rollouts, "learn", lambda *arguments: seen.append(arguments[2]) or {})
+    monkeypatch.setattr(poca.rollouts, "learn", lambda *given, **_: seen.append(given[2]) or {})
     match.learner.learn(block)
     (estimates,) = take(seen, block.steps)
     # Agent 1 leaves a group worth 8. Agent 2 earns 4 a step later. Less baselines: 4, 1, 0.
@@ -168,7 +168,8 @@ def test_poca_updates_with_a_camera_and_memory():
     before = learner.weights()
     figures = learner.learn()
     unchanged = {name for name, array in learner.weights().items() if (array == before[name]).all()}
-    assert all("acting" in name for name in unchanged - {"handover"})  # These agents have no mates.
+    idle = {"handover", "adam/skipped_steps", "adam/skipped_steps_1"}
+    assert all("acting" in name for name in unchanged - idle)  # These agents have no mates.
     assert np.isfinite(
         [figures["Losses/Baseline Loss"], figures["Policy/Extrinsic Baseline Estimate"]]
     ).all()
@@ -234,6 +235,6 @@ def test_an_endless_signal_values_the_last_view_of_a_group_that_has_ended(monkey
     monkeypatch.setattr(
         poca, "_estimate_block", lambda _, rows: seen.append(rows) or np.ones((2, 4, 1))
     )
-    monkeypatch.setattr(poca.rollouts, "learn", lambda *arguments: {})
+    monkeypatch.setattr(poca.rollouts, "learn", lambda *given, **_: {})
     match.learner.learn(match.learner.buffer.take_block())
     assert seen[0][2:].tolist() == [[2, NO_ROW], [3, NO_ROW]]

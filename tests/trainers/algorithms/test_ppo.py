@@ -219,4 +219,5 @@ def test_an_update_whose_gradients_are_not_finite_changes_nothing_though_adam_ha
     before = learner.weights()
     assert all(array.any() for name, array in before.items() if "momentum" in name)
     learner.learn(block._replace(rewards=np.full_like(block.rewards, np.nan)), progress=0.5)
-    np.testing.assert_equal(learner.weights(), before)
+    skipped = {"adam/skipped_steps": 12, "adam/skipped_steps_1": 12}
+    np.testing.assert_equal(learner.weights(), before | skipped)

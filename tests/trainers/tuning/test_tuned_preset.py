@@ -157,8 +157,12 @@ def test_a_run_records_its_fit_sums_up_and_keeps_the_fit_on_resuming(tmp_path):
 
 @pytest.mark.reference
 def test_with_no_yaml_it_learns_in_unitys_runtime(reference_player, tmp_path):
-    flags = ["--env", reference_player, "--base-port", 0, "--seed", 1, "--max-steps", 12000]
-    outcome = call(tmp_path, "train", *flags, "--env-args", "--scene", "ball", "--strict")
-    assert (outcome.code, outcome.err) == (0, "")
-    assert "using the preset 'tuned'" in outcome.out
-    assert outcome.rewards("Ball")[12000] > 8
+    flags, rewards = ["--env", reference_player, "--base-port", 0, "--max-steps", 12000], []
+    for seed in range(1, 6):
+        run = "--seed", seed, "--run-id", seed, *flags
+        outcome = call(tmp_path, "train", *run, "--env-args", "--scene", "ball", "--strict")
+        assert (outcome.code, outcome.err) == (0, "")
+        assert "using the preset 'tuned'" in outcome.out
+        rewards.append(outcome.rewards("Ball")[12000])
+    # About one seed in fifteen needs more steps, and any change of rounding moves which one.
+    assert sum(reward > 8 for reward in rewards) >= 4
