@@ -138,9 +138,9 @@ def test_a_sensor_that_changes_size_is_named_and_the_model_is_saved(tmp_path):
 
 
 def test_a_fault_of_our_own_saves_and_is_told_briefly(tmp_path, monkeypatch):
-    monkeypatch.setattr(PPO, "update", lambda *_: [][0])
+    monkeypatch.setattr(PPO, "update", None)  # A function from here would be the user's code.
     outcome = train(tmp_path, steady(100))
-    assert_clear_error(outcome, "IndexError: list index out of range", "is saved", "--debug")
+    assert_clear_error(outcome, "brainforge failed (TypeError", "what was saved", "--debug")
     assert outcome.err.count("\n") == 1
     assert_exported(tmp_path, step=132)
     assert "in _update" in train(tmp_path, steady(100), "--resume", "--debug").err
@@ -159,8 +159,7 @@ def test_the_latest_checkpoint_is_kept_fresh_between_numbered_ones(tmp_path, mon
     def script(game):
         steady(5)(game)
         assert latest(tmp_path).step in (8, 12, 16)  # The newest may still be on its way.
-        assert not list(tmp_path.rglob("*.onnx"))
-
+        assert [path.name for path in tmp_path.rglob("*.onnx")] == ["Ball.onnx"]
     assert train(tmp_path, script).code == 0
     assert_exported(tmp_path, step=16)
 

@@ -11,6 +11,7 @@ from support.ledger_game import LedgerGame
 from support.scripted import play, train
 
 TURNS, SUMMARY_FREQ, LESSON_LENGTH, EPISODES = 160, 50, 7, 12
+SELF_PLAY = {"swap_steps": 40, "save_steps": 60, "team_change": 10**6}
 SEEDS = [seed if seed < 3 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(12)]
 
 
@@ -109,7 +110,7 @@ def test_every_score_agrees_with_the_ledger(seed, tmp_path):
         game.script(TURNS),
         parameters=curriculum(),
         summary_freq=SUMMARY_FREQ,
-        self_play={"swap_steps": 40, "save_steps": 60} if has_self_play else None,
+        self_play=SELF_PLAY if has_self_play else None,
     )
     assert outcome.code == 0, outcome.err
     teams = {0} if has_self_play else {0, 1}  # Only the team that learns is counted.
