@@ -160,6 +160,7 @@ def test_the_latest_checkpoint_is_kept_fresh_between_numbered_ones(tmp_path, mon
         steady(5)(game)
         assert latest(tmp_path).step in (8, 12, 16)  # The newest may still be on its way.
         assert [path.name for path in tmp_path.rglob("*.onnx")] == ["Ball.onnx"]
+
     assert train(tmp_path, script).code == 0
     assert_exported(tmp_path, step=16)
 

@@ -123,11 +123,3 @@ def test_options_can_change_on_a_resume(tmp_path):
         first.arrays["critic.extrinsic/kernel"],
     )
     assert np.array_equal(target, critic)
-
-
-def test_a_crowd_is_not_cut_into_pieces_too_short_to_learn_from(tmp_path):
-    config = (
-        "behaviors: {Ball: {max_steps: 600, hyperparameters: {batch_size: 64, buffer_size: 128}}}"
-    )
-    _, saved = train(tmp_path, "ball", config, "--env-args", "--agents", 128)
-    assert saved.arrays["adam/iteration"] == 0  # Five turns fill the buffer five times over.

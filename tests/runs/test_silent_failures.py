@@ -62,6 +62,16 @@ def test_a_crowd_gets_updates_within_its_budget(tmp_path):
     assert len(curve(tmp_path, "Losses/Policy Loss")) >= 9
 
 
+@pytest.mark.parametrize(("turns", "has_updated"), [(20, False), (40, True)])
+def test_a_crowd_with_steps_to_spare_is_not_cut_into_short_pieces(turns, has_updated, tmp_path):
+    def script(game):
+        for _ in range(turns):  # Each turn would fill the buffer.
+            game.ask({"Ball": [agent(i) for i in range(130)]})
+
+    train(tmp_path, script)
+    assert bool(latest(tmp_path).arrays["adam/iteration"]) == has_updated
+
+
 def test_gradients_that_keep_overflowing_stop_the_run_and_name_the_sensor(tmp_path):
     def script(game):
         for _ in range(3000):
