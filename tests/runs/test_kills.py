@@ -148,7 +148,7 @@ def test_a_full_disk_ends_the_run_with_a_message_and_harms_no_checkpoint(tmp_pat
         errors = process.communicate(timeout=60)[1]
     assert process.returncode == 1
     warning, error = errors.splitlines()
-    assert "curves get a gap" in warning
+    assert "curves will catch up" in warning
     assert f"[ERROR] Cannot write {folder.latest.relative_to(tmp_path)}" in error
     assert read_board(folder.path).Scalars("Policy/Entropy")[-1].step >= 10200
     assert latest(tmp_path).step >= 10000

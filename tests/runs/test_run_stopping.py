@@ -26,7 +26,7 @@ def assert_saved(folder, at_least):
 def test_a_terminal_shows_a_progress_bar_and_ctrl_c_saves(tmp_path):
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "NO_COLOR": "1"}
-    bar = r"Ball .* [\d,]+/50,000,000 reward -?\d\.\d{3} [1-9][\d,]* steps/s \d+:\d\d:\d\d"
+    bar = r"Ball .* [\d,]+/50,000,000 last 100: -?\d\.\d{3} [1-9][\d,]* steps/s \d+:\d\d:\d\d"
     with started(tmp_path, *ENDLESS, stdout=terminal, env=environment) as process:
         os.close(terminal)
         shown = b""

@@ -15,7 +15,7 @@ from brainforge.trainers.tools.report.runs import Curve, RunLogs, differences, r
 
 _MOST_POINTS = 300
 # The charts of tags that begin like this show at once, in this order. The others are folded away.
-_ENVIRONMENT = (tags.ELO, tags.REWARD, tags.GROUP_REWARD, tags.LESSON, tags.EPISODE_LENGTH)
+_ENVIRONMENT = (tags.REWARD, tags.GROUP_REWARD, tags.ELO, tags.LESSON, tags.EPISODE_LENGTH)
 _LEADING = (*_ENVIRONMENT, tags.ENTROPY, tags.EXPLAINED_VARIANCE, "Losses/")
 
 
