@@ -98,6 +98,7 @@ def test_one_that_plays_keeps_its_port(stage, monkeypatch):
     assert round_of(owner.play(BALL)) == 0
 
 
+@lists_sockets
 def test_the_run_goes_on_until_nobody_is_left(stage, log):
     early_port, late_port = await_external(stage)
     early, late = stage.dial(early_port).shake_hands(), stage.dial(late_port)
