@@ -96,15 +96,15 @@ class Fingerprint(NamedTuple):
 
 
 def game_fingerprint(settings: RunSettings, scene: str | None) -> Fingerprint:
-    game, times = settings.resolved()["env_settings"], []
+    resolved = settings.resolved()
+    game, times = resolved["env_settings"], []
     if game["env_path"]:
         with suppress(UserError, OSError):  # On a cluster, only the nodes need the build.
             build = find_build(game["env_path"])
             data = build.with_name(f"{build.stem}_Data")  # Unity's executable itself never changes.
             built = [file for pattern in _BUILT_FILES for file in data.glob(pattern)]
             times = sorted(int(file.stat().st_mtime) for file in (build, *built))
-    parameters = settings.resolved()["environment_parameters"]
-    parts = [scene, game["gym"], game["env_args"], times[-1:], parameters]
+    parts = [scene, game["gym"], game["env_args"], times[-1:], resolved["environment_parameters"]]
     checksum = f"{zlib.crc32(json.dumps(parts).encode()):08x}"
     return Fingerprint(checksum, is_complete=bool(scene) or len(times) > 1)
 

@@ -1,6 +1,5 @@
 """Manages the folder that holds a sweep's study, its trials and their ranking."""
 
-import itertools
 import json
 import logging
 from collections.abc import Iterator
@@ -17,7 +16,12 @@ from brainforge.config.errors import UserError
 from brainforge.config.sections.run import CheckpointSettings
 from brainforge.config.text import aligned
 from brainforge.trainers.checkpoints.files import catch_up, retrying, write_atomically
-from brainforge.trainers.checkpoints.run_folder import LOGS, check_use, claim_folder
+from brainforge.trainers.checkpoints.run_folder import (
+    LOGS,
+    check_use,
+    claim_folder,
+    free_place_aside,
+)
 from brainforge.trainers.tools.sweep.study import Study
 
 logger = logging.getLogger(__name__)
@@ -59,8 +63,7 @@ class SweepFolder:
 
     def _set_aside(self) -> None:
         """Move the earlier sweep into a folder of its own: all of it, or nothing."""
-        folders = (self.path / f"replaced-{number}" for number in itertools.count(1))
-        aside = next(folder for folder in folders if not folder.exists())
+        aside = free_place_aside(self.path)
         aside.mkdir()
         items = [*self.path.glob("trial-*"), self.best, self.ranking, self._journal]
         with ExitStack() as undo:
